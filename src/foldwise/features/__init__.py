@@ -1,0 +1,1 @@
+"""From columns to a design matrix, stored as plain data."""

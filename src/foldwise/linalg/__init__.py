@@ -1,0 +1,1 @@
+"""Moments, factorisations and refinement: arrays in, arrays out."""

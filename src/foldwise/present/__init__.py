@@ -1,0 +1,1 @@
+"""Terminal text, charts and pages, all drawn from result records."""

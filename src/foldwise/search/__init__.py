@@ -1,0 +1,1 @@
+"""Candidates, choice and findings for a table."""

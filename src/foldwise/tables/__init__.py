@@ -1,0 +1,1 @@
+"""Rows that can be read again, from memory or files, with one map-and-merge."""

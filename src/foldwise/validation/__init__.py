@@ -1,0 +1,1 @@
+"""Folds, held-out scores, nesting, and intervals for errors and predictions."""
