@@ -75,3 +75,8 @@ class Table:
 def name_key(name: str) -> str:
     """What two spellings of one name or label share."""
     return " ".join(name.split()).lower()
+
+
+def verbatim_name(name: str) -> str:
+    """The name under which a part loads a column's cells as they were written. No column's name is padded."""
+    return f" {name} as written"

@@ -1,0 +1,46 @@
+"""The options that settle what a file leaves open."""
+
+from dataclasses import dataclass
+
+from foldwise.errors import FoldwiseError
+
+
+@dataclass(frozen=True)
+class Reading:
+    """None leaves a choice to the evidence in the file."""
+
+    sheet: str | None = None
+    decimal: str | None = None  # "." or ",", for columns whose own cells do not show it
+    date_order: str | None = None  # "dmy" or "mdy", likewise
+    header: bool | None = None
+    separator: str | None = None  # one character; a space stands for any run of spaces and tabs
+    encoding: str | None = None
+    missing: tuple[str, ...] = ()  # markers of a missing cell, besides the usual ones
+    categorical: tuple[str, ...] = ()  # columns read as labels whatever they hold
+
+    def __post_init__(self) -> None:
+        for name in ("missing", "categorical"):
+            value = getattr(self, name)
+            values = [value] if isinstance(value, str | int | float) else value or ()
+            object.__setattr__(self, name, tuple(map(str, values)))
+        spelt_out = {"tab": "\t", "\\t": "\t", "space": " "}
+        object.__setattr__(self, "separator", spelt_out.get(str(self.separator), self.separator))
+
+        if self.decimal not in (None, ".", ","):
+            raise FoldwiseError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise FoldwiseError(f"--date-order must be dmy or mdy, not {self.date_order!r}.")
+        if self.header not in (None, True, False):
+            raise FoldwiseError(f"header must be True, False or None, not {self.header!r}.")
+        if not isinstance(self.sheet, str | None):
+            raise FoldwiseError(f"--sheet must be the name of a sheet, not {self.sheet!r}.")
+        if self.separator not in (None, *(chr(code) for code in range(1, 128) if chr(code) not in '"\r\n')):
+            raise FoldwiseError(
+                f"--separator must be one ASCII character, 'tab' or 'space', not {self.separator!r}."
+            )
+        try:
+            "a".encode("utf-8" if self.encoding is None else self.encoding)
+        except (LookupError, TypeError, ValueError):
+            raise FoldwiseError(
+                f"--encoding {self.encoding!r} is unknown. Use a name such as utf-8, utf-16 or cp1252."
+            ) from None
