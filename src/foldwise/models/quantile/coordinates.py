@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack, qr
 
-from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import EPSILON, Floats
-from foldwise.models.quantile.passes import uniform, weights_of
-from foldwise.tables.blocks import Block, Rows
+from foldwise.linalg.moments import Imprecise, Moments, Products, with_enough_digits
+from foldwise.models.quantile.passes import uniform
+from foldwise.tables.blocks import Rows
 
 # A column is dependent when the others explain all but this share of its spread.
 DEPENDENT = 1e-12
@@ -26,6 +26,7 @@ class Coordinates:
     centre: Floats  # (d,)
     spread: Floats  # (d,) root mean square about the centre
     axes: Floats  # (d, rank - intercept)
+    root: Floats  # (rank - intercept, d) takes weights back to beta: root @ axes = I
     intercept: bool
     weight: float  # of all the rows
 
@@ -70,80 +71,53 @@ class Coordinates:
         return x - self.centre, np.zeros_like(self.centre)
 
 
-@dataclass(frozen=True)
-class _Scatter:
-    weight: float
-    mean: Floats  # (d,)
-    products: Floats  # (d, d) about the mean, or only the diagonal (d,) when there are more columns than rows
-
-
 def find_coordinates(rows: Rows, intercept: bool) -> Coordinates:
     """One pass of O(n d^2), and a second with QR factors if the columns are dependent or nearly so."""
-    wide = rows.width >= rows.count
-    with np.errstate(over="ignore", invalid="ignore"):
-        scatter = rows.reduce(lambda block: _scatter(block, intercept, wide), _merge)
-    if not np.isfinite(scatter.products).all():
-        raise FoldwiseError("A column holds a value that is missing, infinite or beyond 1e150. Correct it.")
-    centre, products = scatter.mean, scatter.products / scatter.weight
-    spread = np.sqrt(np.maximum(products if wide else np.diag(products), 0))
-    noise = DEPENDENT * spread + 2 * EPSILON * np.abs(centre)
+    return with_enough_digits(lambda kind: _from(_moments(rows, kind), intercept), rows.count, rows.width)
+
+
+def _moments(rows: Rows, kind: type[Moments]) -> Moments:
+    parts: list[Moments] = rows.reduce(
+        lambda block: [kind.of(block.x, block.y[:, :0], block.weight)] if len(block.y) else [],
+        lambda left, right: [left[0].merge(*right)] if left else right,
+    )
+    return parts[0]
+
+
+def _from(moments: Moments, intercept: bool) -> Coordinates:
+    most = moments.count - intercept
+    moments = moments if intercept else moments.about_zero()
+    spread = np.sqrt(np.maximum(moments.spread(), 0) / moments.weight)
+    noise = DEPENDENT * spread + 2 * EPSILON * np.abs(moments.mean)
     spread[spread <= noise] = 0
     live = np.flatnonzero(spread)
-    axes = np.zeros((0, 0)) if len(live) == 0 else None
-    if axes is None and not wide:
-        axes = _cholesky_axes(products[np.ix_(live, live)] / np.outer(spread[live], spread[live]))
-    if axes is None:
-        factor = rows.reduce(
-            lambda block: _triangle((block.x - centre)[:, live] * np.sqrt(weights_of(block))[:, None]),
-            lambda left, right: _triangle(np.vstack([left, right])),
-        )
-        factor = factor / np.sqrt(scatter.weight) / spread[live]
-        axes = _row_space_axes(factor, noise[live] / spread[live], rows.count - intercept)
-    all_axes = np.zeros((rows.width, axes.shape[1]))
-    all_axes[live] = axes / spread[live, None]
-    return Coordinates(centre, spread, all_axes, intercept, scatter.weight)
+    scale, second = spread[live], moments.select(live).x
+    factors: tuple[Floats, Floats]
+    if len(live) == 0:
+        factors = np.zeros((0, 0)), np.zeros((0, 0))
+    elif isinstance(moments, Products):
+        factors = _cholesky(second / moments.weight / np.outer(scale, scale))
+    else:
+        factors = _row_space(second / np.sqrt(moments.weight) / scale, noise[live] / scale, most)
+    root, axes = np.zeros((len(factors[0]), len(spread))), np.zeros((len(spread), len(factors[0])))
+    root[:, live], axes[live] = factors[0] * scale, factors[1] / scale[:, None]
+    return Coordinates(moments.mean, spread, axes, root, intercept, moments.weight)
 
 
-def _scatter(block: Block, centred: bool, diagonal: bool) -> _Scatter:
-    weight = weights_of(block)
-    mass = float(weight.sum())
-    share = weight / mass if centred and mass else np.zeros_like(weight)
-    mean = share @ block.x
-    x = block.x - mean
-    drift = share @ x  # the rounding error of the mean, which would give a constant column some spread
-    if block.weight is not None:
-        x *= np.sqrt(weight)[:, None]
-    if diagonal:
-        return _Scatter(mass, mean + drift, np.einsum("ij,ij->j", x, x) - mass * drift**2)
-    return _Scatter(mass, mean + drift, x.T @ x - mass * np.outer(drift, drift))
+def _cholesky(correlation: Floats) -> tuple[Floats, Floats]:
+    """The factor and its inverse."""
+    root, failed = lapack.dpotrf(correlation)
+    if failed or np.abs(inverse := lapack.dtrtri(root)[0]).max() > WELL_CONDITIONED:
+        raise Imprecise
+    return root, inverse
 
 
-def _merge(left: _Scatter, right: _Scatter) -> _Scatter:
-    if not left.weight or not right.weight:
-        return left if left.weight else right
-    share, step = right.weight / (left.weight + right.weight), right.mean - left.mean
-    between = left.weight * share * (step**2 if left.products.ndim == 1 else np.outer(step, step))
-    products = left.products + right.products + between
-    return _Scatter(left.weight + right.weight, left.mean + share * step, products)
-
-
-def _triangle(x: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(x, mode="r")) if len(x) > x.shape[1] else x
-
-
-def _cholesky_axes(correlation: Floats) -> Floats | None:
-    factor, failed = lapack.dpotrf(correlation)
-    if failed:
-        return None
-    axes: Floats = lapack.dtrtri(factor)[0]
-    return axes if np.abs(axes).max() < WELL_CONDITIONED else None
-
-
-def _row_space_axes(factor: Floats, noise: Floats, most: int) -> Floats:
-    """The pseudo-inverse of the rows of a pivoted triangle that stand above each column's rounding noise."""
+def _row_space(factor: Floats, noise: Floats, most: int) -> tuple[Floats, Floats]:
+    """The rows of a pivoted triangle that stand above the columns' rounding, and their pseudo-inverse."""
     triangle, order = qr(factor / noise, mode="r", pivoting=True, check_finite=False)
     rank = min(int(np.count_nonzero(np.abs(np.diag(triangle)) > 1)), most)
+    root = triangle[:rank, np.argsort(order)] * noise
     if rank == 0:
-        return np.zeros((len(noise), 0))
-    span, square = qr((triangle[:rank, np.argsort(order)] * noise).T, mode="economic", check_finite=False)
-    return np.asarray(span @ lapack.dtrtri(square)[0].T)
+        return root, root.T
+    span, square = qr(root.T, mode="economic", check_finite=False)
+    return root, span @ lapack.dtrtri(square)[0].T

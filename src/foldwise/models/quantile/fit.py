@@ -1,16 +1,13 @@
 """The exact quantile regression fit."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats
-from foldwise.linalg.threads import _blas, _busy
 from foldwise.models.quantile.coordinates import Coordinates, find_coordinates
-from foldwise.models.quantile.passes import select, total, uniform, weights_of
+from foldwise.models.quantile.passes import one_blas_thread, select, total, uniform, weights_of
 from foldwise.models.quantile.problem import order_statistic, pinball_loss
 from foldwise.models.quantile.screening import Task, band_rows, solve_tall
 from foldwise.models.quantile.simplex import solve
@@ -47,7 +44,7 @@ def fit_quantile(
     size = band_rows(rows.count, rows.width + intercept)
     if 4 * size >= rows.count:
         rows = ArrayRows(rows.gather())
-    with _one_blas_thread():
+    with one_blas_thread():
         coordinates = find_coordinates(rows, intercept)
         # Each failure doubles the band, so the search ends, at worst with all the rows.
         while 4 * size < rows.count and coordinates.rank:
@@ -65,19 +62,6 @@ def fit_quantile(
         return _finish(task, solve(task.problem(block), _warm_start(task, start)).beta)
 
 
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """NumPy and SciPy each have a pool of BLAS threads, and in a loop of small products the two contend."""
-    if not _busy.acquire(blocking=False):
-        yield
-        return
-    try:
-        with _blas().limit(limits=1):
-            yield
-    finally:
-        _busy.release()
-
-
 def _task(rows: Rows, coordinates: Coordinates, quantile: float, sample: Block) -> Task:
     """Measure the target from its median, so that an offset costs no digits."""
     shift = order_statistic(sample.y[:, 0], 0.5) if coordinates.intercept else 0.0
@@ -89,8 +73,7 @@ def _warm_start(task: Task, start: QuantileFit | None) -> Floats | None:
         return None
     coordinates = task.coordinates
     level = [float(start.predict(coordinates.centre)) - task.shift] * coordinates.intercept
-    axes = coordinates.axes * coordinates.spread[:, None]
-    return np.append(level, np.linalg.lstsq(axes, start.weights * coordinates.spread)[0])
+    return np.append(level, coordinates.root @ start.weights)
 
 
 def _finish(task: Task, beta: Floats) -> QuantileFit:

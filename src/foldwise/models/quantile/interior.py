@@ -30,16 +30,17 @@ def approach(problem: Problem, start: Floats | None) -> Estimate:
     z, weight = problem.z, problem.weight
     beta = _first_guess(problem) if start is None else start
     residual = problem.y - z @ beta
-    size = typical_size(weight * residual)
+    # Rows tied with the starting plane say nothing of how far it has to move.
+    size = first_size = typical_size(weight * residual * (np.abs(residual) > 1e-8 * np.linalg.norm(beta)))
     dual, parts = _centred(residual, weight, size * (0.5 if start is None else 0.1))  # [a, s], [below, above]
     wanted = (1 - problem.quantile) * (weight @ z)
     scaled = np.empty_like(z)
     for _ in range(MOST_ITERATIONS):
         gap = np.vdot(dual, parts)
-        if gap < CLOSE * size:
-            size, before = typical_size(weight * (parts[1] - parts[0])), size
-            if gap < CLOSE * size or size < 1e-2 * before:
-                break
+        if gap < CLOSE * size:  # Residuals shrink as the fit improves: without end, if most are tied.
+            size = max(typical_size(weight * (parts[1] - parts[0])), 1e-6 * first_size)
+        if not CLOSE * size < gap < 1e6 * first_size * dual.size:
+            break
         ratio = parts / dual
         curvature = 1 / (ratio[0] + ratio[1])
         np.multiply(z, np.sqrt(curvature)[:, None], out=scaled)
@@ -67,8 +68,9 @@ def _first_guess(problem: Problem) -> Floats:
     """Least squares on a target whose outliers are pulled in, moved to the quantile of its residuals."""
     limit = 10 * typical_size(problem.y)
     share = problem.weight / problem.weight.sum()
-    beta = (share * np.clip(problem.y, -limit, limit)) @ problem.z
-    return beta + order_statistic(problem.y - problem.z @ beta, problem.quantile) * (share @ problem.z)
+    beta: Floats = (share * np.clip(problem.y, -limit, limit)) @ problem.z
+    beta += order_statistic(problem.y - problem.z @ beta, problem.quantile) * (share @ problem.z)
+    return beta
 
 
 def _centred(residual: Floats, weight: Floats, mu: float) -> tuple[Floats, Floats]:

@@ -1,11 +1,27 @@
 """What the passes over the rows share: block access, merging, and sampling by row number."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from operator import add
 
 import numpy as np
 
 from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.linalg.threads import _blas, _busy
 from foldwise.tables.blocks import Block, Rows
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """NumPy and SciPy each have a pool of BLAS threads, and in a loop of small products the two contend."""
+    if not _busy.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _busy.release()
 
 
 def weights_of(block: Block) -> Floats:
@@ -17,7 +33,7 @@ def uniform(number: Integers, stream: int) -> Floats:
     bits = (number.astype(np.uint64) + np.uint64((stream << 48) + 1)) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return (bits >> np.uint64(11)).view(np.int64) * 2.0**-53
+    return np.asarray((bits >> np.uint64(11)).view(np.int64) * 2.0**-53)
 
 
 def total(rows: Rows, summarise: Callable[[Block], Floats]) -> Floats:
@@ -27,7 +43,8 @@ def total(rows: Rows, summarise: Callable[[Block], Floats]) -> Floats:
 
 def select(rows: Rows, chosen: Callable[[Block], Mask]) -> Block:
     """One pass that copies out the chosen rows."""
-    return join(rows.reduce(lambda block: [block.take(np.flatnonzero(chosen(block)))], list.__add__))
+    blocks: list[Block] = rows.reduce(lambda block: [block.take(np.flatnonzero(chosen(block)))], add)
+    return join(blocks)
 
 
 def join(blocks: Sequence[Block]) -> Block:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.linalg.arrays import EPSILON, Floats
+from foldwise.linalg.arrays import EPSILON, Floats, Mask
 
 # A residual this small beside the fitted values cannot be told from zero.
 ROUNDING = 32 * EPSILON
@@ -21,7 +21,7 @@ class Problem:
     tilt: Floats  # (rank,) among equally good solutions, take the one with least tilt @ beta
 
 
-def pinball_slope(above: Floats | np.ndarray, quantile: float) -> Floats:
+def pinball_slope(above: Mask, quantile: float) -> Floats:
     """The slope of rho for rows that lie above the plane (true) or below it (false)."""
     return np.where(above, quantile, quantile - 1.0)
 

@@ -61,7 +61,7 @@ class Plane:
         """|residual| over the root of leverage, since the plane is least certain at outlying rows."""
         if not self.uneven:
             return np.abs(residual)
-        return np.abs(residual) / np.sqrt(_leverage(self.task.coordinates, block) + 1e-12)
+        return np.asarray(np.abs(residual) / np.sqrt(_leverage(self.task.coordinates, block) + 1e-12))
 
 
 def band_rows(count: int, rank: int) -> int:
@@ -105,7 +105,7 @@ def _leverage(coordinates: Coordinates, block: Block) -> Floats:
 
 
 def _spectrum(problem: Problem) -> Floats:
-    return np.linalg.eigvalsh((problem.z.T * (problem.weight / problem.weight.sum())) @ problem.z)
+    return np.asarray(np.linalg.eigvalsh((problem.z.T * (problem.weight / problem.weight.sum())) @ problem.z))
 
 
 def _represents(task: Task, sample: Block) -> bool:
@@ -120,20 +120,20 @@ def _leverage_sample(task: Task, size: int) -> Block:
 
     def chance(block: Block) -> Floats:
         share = weights_of(block) / task.coordinates.weight
-        return np.minimum(size * share * (_leverage(task.coordinates, block) + 0.25), 1)
+        return np.asarray(np.minimum(size * share * (_leverage(task.coordinates, block) + 0.25), 1))
 
     sample = select(task.rows, lambda block: uniform(block.number, stream=3) < chance(block))
     return replace(sample, weight=weights_of(sample) / chance(sample))
 
 
 def _cutoff(plane: Plane, sample: Block, share: float) -> float:
-    """The distance within which that share of the rows lies, not counting those the sample fit went through."""
+    """The distance within which that share of the rows lies, not counting those on the plane."""
     distance = plane.distance(sample, plane.residual(sample))
     return order_statistic(distance, share + np.mean(distance < 1e-6 * order_statistic(distance, 0.1)))
 
 
 def _newton(plane: Plane, sample: Block, share: float) -> Plane:
-    """Step by H^-1 sum w rho'(r) z, where H = sum w z z' [|r| < h] / 2h, until steps are small for the band."""
+    """Step by H^-1 sum w rho'(r) z, where H = sum w z z' [|r| < h] / 2h, until the steps are small."""
     task, coordinates = plane.task, plane.task.coordinates
     window_share = min(3 * share, task.quantile, 1 - task.quantile)
     step, fall = np.zeros_like(plane.beta), 0.0
@@ -153,7 +153,8 @@ def _newton(plane: Plane, sample: Block, share: float) -> Plane:
         step = 2 * window * np.linalg.solve(hessian, gradient)
         fall = float(gradient @ step)
         plane = replace(plane, beta=plane.beta + step)
-        if np.linalg.norm(step) < 0.8 * window * share / window_share:
+        moves = plane.distance(sample, coordinates.fitted(sample.x, step))
+        if order_statistic(moves, 0.7) < 0.8 * _cutoff(plane, sample, share):
             break
     return plane
 
@@ -186,7 +187,7 @@ def _pool(plane: Plane, cutoff: float, kept: Integers) -> tuple[Problem, Integer
 
 
 def _misplaced(plane: Plane, beta: Floats, band: Integers, most: int) -> tuple[Integers, float]:
-    """Up to `most` pooled rows that `beta` puts on the other side, and the duality gap that all such leave."""
+    """Up to `most` pooled rows that `beta` puts on the other side, and the duality gap from them all."""
     solution = replace(plane, beta=beta, jitter=0.0)
 
     def summarise(block: Block) -> tuple[Integers, float]:
