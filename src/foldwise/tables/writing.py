@@ -44,7 +44,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Refuse, before any work is done, an output that cannot be written or would overwrite something needed."""
+    """Refuse, before any work is done, an output that cannot be written or would overwrite another file."""
     taken = {_identity(path): f"the input {path}" for path in inputs}
     for path in outputs:
         folder = Path(os.path.realpath(path)).parent

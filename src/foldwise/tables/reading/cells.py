@@ -24,14 +24,20 @@ def trimmed(cells: pl.Series, missing: Sequence[str], also: Sequence[str] = ()) 
     return text.set(text.str.to_lowercase().is_in(markers), None)
 
 
+def plain_numbers(text: pl.Series, decimal: str) -> pl.Series:
+    """The quick part of `numbers`: cells with nothing but a sign, digits, a decimal mark and an exponent."""
+    if decimal == ",":
+        text = text.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+    return text.cast(pl.Float64, strict=False)
+
+
 def numbers(text: pl.Series, decimal: str) -> pl.Series:
-    """Trimmed text as Float64 under one decimal mark, and null where it is not a number."""
-    plain = text if decimal == "." else text.str.replace_many([",", "."], [".", "_"])
-    values = plain.cast(pl.Float64, strict=False)
+    """Text as Float64 under one decimal mark, and null where it is not a number."""
+    values = plain_numbers(text, decimal)
     if values.null_count() == text.null_count():
         return values
-    rest = (values.is_null() & text.is_not_null()).arg_true()
-    return values.scatter(rest, _decorated(text.gather(rest), decimal))
+    rest = (values.is_null() & text.str.contains(r"^[^:/]*$")).arg_true()  # dates are spared the work
+    return values.scatter(rest, _decorated(trimmed(text.gather(rest), ()), decimal))
 
 
 def _decorated(text: pl.Series, decimal: str) -> pl.Series:

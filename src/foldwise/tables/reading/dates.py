@@ -7,6 +7,7 @@ _STAMP = (
     r"(?:(?:T|,? +)(?<h>[01]?[0-9]|2[0-3]):(?<m>[0-5][0-9])(?::(?<s>[0-5][0-9](?:\.[0-9]+)?))? ?"
     r"(?<half>[ap]m)? ?(?:Z|UTC|GMT|(?<sign>[+-])(?<zone_h>[0-9]{2}):?(?<zone_m>[0-9]{2})?)?)?$"
 )
+EITHER_ORDER = r"^\D*\d\d?[-/]"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _LIKELY = rf"(?i)\d[-/.]\d\d?[-/.]\d|^\d{{4}}-\d\d$|{_MONTH}[a-z]*[-/., ]+\d"
 

@@ -19,10 +19,13 @@ from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.parts import Batch, Source, Stamp, part_rows
 from foldwise.tables.reading.store import Store
 from foldwise.tables.reading.text import RECORD_BYTES, SAMPLE_BYTES, as_utf8, find_separator, undecodable
+from foldwise.tables.table import name_key
 
 RANGE_BYTES = 40_000_000
+NO_SEPARATOR = "\x1f"
 
 _PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|")
+_NOTE = re.compile(r"(?![^;\t|,]*[;\t|,]-?\d)[^\d]")  # not a broken record, nor one with another separator
 _Parsed = tuple[list[pl.Series], Sequence[int], dict[int, str]]  # columns, their lines, lines left out
 
 
@@ -55,8 +58,11 @@ class TextFile:
         columns = [column.alias("") for column in frame.get_columns()]
         if quoted and frame.height != data.count(b"\n") + (not data.endswith(b"\n")):
             return None
-        if columns[-1].has_nulls() and data.count(separator) != frame.height * (self.width - 1):
-            return None  # polars pads a short line without a word
+        if columns[-1].has_nulls():  # polars pads a short line without a word
+            text = (column for column in columns if quoted and column.dtype == pl.String)
+            inside = sum(column.str.count_matches(self.separator, literal=True).sum() for column in text)
+            if data.count(separator) - inside != frame.height * (self.width - 1):
+                return None
         return columns, range(line, line + frame.height), {}
 
     def _irregular(self, data: bytes, line: int) -> _Parsed:
@@ -68,11 +74,10 @@ class TextFile:
         while batch := list(islice(records, 1 + 200_000 // self.width)):
             rows = []
             for number, row in batch:
-                lone = len(row) < 2 <= least
-                if lone and not (row and row[0].strip() and _PLAIN.fullmatch(row[0].strip())):
-                    left_out[number] = "a note" if "".join(row).strip() else "empty"
-                elif len(row) < least > 1 and row[0].startswith("#"):
-                    left_out[number] = "a note"
+                if len(row) < 2 <= least and not "".join(row).strip():
+                    left_out[number] = "empty"
+                elif 0 < len(row) < least and (row[0][:1] == "#" or (len(row) == 1 and _NOTE.match(row[0]))):
+                    left_out[number] = f"a note, {self.separator.join(row)[:40]!r}"
                 elif (len(row) < least and "".join(row).strip()) or "".join(row[self.width :]).strip():
                     raise FoldwiseError(
                         f"Line {number} of {self.label} has {len(row)} cells where the table has {least}: "
@@ -121,7 +126,8 @@ def open_text(path: Path, label: str, reading: Reading, known: Collection[str], 
                 break
     if not "".join(lines).strip():
         raise FoldwiseError(f"There is no table in {label}: it is empty.")
-    separator = reading.separator or find_separator(lines)
+    alone = len(known) < 3 and name_key(lines[0].replace('"', "")) in known  # the one column that is wanted
+    separator = reading.separator or (NO_SEPARATOR if alone else find_separator(lines))
     if not separator:
         raise FoldwiseError(f"Cannot tell what separates the cells of {label}. Name it with --separator.")
     head = list(islice(_records(lines, separator, 1, label, strict=False), HEAD_ROWS))
@@ -135,7 +141,7 @@ def open_text(path: Path, label: str, reading: Reading, known: Collection[str], 
     size = min(
         (offsets[-1] - offsets[first - 1]) * part_rows(width) // max(len(lines) - first + 1, 1), RANGE_BYTES
     )
-    plain = [j for j in range(width) if all(_PLAIN.fullmatch(row[j]) for row in body[:20] if j < len(row))]
+    plain = {j for j in range(width) if all(_PLAIN.fullmatch(row[j]) for row in body[:20] if j < len(row))}
 
     def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[Batch]:
         start, line = offsets[first - 1], first
@@ -144,14 +150,14 @@ def open_text(path: Path, label: str, reading: Reading, known: Collection[str], 
             with path.open("rb") as file:
                 data = _whole_records(file, start, size, label)
             piece = ByteRange(table, start, start + len(data), line)
-            columns, lines, left_out = table.parse(data, line, piece.stop == stamp.size, {*plain} - {*text})
+            columns, lines, left_out = table.parse(data, line, piece.stop == stamp.size, plain - {*text})
             columns = [c if j in text else _narrowed(c) for j, c in enumerate(columns)]
             store.put((stamp, start), columns)
             cells = [columns[j] for j in positions]
             yield Batch(replace(piece, rows=len(lines)), cells, lines, describe(left_out, "line", label))
             start, line = piece.stop, line + (len(lines) if isinstance(lines, range) else data.count(b"\n"))
 
-    notes = [f"Read {label} as {encoding} text."] if encoding != "utf-8" else []
+    notes = [f"Read {label} as {encoding} text (--encoding overrides)."] if encoding != "utf-8" else []
     return Source(label, header or [""] * width, scan, (), separator, "line", notes + layout.notes)
 
 
@@ -173,7 +179,8 @@ def _whole_records(file: BinaryIO, start: int, size: int, label: str) -> bytes:
     file.seek(start)
     data = file.read(size + len(rest))
     if b'"' in data and data.count(b'"') % 2:
-        more = []  # the cut is inside a quoted cell, unless the odd quote is an inch mark and never closes
+        # The cut is inside a quoted cell, unless the odd quote is an inch mark and never closes.
+        more: list[bytes] = []
         while len(more) < 10_000 and (line := _line(file, label)):
             more.append(line)
             if line.count(b'"') % 2:

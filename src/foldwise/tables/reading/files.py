@@ -21,7 +21,7 @@ STDIN = Path("-")
 def expand(patterns: Sequence[str | os.PathLike[str]]) -> list[Path]:
     """The files that these paths and globs name, in order."""
     paths: dict[str, Path] = {}
-    for pattern in map(os.fspath, patterns):
+    for pattern in [os.fspath(pattern) for pattern in patterns]:
         if "://" in pattern:
             raise FoldwiseError(f"{pattern} is not a local file. Download it first.")
         path = Path(pattern).expanduser()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,9 @@ class FrameSlice:
 @dataclass(frozen=True)
 class ParquetSlice:
     stamp: Stamp
+    store: Store  # keeps the file, where that is a temporary copy
     start: int
     rows: int
-    store: Store  # keeps the file, where that is a temporary copy
 
     def read(self, positions: Sequence[int], text: Collection[int]) -> list[pl.Series]:
         self.stamp.check()
@@ -49,20 +50,20 @@ def open_frame(data: Any, store: Store) -> Source:
         data.sink_parquet(path := store.new_path(), compression="lz4", statistics=False, row_group_size=rows)
         return open_parquet(path, label, store)
     names, frame = (data.columns, data) if isinstance(data, pl.DataFrame) else _converted(data)
-    return typed_source(label, names, frame, frame.height, lambda *cut: FrameSlice(frame.slice(*cut)))
+    return _typed(label, names, frame, frame.height, lambda *cut: FrameSlice(frame.slice(*cut)))
 
 
 def open_parquet(path: Path, label: str, store: Store) -> Source:
     stamp = Stamp.of(path)
     head, height = _scan(path).head(1).collect(), _scan(path).select(pl.len()).collect().item()
-    return typed_source(label, head.columns, head, height, lambda *cut: ParquetSlice(stamp, *cut, store))
+    return _typed(label, head.columns, head, height, partial(ParquetSlice, stamp, store))
 
 
 def _scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
 
 
-def typed_source(
+def _typed(
     label: str, names: list[str], head: pl.DataFrame, height: int, cut: Callable[[int, int], Piece]
 ) -> Source:
     def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[Batch]:
@@ -109,9 +110,8 @@ def _column(name: object, values: Any) -> pl.Series:
         raise FoldwiseError(f"Column {name!r} must be a list of cells, as in [{values!r}].")
     if nw.dependencies.is_pandas_like_series(values):
         series = nw.from_native(values, series_only=True)
-        if series.dtype.is_float() or series.dtype == nw.Datetime:
-            values = series.to_numpy()
-        elif series.dtype.is_integer() and not series.null_count():
+        dtype = series.dtype
+        if dtype.is_float() or dtype == nw.Datetime or (dtype.is_integer() and not series.null_count()):
             values = series.to_numpy()
         else:
             values = [None if gap else v for v, gap in zip(series.to_list(), series.is_null(), strict=True)]

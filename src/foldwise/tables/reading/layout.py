@@ -17,7 +17,7 @@ from foldwise.tables.table import name_key
 HEAD_ROWS = 100
 
 _VALUE = re.compile(r"(?:R\$)?[^\w]{0,3}\d[\d\W]*(?:[eET][\d\W]+Z?)?|[+-]?inf(?:inity)?", re.IGNORECASE)
-_TOTAL = re.compile(r"(?:grand )?totals?:?|(?:sum|summe|gesamt|totale|totaal|average|mean):?", re.IGNORECASE)
+_TOTAL = re.compile(r"(?:grand )?totals?:?|(?:sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,8 @@ def find_layout(
     if not named:
         notes.append(f"No header was found in {label}, so columns are named by number (--header overrides).")
         return Layout(None, first, notes)
+    if valued and not scores and reading.header is None:
+        notes.append(f"Took {_quote(rows[first])} for the header of {label} (--no-header overrides).")
     below = rows.get(first + 1, {})
     bracketed = all(cell[0] in "([" and not _VALUE.fullmatch(cell) for cell in below.values())
     worded = sum(bool(words({j: cell}, valued)) or cell == "%" for j, cell in below.items())
@@ -158,4 +160,4 @@ def describe(left_out: dict[int, str], place: str, label: str) -> list[str]:
         run = len(lines) > 2 and lines[-1] - lines[0] == len(lines) - 1
         which = f"{lines[0]} to {lines[-1]}" if run else listing(lines, 12)
         notes.append(f"Left out {place}{'s' * (len(lines) > 1)} {which} of {label}: {what}.")
-    return notes
+    return notes if len(notes) < 20 else [*notes[:10], f"Left out {len(left_out):,} such {place}s in all."]

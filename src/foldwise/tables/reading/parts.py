@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import polars as pl
 
 from foldwise.errors import FoldwiseError
-from foldwise.tables.reading.cells import NO_VALUE, floats, labels, numbers, trimmed
+from foldwise.tables.reading.cells import floats, labels, numbers, trimmed
 from foldwise.tables.reading.dates import dates, instants
 from foldwise.tables.table import Kind
 
@@ -79,7 +79,7 @@ class Source:
     numeric: Collection[int] = ()  # positions known to hold typed numbers, which need no survey
     separator: str | None = None  # of a text file
     place: str = "row"  # what `Batch.lines` counts
-    notes: Sequence[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -104,9 +104,9 @@ class Rule:
             return labels(trimmed(cells, missing), self.digits)
         if self.kind == "date" and cells.dtype in (pl.Date, pl.Datetime):
             return instants(cells)
-        text = trimmed(cells, missing, NO_VALUE)
         if self.kind == "date":
-            return dates(text, self.convention)
+            return dates(trimmed(cells, missing), self.convention)
+        text = trimmed(cells, missing) if missing else cells.cast(pl.String)
         return floats(numbers(text, self.convention), missing)
 
 

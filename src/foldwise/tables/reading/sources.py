@@ -134,7 +134,7 @@ def _distinct_names(source: Source) -> tuple[list[str], list[str]]:
     """Trimmed names, with blank ones numbered and repeated ones given a suffix; and a note of those."""
     if not 0 < len(source.names) <= MOST_COLUMNS:
         raise FoldwiseError(
-            f"There are {len(source.names):,} columns in {source.label}; the limits are 1 and {MOST_COLUMNS:,}."
+            f"There are {len(source.names):,} columns in {source.label}. Give 1 to {MOST_COLUMNS:,}."
         )
     written = [
         unicodedata.normalize("NFC", n.strip()) or f"column_{j}" for j, n in enumerate(source.names, 1)

@@ -55,10 +55,13 @@ def find_separator(lines: list[str]) -> str:
 
     sample = ""
     for line in lines:
-        sample += re.sub(" +", " ", line.strip(" \r\n")) + "\n" if line.strip() else ""
+        sample += re.sub(" +", " ", line.replace("\0", "").strip(" \r\n")) + "\n" if line.strip() else ""
         if len(sample) > 8_000 and sample.count("\n") > 3:
             break
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|", " "])
+    # Spaces are everywhere in labels, so they compete only where no other mark is in step on every line.
+    counts = ({line.count(mark) for line in sample.splitlines()} for mark in ";\t|")
+    spaces = "" if any(len(seen) == 1 and seen != {0} for seen in counts) else " "
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|" + spaces))
     if dialect is None:
         return ""
     return dialect.delimiter or ","

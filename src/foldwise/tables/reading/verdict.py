@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from foldwise.errors import listing
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.parts import Rule
-from foldwise.tables.reading.tally import DATE, EXAMPLES, NUMBER, Tally
+from foldwise.tables.reading.tally import DATE, EXAMPLES, NUMBER, VARIED, Tally
 from foldwise.tables.table import Column, Kind
 
 _OTHER = {".": ",", ",": "."}
@@ -53,11 +53,11 @@ def _kind(tally: Tally) -> Kind:
     """A column that is nearly all numbers or dates is of that kind, and its other cells are damage."""
     best = max(NUMBER + DATE, key=tally.fits.__getitem__)
     good, bad = tally.fits[best], tally.filled - tally.fits[best]
-    one_off_words = len(tally.misfits.get(best, ())) < EXAMPLES and tally.variety > 20
+    one_off_words = len(tally.misfits.get(best, ())) < EXAMPLES and tally.variety > VARIED
     two_marks = sum(tally.fits[mark] for mark in NUMBER) >= tally.filled and tally.shown(NUMBER)
     if good and (good >= 9 * bad or good > bad <= 2 or one_off_words or two_marks):
         return "number" if best in NUMBER else "date"
-    return "number" if tally.with_units >= 0.9 * tally.filled and tally.variety > 20 else "category"
+    return "number" if tally.with_units >= 0.9 * tally.filled and tally.variety > VARIED else "category"
 
 
 def _number(
@@ -71,7 +71,8 @@ def _number(
             cell, place = tally.doubts[mark]
             problem = (
                 f"Column {name!r} is ambiguous: in {cell!r} ({place}) the {mark!r} may mark decimals or "
-                f"thousands. Pass --decimal '{mark}' for decimals, or --decimal '{_OTHER[mark]}' for thousands."
+                f"thousands. Pass --decimal '{mark}' for decimals, "
+                f"or --decimal '{_OTHER[mark]}' for thousands."
             )
     decimal = decimal or "."
     signs = sorted(tally.signs - {""})
@@ -80,7 +81,7 @@ def _number(
         problem = f"Column {name!r} mixes numbers with {mixed}. Put them in one unit, or --drop the column."
 
     spelling, words = {}, []
-    if decimal == "," or evidence.separator == ";" and decimal in evidence.shown or mark == decimal:
+    if decimal in (",", mark) or (evidence.separator == ";" and tally.shown(NUMBER)):
         spelling["decimal"] = decimal
     if decimal == "," and (tally.shown(NUMBER) or mark == ","):
         words.append("decimal commas")

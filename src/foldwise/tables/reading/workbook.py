@@ -1,5 +1,6 @@
 """One sheet of an xlsx workbook."""
 
+import re
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from foldwise.tables.reading.parts import Batch, Source, part_rows
 from foldwise.tables.table import name_key
 
 UNPACKED_BYTES = 1_000_000_000
+SHEET_CELLS = 50_000_000
 
 
 def open_workbook(path: Path, label: str, reading: Reading, known: Collection[str]) -> Source:
@@ -78,6 +80,7 @@ def _unrounded(cells: pl.Series, exact: pl.Series) -> pl.Series:
 def _check_size(path: Path, label: str) -> None:
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
+        starts = [archive.open(member).read(4_000) for member in members if "worksheets/" in member.filename]
     if not any(member.filename.endswith("workbook.xml") for member in members):
         raise FoldwiseError(
             f"{label} is a zip archive but not an xlsx workbook. Unpack it, or save it as xlsx."
@@ -87,3 +90,11 @@ def _check_size(path: Path, label: str) -> None:
             f"{label} unpacks to {size // 10**6:,} MB, over the limit of {UNPACKED_BYTES // 10**6:,} MB. "
             "Save the sheet as CSV."
         )
+    # A sheet is held as a full grid, so one stray cell far from the table could take all memory.
+    for letters, rows in re.findall(rb'dimension ref="\w+:([A-Z]+)(\d+)"', b"".join(starts)):
+        width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+        if width * int(rows) > SHEET_CELLS:
+            raise FoldwiseError(
+                f"A sheet of {label} reaches cell {(letters + rows).decode()}, over the limit of "
+                f"{SHEET_CELLS:,} cells. Delete the rows and columns beyond the table, or save it as CSV."
+            )
