@@ -174,6 +174,7 @@ def test_damaged_cell_is_named_until_an_option_settles_it(read):
     [
         (["$5", "€6"], "mixes"),
         (["5%", "0.05"], "mixes"),
+        (["1", "2", "10²"], "'10²' (row 3)"),
         (["1.5", "2.5", "3.5", "4,5", "5,5", "6,5", "7,5"], "'1.5' (row 1)"),
         ([f"{i} kg" for i in range(30)], "'0 kg'"),
         ([*map(str, range(30)), *["n.d."] * 40], "--missing 'n.d.'"),
@@ -319,6 +320,12 @@ def test_awkward_pandas_columns():
     frame = pd.DataFrame(dict(enumerate(columns))).set_axis([0, 0, "m", "b"], axis=1)
     want = {"0": [1, None], "0_2": ["a", None], "m": [1.5, 2], "b": ["true", None]}
     assert whole(open_table(frame)).to_dict(as_series=False) == want
+
+
+def test_declared_categories_stay_categories():
+    assert cells(open_table(pd.DataFrame({"x": pd.Categorical([1, None, 2])}))) == ["1", None, "2"]
+    assert cells(open_table(pd.DataFrame({"x": pd.cut([1, 5], [0, 2, 6])}))) == ["(0, 2]", "(2, 6]"]
+    assert cells(open_table(pl.DataFrame({"x": ["1", "2"]}, {"x": pl.Categorical}))) == ["1", "2"]
 
 
 def test_files_need_no_heavy_imports_and_pandas_needs_no_pyarrow(penguins, birds, tmp_path):

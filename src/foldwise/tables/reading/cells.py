@@ -44,7 +44,8 @@ def _decorated(text: pl.Series, decimal: str) -> pl.Series:
     """Numbers with currency or percent signs, grouped digits or an accountant's minus."""
     group = rf"[{_MARKS[decimal]} '\u2019]"
     bare = (
-        text.str.normalize("NFKC")
+        text.str.replace(r"\p{No}", "_")  # or the next step would make 102 of ten squared
+        .str.normalize("NFKC")
         .str.replace(r"[\u2212\u2013]", "-")
         .str.replace(rf"^([(+-]?) ?{SIGN} ?| ?{SIGN}(\)?)$", "${1}${2}")
         .str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")

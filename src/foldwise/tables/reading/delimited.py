@@ -41,6 +41,8 @@ class TextFile:
 
     def parse(self, data: bytes, line: int, last: bool, numeric: Collection[int] = ()) -> _Parsed:
         """Parse whole records that start at `line`, trying the `numeric` positions as numbers."""
+        if last and data.endswith((b"\n\n", b"\n\r\n")):
+            data = data.rstrip(b"\r\n")  # a blank last line is no reason for the slower reading
         columns, lines, left_out = self._regular(data, line, numeric) or self._irregular(data, line)
         stray = stray_rows(columns, self.header, last, self.keep_empty)
         return *without(stray, columns, lines), left_out | {lines[row]: stray[row] for row in stray}
@@ -151,11 +153,13 @@ def open_text(path: Path, label: str, reading: Reading, known: Collection[str], 
                 data = _whole_records(file, start, size, label)
             piece = ByteRange(table, start, start + len(data), line)
             columns, lines, left_out = table.parse(data, line, piece.stop == stamp.size, plain - {*text})
+            line += len(lines) if isinstance(lines, range) else data.count(b"\n")
+            del data
             columns = [c if j in text else _narrowed(c) for j, c in enumerate(columns)]
             store.put((stamp, start), columns)
             cells = [columns[j] for j in positions]
             yield Batch(replace(piece, rows=len(lines)), cells, lines, describe(left_out, "line", label))
-            start, line = piece.stop, line + (len(lines) if isinstance(lines, range) else data.count(b"\n"))
+            start = piece.stop
 
     notes = [f"Read {label} as {encoding} text (--encoding overrides)."] if encoding != "utf-8" else []
     return Source(label, header or [""] * width, scan, (), separator, "line", notes + layout.notes)

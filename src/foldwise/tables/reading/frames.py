@@ -115,6 +115,8 @@ def _column(name: object, values: Any) -> pl.Series:
             values = series.to_numpy()
         else:
             values = [None if gap else v for v, gap in zip(series.to_list(), series.is_null(), strict=True)]
+        if dtype in (nw.Categorical, nw.Enum):
+            return pl.Series([None if v is None else str(v) for v in values], dtype=pl.Categorical)
     if isinstance(values, np.ndarray) and values.dtype.kind == "M":
         values = values.astype("datetime64[us]")
     if isinstance(values, pl.Series) or (isinstance(values, np.ndarray) and values.dtype != object):

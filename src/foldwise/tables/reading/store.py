@@ -14,7 +14,7 @@ from typing import IO
 import numpy as np
 import polars as pl
 
-MEMORY_BYTES = 100_000_000
+MEMORY_BYTES = 40_000_000
 
 
 class Store:

@@ -25,6 +25,7 @@ class Tally:
     signs: set[str] = field(default_factory=set)  # currency and percent signs; "" for a number with none
     with_units: int = 0
     digits: int = 0  # the width of labels such as "007"
+    categorical: bool = False  # declared so by its type
     unsupported: str | None = None
 
     def shown(self, rivals: tuple[str, str]) -> str | None:
@@ -35,6 +36,7 @@ class Tally:
     def add(self, cells: pl.Series, missing: Sequence[str], where: Callable[[int], str]) -> None:
         """Count a run of cells. `where` says in words where one of its rows is."""
         dtype = cells.dtype
+        self.categorical |= dtype in (pl.Categorical, pl.Enum)
         if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
             self.unsupported = str(dtype)
             self.labels += len(cells)

@@ -31,6 +31,7 @@ def conventions_shown(tallies: Collection[Tally]) -> set[str]:
 def decide(
     name: str, tally: Tally, evidence: Evidence, like: Column | None, forced: bool
 ) -> tuple[Column, Rule]:
+    forced = forced or tally.categorical
     kind = like.kind if like else "category" if forced else _kind(tally)
     trained = like.spelling if like else {}
     if tally.unsupported:
