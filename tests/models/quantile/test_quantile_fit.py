@@ -120,6 +120,14 @@ def test_the_answer_ignores_start_order_units_and_repetition(kind, count):
         np.testing.assert_allclose(weights, expected, rtol=1e-8, atol=1e-9)
 
 
+@pytest.mark.parametrize("count", [50, 20_000])
+def test_a_misleading_start_changes_nothing(count):
+    x, y = example("normal", count)
+    cold = fit(x, y)
+    misled = fit(x, y, start=replace(cold, weights=-1e6 * cold.weights, level=1e9))
+    np.testing.assert_allclose(misled.weights, cold.weights, rtol=1e-10)
+
+
 @pytest.mark.parametrize("count", [50, 6000])
 def test_offsets_change_nothing(count):
     x, y = (np.round(values * 1024) / 1024 for values in example("cauchy", count))
@@ -186,6 +194,16 @@ def test_tall_rows_are_streamed_and_block_boundaries_do_not_matter(kind):
     rows = ArrayRows.of(x, y)
     streamed = fit_quantile(Streamed(rows.block, 3500), 0.6)
     np.testing.assert_allclose(streamed.weights, fit_quantile(rows, 0.6).weights, rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", ["ties", "tied categories"])
+def test_ties_that_mislead_the_sample_are_solved_without_gathering(kind, seed):
+    x, y = example(kind, 20_000, seed)
+    result = fit_quantile(Streamed(ArrayRows.of(x, y).block, 6000))
+    distinct, repeats = np.unique(np.column_stack([x, y]), axis=0, return_counts=True)
+    least = least_loss(distinct[:, :-1], distinct[:, -1], 0.5, repeats)
+    assert result.loss == pytest.approx(least, rel=1e-10)
 
 
 def test_a_tall_fit_needs_a_fraction_of_the_memory_of_its_input():

@@ -9,6 +9,7 @@ from foldwise.linalg.arrays import EPSILON, Floats
 from foldwise.linalg.moments import Imprecise, Moments, Products, with_enough_digits
 from foldwise.models.quantile.passes import uniform
 from foldwise.tables.blocks import Rows
+from foldwise.tables.summaries import summarise_sets
 
 # A column is dependent when the others explain all but this share of its spread.
 DEPENDENT = 1e-12
@@ -78,7 +79,7 @@ def find_coordinates(rows: Rows, intercept: bool) -> Coordinates:
 
 def _moments(rows: Rows, kind: type[Moments]) -> Moments:
     parts: list[Moments] = rows.reduce(
-        lambda block: [kind.of(block.x, block.y[:, :0], block.weight)] if len(block.y) else [],
+        lambda block: list(summarise_sets(block, [range(len(block.y))], kind).values()),
         lambda left, right: [left[0].merge(*right)] if left else right,
     )
     return parts[0]
@@ -88,7 +89,8 @@ def _from(moments: Moments, intercept: bool) -> Coordinates:
     most = moments.count - intercept
     moments = moments if intercept else moments.about_zero()
     spread = np.sqrt(np.maximum(moments.spread(), 0) / moments.weight)
-    noise = DEPENDENT * spread + 2 * EPSILON * np.abs(moments.mean)
+    centre = moments.mean[: moments.width]
+    noise = DEPENDENT * spread + 2 * EPSILON * np.abs(centre)
     spread[spread <= noise] = 0
     live = np.flatnonzero(spread)
     scale, second = spread[live], moments.select(live).x
@@ -101,7 +103,7 @@ def _from(moments: Moments, intercept: bool) -> Coordinates:
         factors = _row_space(second / np.sqrt(moments.weight) / scale, noise[live] / scale, most)
     root, axes = np.zeros((len(factors[0]), len(spread))), np.zeros((len(spread), len(factors[0])))
     root[:, live], axes[live] = factors[0] * scale, factors[1] / scale[:, None]
-    return Coordinates(moments.mean, spread, axes, root, intercept, moments.weight)
+    return Coordinates(centre, spread, axes, root, intercept, moments.weight)
 
 
 def _cholesky(correlation: Floats) -> tuple[Floats, Floats]:

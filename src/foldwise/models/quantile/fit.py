@@ -7,7 +7,7 @@ import numpy as np
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats
 from foldwise.models.quantile.coordinates import Coordinates, find_coordinates
-from foldwise.models.quantile.passes import one_blas_thread, select, total, uniform, weights_of
+from foldwise.models.quantile.passes import one_blas_thread, select, total, uniform
 from foldwise.models.quantile.problem import order_statistic, pinball_loss
 from foldwise.models.quantile.screening import Task, band_rows, solve_tall
 from foldwise.models.quantile.simplex import solve
@@ -81,7 +81,7 @@ def _finish(task: Task, beta: Floats) -> QuantileFit:
 
     def loss_of(block: Block) -> Floats:
         residual = task.target(block) - coordinates.fitted(block.x, beta)
-        return np.array(pinball_loss(residual, weights_of(block), task.quantile))
+        return np.array(pinball_loss(residual, block.weights, task.quantile))
 
     level, loss = coordinates.level(beta) + task.shift, float(total(task.rows, loss_of))
     return QuantileFit(coordinates.centre, coordinates.weights(beta), level, loss, coordinates.rank)

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from foldwise.linalg.arrays import EPSILON, Floats
 from foldwise.models.quantile.coordinates import Coordinates, find_coordinates
 from foldwise.models.quantile.fit import QuantileFit
-from foldwise.models.quantile.passes import total, uniform, weights_of
+from foldwise.models.quantile.passes import total, uniform
 from foldwise.tables.blocks import Block, Rows
 
 # The window of the density estimate is placed from about this many residuals at most.
@@ -36,7 +36,7 @@ def quantile_inference(
     """
     coordinates = find_coordinates(rows, intercept)
     mean_loss, mean_weight = fit.loss / coordinates.weight, coordinates.weight / rows.count
-    unevenness = float(total(rows, lambda block: np.log(weights_of(block) / mean_weight).sum()))
+    unevenness = float(total(rows, lambda block: np.log(block.weights / mean_weight).sum()))
     per_row = np.log(quantile * (1 - quantile) / mean_loss) - 1 if mean_loss else np.inf
     # Row 0 gives the level at the fit's centre and the others the weights, from whitened coefficients.
     to_terms = np.zeros((rows.width + 1, coordinates.rank))
@@ -77,7 +77,7 @@ def _sandwich(rows: Rows, fit: QuantileFit, quantile: float, coordinates: Coordi
     trust = 1 / (1 + 2 * coordinates.rank / (mean_share * rows.count))
 
     def products(block: Block) -> Floats:
-        z, weight, residual = coordinates.whiten(block.x), weights_of(block), residual_of(block)
+        z, weight, residual = coordinates.whiten(block.x), block.weights, residual_of(block)
         share = np.where((residual >= low) & (residual <= high), mean_share * len(free) / inside, 0)
         share = np.where(residual == 0, mean_share, trust * share + (1 - trust) * mean_share)
         bread, meat = z * np.sqrt(weight * share / (high - low))[:, None], z * weight[:, None]

@@ -1,6 +1,6 @@
-"""What the passes over the rows share: block access, merging, and sampling by row number."""
+"""What the passes over the rows share: sums, selection, and sampling by row number."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import add
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.linalg.threads import _blas, _busy
-from foldwise.tables.blocks import Block, Rows
+from foldwise.tables.blocks import Block, Rows, concatenate
 
 
 @contextmanager
@@ -22,10 +22,6 @@ def one_blas_thread() -> Iterator[None]:
             yield
     finally:
         _busy.release()
-
-
-def weights_of(block: Block) -> Floats:
-    return np.ones(len(block.y)) if block.weight is None else np.asarray(block.weight, np.float64)
 
 
 def uniform(number: Integers, stream: int) -> Floats:
@@ -44,13 +40,4 @@ def total(rows: Rows, summarise: Callable[[Block], Floats]) -> Floats:
 def select(rows: Rows, chosen: Callable[[Block], Mask]) -> Block:
     """One pass that copies out the chosen rows."""
     blocks: list[Block] = rows.reduce(lambda block: [block.take(np.flatnonzero(chosen(block)))], add)
-    return join(blocks)
-
-
-def join(blocks: Sequence[Block]) -> Block:
-    return Block(
-        np.concatenate([block.x for block in blocks]),
-        np.concatenate([block.y for block in blocks]),
-        np.concatenate([weights_of(block) for block in blocks]),
-        np.concatenate([block.number for block in blocks]),
-    )
+    return concatenate(blocks)

@@ -23,7 +23,7 @@ class Problem:
 
 def pinball_slope(above: Mask, quantile: float) -> Floats:
     """The slope of rho for rows that lie above the plane (true) or below it (false)."""
-    return np.where(above, quantile, quantile - 1.0)
+    return np.array([quantile - 1.0, quantile]).take(above)
 
 
 def pinball_loss(residual: Floats, weight: Floats, quantile: float) -> float:

@@ -2,8 +2,9 @@
 
 A fit to a sample, improved by Newton steps over all the rows, gives a plane near the optimum. The rows in a
 band around it are kept, and the others are pooled into one row above and one below. As rho(sum) <= sum(rho),
-with equality when the signs agree, the small problem's solution is optimal for all the rows if no pooled row
-has changed sides. A last pass checks that. Passes cost O(n d); sample and band hold O(sqrt(n rank)) rows.
+with equality when the signs agree, the small problem's solution is optimal for all the rows if it splits no
+pool. A pass checks that; if some are split, their parts become pools and the small problem is solved again.
+Passes cost O(n d); sample and band hold O(sqrt(n rank)) rows.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ import numpy as np
 
 from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.models.quantile.coordinates import Coordinates
-from foldwise.models.quantile.passes import join, select, total, uniform, weights_of
+from foldwise.models.quantile.passes import select, total, uniform
 from foldwise.models.quantile.problem import (
     ROUNDING,
     Problem,
@@ -21,10 +22,10 @@ from foldwise.models.quantile.problem import (
     typical_size,
 )
 from foldwise.models.quantile.simplex import nearest_basis, solve
-from foldwise.tables.blocks import Block, Rows
+from foldwise.tables.blocks import Block, Rows, concatenate
 
 MOST_NEWTON_STEPS = 8
-MOST_REPAIRS = 6
+MOST_CUTS = 30
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Task:
 
     def problem(self, block: Block) -> Problem:
         z = self.coordinates.whiten(block.x)
-        return Problem(z, self.target(block), weights_of(block), self.quantile, self.coordinates.tilt)
+        return Problem(z, self.target(block), block.weights, self.quantile, self.coordinates.tilt)
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,29 @@ class Plane:
         return np.asarray(np.abs(residual) / np.sqrt(_leverage(self.task.coordinates, block) + 1e-12))
 
 
+@dataclass(frozen=True)
+class Pools:
+    """A band of rows, and the sums of the others. A cut is an earlier solution, which splits the pools."""
+
+    band: Block
+    keys: Integers  # (pools,) rising; a bit for the side of the plane, then one per cut for having crossed
+    sums: Floats  # (pools, 3 + rank) weighted, of 1, |residual from the last cut|, y and z
+
+    @property
+    def gap(self) -> float:
+        """The loss that pooling hid from the last cut: the lesser part of each pool that it splits."""
+        split = self.keys[1:] // 2 == self.keys[:-1] // 2
+        return float(np.minimum(self.sums[1:, 1], self.sums[:-1, 1])[split].sum())
+
+    def problem(self, task: Task) -> Problem:
+        band, means = task.problem(self.band), self.sums / self.sums[:, :1]
+        z, y = np.asfortranarray(np.vstack([band.z, means[:, 3:]])), np.append(band.y, means[:, 2])
+        return replace(band, z=z, y=y, weight=np.append(band.weight, self.sums[:, 0]))
+
+
 def band_rows(count: int, rank: int) -> int:
     """The size of sample and band that balances their cost against that of further passes."""
-    return int(max(1.5 * np.sqrt(count * rank), 20 * rank, 500))
+    return int(max(1.5 * np.sqrt(count * rank), 20 * rank, 1000))
 
 
 def solve_tall(task: Task, size: int, sample: Block, start: Floats | None) -> Floats | None:
@@ -85,16 +106,19 @@ def solve_tall(task: Task, size: int, sample: Block, start: Floats | None) -> Fl
     share = size / task.rows.count
     plane = _newton(plane, sample, share)
     kept = pilot.number[nearest_basis(problem.z, plane.residual(pilot))]  # so that the band has full rank
-    cutoff, beta = _cutoff(plane, sample, share), plane.beta
-    for _ in range(MOST_REPAIRS):
-        problem, band = _pool(plane, cutoff, kept)
-        beta = solve(problem, beta).beta
-        wrong, gap = _misplaced(plane, beta, band, most=2 * size)
-        if gap <= ROUNDING * np.linalg.norm(beta) * task.coordinates.weight:
-            return beta
-        if len(wrong) >= 2 * size:
-            break
-        kept = np.union1d(kept, wrong)
+    pools = _pool(plane, [], kept, _cutoff(plane, sample, share))
+    cuts = [solve(pools.problem(task), plane.beta).beta]
+    crossed = total(task.rows, lambda block: _count_crossed(plane, cuts[0], block, pools.band.number))
+    if crossed == 0:
+        return cuts[0]
+    # Tied rows cross in a few large groups, which cuts find quickly. Other rows call for a better plane.
+    if crossed > 2 * size and not plane.jitter:
+        return None
+    while len(cuts) < MOST_CUTS and len(pools.keys) < 2 * size:
+        pools = _pool(plane, cuts, pools.band.number, cutoff=None)
+        if pools.gap <= ROUNDING * np.linalg.norm(cuts[-1]) * task.coordinates.weight:
+            return cuts[-1]
+        cuts.append(solve(pools.problem(task), cuts[-1]).beta)
     return None
 
 
@@ -119,11 +143,11 @@ def _leverage_sample(task: Task, size: int) -> Block:
     """Rows drawn in proportion to leverage and weighted to match, so that rare categories are all there."""
 
     def chance(block: Block) -> Floats:
-        share = weights_of(block) / task.coordinates.weight
+        share = block.weights / task.coordinates.weight
         return np.asarray(np.minimum(size * share * (_leverage(task.coordinates, block) + 0.25), 1))
 
     sample = select(task.rows, lambda block: uniform(block.number, stream=3) < chance(block))
-    return replace(sample, weight=weights_of(sample) / chance(sample))
+    return replace(sample, weight=sample.weights / chance(sample))
 
 
 def _cutoff(plane: Plane, sample: Block, share: float) -> float:
@@ -149,7 +173,7 @@ def _newton(plane: Plane, sample: Block, share: float) -> Plane:
             plane, step = replace(plane, beta=plane.beta - back), step - back
             continue
         # A little of the mean curvature keeps a direction with no rows in the window from running away.
-        hessian += 0.02 * window_share * coordinates.weight * np.eye(len(step))
+        hessian += 0.1 * window_share * coordinates.weight * np.eye(len(step))
         step = 2 * window * np.linalg.solve(hessian, gradient)
         fall = float(gradient @ step)
         plane = replace(plane, beta=plane.beta + step)
@@ -160,45 +184,56 @@ def _newton(plane: Plane, sample: Block, share: float) -> Plane:
 
 
 def _derivatives(plane: Plane, block: Block, window: float) -> Floats:
-    coordinates, residual, weight = plane.task.coordinates, plane.residual(block), weights_of(block)
+    coordinates, residual, weight = plane.task.coordinates, plane.residual(block), block.weights
     force = weight * pinball_slope(residual > 0, plane.task.quantile)
     near = np.flatnonzero(np.abs(residual) < window)
     z = coordinates.whiten(block.x[near]) * np.sqrt(weight[near])[:, None]
     return np.vstack([coordinates.weighted_sum(block.x, force[None]), z.T @ z])
 
 
-def _pool(plane: Plane, cutoff: float, kept: Integers) -> tuple[Problem, Integers]:
-    """The small problem, with the mean rows above and below the band, and the numbers of the band's rows."""
-    task = plane.task
+def _pool(plane: Plane, cuts: list[Floats], kept: Integers, cutoff: float | None) -> Pools:
+    """Keep these rows and any within the cutoff. Pool the others by their sides of the plane and the cuts."""
+    task, coordinates = plane.task, plane.task.coordinates
 
-    def summarise(block: Block) -> tuple[list[Block], Floats]:
-        residual = plane.residual(block)
-        near = (plane.distance(block, residual) <= cutoff) | _among(block.number, kept)
-        sides = np.array([(residual > 0) & ~near, (residual <= 0) & ~near]) * weights_of(block)
-        sums = [sides.sum(axis=1), sides @ task.target(block), task.coordinates.weighted_sum(block.x, sides)]
-        return [block.take(np.flatnonzero(near))], np.column_stack(sums)
+    def summarise(block: Block) -> tuple[list[Block], Integers, Floats]:
+        residual, y, near = plane.residual(block), task.target(block), _among(block.number, kept)
+        if cutoff is not None:
+            near |= plane.distance(block, residual) <= cutoff
+        above, weight = residual > 0, block.weights * ~near
+        key = above.astype(np.int64)
+        for cut in cuts:
+            residual = y - coordinates.fitted(block.x, cut)
+            key = 2 * key + _crosses(above, residual, cut)
+        # Nearly all rows stay on their side of every cut, and two products sum those.
+        steady = np.array([0, 1 << len(cuts)])
+        member = (key == steady[:, None]).astype(np.float64) * weight
+        values = np.array([np.ones(len(y)), np.abs(residual), y])
+        sums = np.column_stack([*(member @ row for row in values), coordinates.weighted_sum(block.x, member)])
+        moved = np.flatnonzero((key & (steady[1] - 1) > 0) & ~near)
+        others = np.hstack([values[:, moved].T, coordinates.whiten(block.x[moved])]) * weight[moved, None]
+        band = block.take(np.flatnonzero(near))
+        return [band], *_sum_by(np.append(steady, key[moved]), np.vstack([sums, others]))
 
-    blocks, sums = task.rows.reduce(summarise, lambda left, right: (left[0] + right[0], left[1] + right[1]))
-    band, sums = join(blocks), sums[sums[:, 0] > 0]
-    problem, means = task.problem(band), sums / sums[:, :1]
-    z = np.asfortranarray(np.vstack([problem.z, means[:, 2:]]))
-    y, weight = np.append(problem.y, means[:, 1]), np.append(problem.weight, sums[:, 0])
-    return replace(problem, z=z, y=y, weight=weight), band.number
-
-
-def _misplaced(plane: Plane, beta: Floats, band: Integers, most: int) -> tuple[Integers, float]:
-    """Up to `most` pooled rows that `beta` puts on the other side, and the duality gap from them all."""
-    solution = replace(plane, beta=beta, jitter=0.0)
-
-    def summarise(block: Block) -> tuple[Integers, float]:
-        residual = solution.residual(block)
-        moved = np.where(plane.residual(block) > 0, residual < 0, residual > 0)
-        wrong = np.flatnonzero(moved & ~_among(block.number, band))
-        return block.number[wrong[:most]], float(weights_of(block)[wrong] @ np.abs(residual[wrong]))
-
-    return plane.task.rows.reduce(
-        summarise, lambda left, right: (np.append(left[0], right[0])[:most], left[1] + right[1])
+    bands, keys, sums = task.rows.reduce(
+        summarise, lambda a, b: (a[0] + b[0], *_sum_by(np.append(a[1], b[1]), np.vstack([a[2], b[2]])))
     )
+    return Pools(concatenate(bands), keys[sums[:, 0] > 0], sums[sums[:, 0] > 0])
+
+
+def _crosses(above: Mask, residual: Floats, cut: Floats) -> Mask:
+    rounding = 0.5 * ROUNDING * float(np.linalg.norm(cut))
+    return (above & (residual < -rounding)) | (~above & (residual > rounding))
+
+
+def _count_crossed(plane: Plane, cut: Floats, block: Block, band: Integers) -> Floats:
+    crossed = _crosses(plane.residual(block) > 0, Plane(plane.task, cut, 0.0, False).residual(block), cut)
+    return np.array(float(np.count_nonzero(crossed & ~_among(block.number, band))))
+
+
+def _sum_by(keys: Integers, values: Floats) -> tuple[Integers, Floats]:
+    order = np.argsort(keys, kind="stable")
+    distinct, starts = np.unique(keys[order], return_index=True)
+    return distinct, np.add.reduceat(values[order], starts)
 
 
 def _among(number: Integers, wanted: Integers) -> Mask:
