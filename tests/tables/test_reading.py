@@ -225,6 +225,7 @@ def test_options_override_the_header_and_separator(read):
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3"),
         (b"\x89PNG\r\n\x1a\n" + bytes(200), "not text"),
         (gzip.compress(b"a,b\n" * 100)[:-12], "Cannot read"),
+        ("a,b\n" + "1,2\n" * 30 + '3,"', "line 32"),
         (b"PAR1\x15 damaged", "Cannot read"),
     ],
 )

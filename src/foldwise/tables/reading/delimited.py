@@ -52,10 +52,12 @@ class TextFile:
         separator, quoted = self.separator.encode(), b'"' in data
         if self.separator == " " or (quoted and separator + b' "' in data):
             return None
+        if quoted and (data.count(b'"') % 2 or data[-9:].rstrip().endswith(separator + b'"')):
+            return None  # an unclosed quote can make polars panic
         schema = {str(j): pl.Float64 if j in numeric else pl.String for j in range(self.width)}
         try:
             frame = pl.scan_csv(data, has_header=False, separator=self.separator, schema=schema).collect()
-        except (pl.exceptions.PolarsError, OSError):
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
             return self._regular(data, line, ()) if numeric else None
         columns = [column.alias("") for column in frame.get_columns()]
         if quoted and frame.height != data.count(b"\n") + (not data.endswith(b"\n")):
