@@ -10,3 +10,8 @@ Integers = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
 EPSILON = float(np.finfo(np.float64).eps)
+
+
+def dense(x: Any) -> Floats:
+    """A block as a NumPy array, if it is a SciPy sparse one."""
+    return x if isinstance(x, np.ndarray) else np.asarray(x.toarray())

@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -26,24 +27,43 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[int]:
+    """Hold BLAS to one thread, and yield how many it had: 1 if it is held already.
+
+    NumPy and SciPy each have a pool of threads, and in a loop of small products the two contend.
+    """
+    if not _busy.acquire(blocking=False):
+        yield 1
+        return
+    try:
+        threads = max((library.num_threads for library in _blas().lib_controllers), default=1)
+        with _blas().limit(limits=1):
+            yield threads
+    finally:
+        _busy.release()
+
+
 def each(function: Callable[[Item], Result], items: Sequence[Item], work: float) -> Iterator[Result]:
     """Yield `function(item)` in order. `work` is a rough count of the operations that all the calls need.
 
     Only a few results wait at a time, so memory stays bounded. A map inside another runs serially.
     The number of threads is BLAS's, so `OMP_NUM_THREADS` and threadpoolctl are respected.
     """
-    if work < THREADED_WORK or len(items) < 2 or not _busy.acquire(blocking=False):
+    if work < THREADED_WORK or len(items) < 2:
         yield from map(function, items)
         return
-    try:
-        threads = max((library["num_threads"] for library in _blas().info()), default=1)
-        with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
-            waiting: deque[Future[Result]] = deque()
+    with one_blas_thread() as threads, ThreadPoolExecutor(threads) as pool:
+        if threads == 1:
+            yield from map(function, items)
+            return
+        waiting: deque[Future[Result]] = deque()
+        try:
             for item in items:
                 waiting.append(pool.submit(function, item))
                 if len(waiting) > threads + 1:
                     yield waiting.popleft().result()
             while waiting:
                 yield waiting.popleft().result()
-    finally:
-        _busy.release()
+        finally:
+            pool.shutdown(cancel_futures=True)

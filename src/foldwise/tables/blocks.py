@@ -1,13 +1,14 @@
 """Numeric rows, a block at a time. Every pass over the data is one call of `Rows.reduce`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Integers
+from foldwise.linalg.arrays import Floats, Integers, Mask, dense
 from foldwise.linalg.threads import each
 
 Summary = TypeVar("Summary")
@@ -23,10 +24,21 @@ class Block:
     y: Floats  # (rows, targets)
     weight: Floats | None  # (rows,), all positive; None means ones
     number: Integers  # (rows,) rising, and the same for a row however the rows are cut into blocks
+    cell: Integers | None = None  # (rows, repeats): the piece of the folds that a row is in
+    rounding: Floats | None = None  # what x lost when it was computed, where that has been kept
 
     def take(self, rows: Integers | slice) -> "Block":
-        weight = None if self.weight is None else self.weight[rows]
-        return Block(self.x[rows], self.y[rows], weight, self.number[rows])
+        fields: Any = (self.x, self.y, self.weight, self.number, self.cell, self.rounding)
+        return Block(*(_take(values, rows) for values in fields))
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weight is None else self.weight
+
+    def within(self, cells: Mask) -> Integers:
+        """The positions of the rows that are in one of these cells."""
+        assert self.cell is not None
+        return np.flatnonzero(cells[self.cell].any(axis=1))
 
 
 class Rows(Protocol):
@@ -38,9 +50,7 @@ class Rows(Protocol):
     @property
     def width(self) -> int: ...
 
-    def reduce(
-        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
-    ) -> Summary:
+    def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
         """Summarise each block, in parallel, and merge neighbouring summaries in row order."""
 
     def gather(self) -> Block:
@@ -65,9 +75,7 @@ class ArrayRows:
     def width(self) -> int:
         return int(self.block.x.shape[1])
 
-    def reduce(
-        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
-    ) -> Summary:
+    def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
         step = block_rows(self.width)
         if self.count <= step:
             return summarise(self.block)
@@ -76,6 +84,85 @@ class ArrayRows:
 
     def gather(self) -> Block:
         return self.block
+
+
+@dataclass(frozen=True)
+class Subset:
+    """The rows that are in some of the cells."""
+
+    rows: Rows
+    cells: Mask
+    count: int
+
+    @property
+    def width(self) -> int:
+        return self.rows.width
+
+    def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
+        cells = self.cells
+
+        def on_subset(block: Block) -> list[Summary]:
+            rows = block.within(cells)
+            return [summarise(block.take(rows))] if len(rows) else []
+
+        found: list[Summary] = self.rows.reduce(on_subset, lambda a, b: [merge(*a, *b)] if a and b else a or b)
+        return found[0]
+
+    def gather(self) -> Block:
+        return concatenate(self.reduce(lambda block: [block], operator.add))
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """Rows whose x is computed from that of others when it is needed, since it may be much wider."""
+
+    rows: Rows
+    features: Callable[[Floats], Floats]
+    width: int
+
+    @property
+    def count(self) -> int:
+        return self.rows.count
+
+    def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
+        features, step = self.features, block_rows(self.width)
+
+        def in_pieces(block: Block) -> Summary:
+            pieces = [block.take(slice(start, start + step)) for start in range(0, len(block.y), step)]
+            found = each(lambda piece: summarise(replace(piece, x=features(piece.x))), pieces, work=np.inf)
+            return reduce(merge, found)
+
+        return self.rows.reduce(in_pieces, merge)
+
+    def gather(self) -> Block:
+        return concatenate(self.reduce(lambda block: [block], operator.add))
+
+
+def subset(rows: Rows, cells: Mask, count: int) -> Rows:
+    if count == rows.count:
+        return rows
+    if isinstance(rows, Mapped):
+        return replace(rows, rows=subset(rows.rows, cells, count))
+    if isinstance(rows, ArrayRows):
+        return ArrayRows(rows.block.take(rows.block.within(cells)))
+    return Subset(rows, cells, count)
+
+
+def concatenate(blocks: Sequence[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    fields = zip(*(vars(block).values() for block in blocks), strict=True)
+    joined: Any = [None if values[0] is None else np.concatenate([*map(dense, values)]) for values in fields]
+    return Block(*joined)
+
+
+def _take(values: Any, rows: Integers | slice) -> Any:
+    if values is None:
+        return None
+    if isinstance(rows, slice) or not isinstance(values, np.ndarray) or not values.flags.forc:
+        return values[rows]
+    # `take` is quicker than indexing, and quickest along the axis that is contiguous.
+    return values.take(rows, axis=0) if values.flags.c_contiguous else values.T.take(rows, axis=1).T
 
 
 def block_rows(width: int) -> int:

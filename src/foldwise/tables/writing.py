@@ -99,9 +99,7 @@ def _delimited(frames: Iterable[pl.DataFrame], separator: str, terminal: bool) -
 def _inert(column: pl.Series, terminal: bool) -> pl.Series:
     """Text that a spreadsheet would evaluate gets an apostrophe before it, which marks it as text."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
-        column = pl.Series(
-            [None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String
-        )
+        column = pl.Series([None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String)
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
     text = column.alias("").cast(pl.String)

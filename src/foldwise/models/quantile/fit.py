@@ -6,8 +6,10 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats
+from foldwise.linalg.threads import one_blas_thread
+from foldwise.models.linear import Linear
 from foldwise.models.quantile.coordinates import Coordinates, find_coordinates
-from foldwise.models.quantile.passes import one_blas_thread, select, total, uniform
+from foldwise.models.quantile.passes import select, total, uniform
 from foldwise.models.quantile.problem import order_statistic, pinball_loss
 from foldwise.models.quantile.screening import Task, band_rows, solve_tall
 from foldwise.models.quantile.simplex import solve
@@ -23,6 +25,10 @@ class QuantileFit:
     level: float
     loss: float  # the weighted sum of pinball losses
     rank: int  # with the intercept
+
+    @property
+    def model(self) -> Linear:
+        return Linear(self.centre, self.weights[:, None], np.array([self.level]))
 
     def predict(self, x: Floats) -> Floats:
         return (x - self.centre) @ self.weights + self.level

@@ -1,15 +1,19 @@
 """The Laplace likelihood of a quantile fit, and a covariance that allows for uneven noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
 
 from foldwise.linalg.arrays import EPSILON, Floats
+from foldwise.linalg.moments import with_enough_digits
+from foldwise.models.path import Specification, ridge_path
 from foldwise.models.quantile.coordinates import Coordinates, find_coordinates
 from foldwise.models.quantile.fit import QuantileFit
 from foldwise.models.quantile.passes import total, uniform
+from foldwise.models.uncertainty import Span, Uncertainty
 from foldwise.tables.blocks import Block, Rows
+from foldwise.tables.summaries import summarise
 
 # The window of the density estimate is placed from about this many residuals at most.
 WINDOW_SAMPLE = 100_000
@@ -22,9 +26,7 @@ class QuantileInference:
     covariance: Floats  # (d + 1, d + 1) of the level, then the weights
 
 
-def quantile_inference(
-    rows: Rows, fit: QuantileFit, quantile: float, *, intercept: bool = True
-) -> QuantileInference:
+def quantile_inference(rows: Rows, fit: QuantileFit, quantile: float, *, intercept: bool = True) -> QuantileInference:
     """Inference for a fit to these rows, in four or five passes of at most O(n d^2).
 
     Weights are precisions. Row i has the density tau (1 - tau) / s_i exp(-rho(r) / s_i), where s_i is
@@ -47,6 +49,23 @@ def quantile_inference(
     else:
         covariance = to_terms @ _sandwich(rows, fit, quantile, coordinates) @ to_terms.T
     return QuantileInference(2 * mean_loss, float(rows.count * per_row + unevenness), covariance)
+
+
+def quantile_uncertainty(rows: Rows, fit: QuantileFit, inference: QuantileInference, intercept: bool) -> Uncertainty:
+    """The covariance in the form that all linear models share, which knows what dependent columns hide."""
+    covariance = np.roll(inference.covariance, -1, axis=(0, 1))
+    known = np.isfinite(covariance).all()
+    size = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
+    values, vectors = np.linalg.eigh(np.nan_to_num(covariance) / size / size[:, None])
+    root = size[:, None] * vectors * np.sqrt(np.maximum(values, 0))
+    span = None
+    if fit.rank < rows.width + intercept:
+        specification = Specification(intercept).unpenalised()
+        path = with_enough_digits(lambda kind: ridge_path(summarise(rows, kind), specification), rows.count, rows.width)
+        offset = (path.training.origin[:-1] - fit.centre) + path.training.offset[:-1]
+        span = replace(Span.of(path), offset=offset)
+    scale, noise = np.array([1.0 if known else np.nan]), np.array([2 * inference.scale**2])
+    return Uncertainty(fit.centre, root[None], scale, noise, rows.count - fit.rank, span)
 
 
 def _sandwich(rows: Rows, fit: QuantileFit, quantile: float, coordinates: Coordinates) -> Floats:

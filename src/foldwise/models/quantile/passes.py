@@ -1,27 +1,12 @@
 """What the passes over the rows share: sums, selection, and sampling by row number."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from operator import add
 
 import numpy as np
 
 from foldwise.linalg.arrays import Floats, Integers, Mask
-from foldwise.linalg.threads import _blas, _busy
 from foldwise.tables.blocks import Block, Rows, concatenate
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """NumPy and SciPy each have a pool of BLAS threads, and in a loop of small products the two contend."""
-    if not _busy.acquire(blocking=False):
-        yield
-        return
-    try:
-        with _blas().limit(limits=1):
-            yield
-    finally:
-        _busy.release()
 
 
 def uniform(number: Integers, stream: int) -> Floats:

@@ -127,9 +127,7 @@ def _pivot(problem: Problem, vertex: Vertex, residual: Floats, above: Mask, tilt
     return basis
 
 
-def _crossings(
-    residual: Floats, rate: Floats, above: Mask, weight: Floats, fall: float, noise: float
-) -> Integers:
+def _crossings(residual: Floats, rate: Floats, above: Mask, weight: Floats, fall: float, noise: float) -> Integers:
     """The rows that the moving plane meets, in order, up to the one at which the loss stops falling."""
     ahead = np.flatnonzero(((rate > 0) == above) & (np.abs(rate) > noise))
     if len(ahead) == 0:

@@ -142,9 +142,7 @@ def open_text(path: Path, label: str, reading: Reading, known: Collection[str], 
     width = len(header or body[0])
     table = TextFile(label, stamp, separator, header, width, bool(known), store)
     first = head[layout.start][0] if layout.start < len(head) else len(lines) + 1
-    size = min(
-        (offsets[-1] - offsets[first - 1]) * part_rows(width) // max(len(lines) - first + 1, 1), RANGE_BYTES
-    )
+    size = min((offsets[-1] - offsets[first - 1]) * part_rows(width) // max(len(lines) - first + 1, 1), RANGE_BYTES)
     plain = {j for j in range(width) if all(_PLAIN.fullmatch(row[j]) for row in body[:20] if j < len(row))}
 
     def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[Batch]:
@@ -196,9 +194,7 @@ def _whole_records(file: BinaryIO, start: int, size: int, label: str) -> bytes:
 
 def _line(file: BinaryIO, label: str) -> bytes:
     if len(line := file.readline(RECORD_BYTES)) == RECORD_BYTES:
-        raise FoldwiseError(
-            f"A line of {label} is over the limit of {RECORD_BYTES // 10**6} MB. Use Parquet."
-        )
+        raise FoldwiseError(f"A line of {label} is over the limit of {RECORD_BYTES // 10**6} MB. Use Parquet.")
     return line
 
 

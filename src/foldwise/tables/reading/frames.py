@@ -63,9 +63,7 @@ def _scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
 
 
-def _typed(
-    label: str, names: list[str], head: pl.DataFrame, height: int, cut: Callable[[int, int], Piece]
-) -> Source:
+def _typed(label: str, names: list[str], head: pl.DataFrame, height: int, cut: Callable[[int, int], Piece]) -> Source:
     def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[Batch]:
         for start in range(0, height, step := part_rows(len(names))):
             piece = cut(start, min(step, height - start))

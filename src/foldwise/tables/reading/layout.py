@@ -27,9 +27,7 @@ class Layout:
     notes: list[str]
 
 
-def find_layout(
-    head: Sequence[Sequence[str]], label: str, reading: Reading, known: Collection[str]
-) -> Layout:
+def find_layout(head: Sequence[Sequence[str]], label: str, reading: Reading, known: Collection[str]) -> Layout:
     """Find the header among the first rows: the one that puts most words above columns of values.
     `known` holds the `name_key` of each column that the table is expected to have."""
     rows = {i: cells for i, row in enumerate(head) if (cells := _filled(row))}

@@ -1,8 +1,18 @@
 """The options that settle what a file leaves open."""
 
+import csv
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from foldwise.errors import FoldwiseError
+
+
+def name_list(value: object) -> tuple[str, ...]:
+    """A list as it stands, or one string of names between commas. Quotes protect a comma, as in CSV."""
+    if isinstance(value, str):
+        value = [name.strip() for row in csv.reader([value], skipinitialspace=True) for name in row]
+    names = value if isinstance(value, Iterable) else [] if value is None else [value]
+    return tuple(dict.fromkeys(filter(None, map(str, names))))
 
 
 @dataclass(frozen=True)
@@ -20,9 +30,7 @@ class Reading:
 
     def __post_init__(self) -> None:
         for name in ("missing", "categorical"):
-            value = getattr(self, name)
-            values = [value] if isinstance(value, str | int | float) else value or ()
-            object.__setattr__(self, name, tuple(map(str, values)))
+            object.__setattr__(self, name, name_list(getattr(self, name)))
         spelt_out = {"tab": "\t", "\\t": "\t", "space": " "}
         object.__setattr__(self, "separator", spelt_out.get(str(self.separator), self.separator))
 
@@ -35,9 +43,7 @@ class Reading:
         if not isinstance(self.sheet, str | None):
             raise FoldwiseError(f"--sheet must be the name of a sheet, not {self.sheet!r}.")
         if self.separator not in (None, *(chr(code) for code in range(1, 128) if chr(code) not in '"\r\n')):
-            raise FoldwiseError(
-                f"--separator must be one ASCII character, 'tab' or 'space', not {self.separator!r}."
-            )
+            raise FoldwiseError(f"--separator must be one ASCII character, 'tab' or 'space', not {self.separator!r}.")
         try:
             "a".encode("utf-8" if self.encoding is None else self.encoding)
         except (LookupError, TypeError, ValueError):

@@ -46,9 +46,7 @@ class Stamp:
 
     def check(self) -> None:
         if Stamp.of(self.path) != self:
-            raise FoldwiseError(
-                f"{self.path} changed while it was being read. Run again once it is complete."
-            )
+            raise FoldwiseError(f"{self.path} changed while it was being read. Run again once it is complete.")
 
 
 class Piece(Protocol):

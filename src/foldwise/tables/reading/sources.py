@@ -49,9 +49,7 @@ def open_table(
     return Table(table.columns, table.parts, table.notes, tuple(path for path in paths if path != STDIN))
 
 
-def _assemble(
-    sources: Sequence[Source], reading: Reading, like: Sequence[Column], verbatim: Sequence[str]
-) -> Table:
+def _assemble(sources: Sequence[Source], reading: Reading, like: Sequence[Column], verbatim: Sequence[str]) -> Table:
     first = sources[0]
     names, notes = _distinct_names(first)
     positions = [_positions(source, names, first) for source in sources]
@@ -83,9 +81,7 @@ def _assemble(
             empty.append(repr(name))
             continue
         column, rules[name] = (
-            decide(name, tally, evidence, model, found in forced)
-            if tally
-            else (Column(name, "number"), number)
+            decide(name, tally, evidence, model, found in forced) if tally else (Column(name, "number"), number)
         )
         columns.append(column)
     if not columns:
@@ -133,12 +129,8 @@ def _survey(
 def _distinct_names(source: Source) -> tuple[list[str], list[str]]:
     """Trimmed names, with blank ones numbered and repeated ones given a suffix; and a note of those."""
     if not 0 < len(source.names) <= MOST_COLUMNS:
-        raise FoldwiseError(
-            f"There are {len(source.names):,} columns in {source.label}. Give 1 to {MOST_COLUMNS:,}."
-        )
-    written = [
-        unicodedata.normalize("NFC", n.strip()) or f"column_{j}" for j, n in enumerate(source.names, 1)
-    ]
+        raise FoldwiseError(f"There are {len(source.names):,} columns in {source.label}. Give 1 to {MOST_COLUMNS:,}.")
+    written = [unicodedata.normalize("NFC", n.strip()) or f"column_{j}" for j, n in enumerate(source.names, 1)]
     taken, copies, names, renamed = set(written), dict.fromkeys(written, 0), [], []
     for name in written:
         distinct = name

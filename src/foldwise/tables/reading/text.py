@@ -44,9 +44,7 @@ def as_utf8(path: Path, label: str, encoding: str | None, store: Store) -> tuple
 
 
 def undecodable(where: str, encoding: str = "utf-8") -> FoldwiseError:
-    return FoldwiseError(
-        f"Some bytes in {where} are not {encoding} text. Name the encoding, as in --encoding cp1252."
-    )
+    return FoldwiseError(f"Some bytes in {where} are not {encoding} text. Name the encoding, as in --encoding cp1252.")
 
 
 def find_separator(lines: list[str]) -> str:

@@ -28,9 +28,7 @@ def conventions_shown(tallies: Collection[Tally]) -> set[str]:
     return {shown for tally, shown in pairs if shown and tally.fits[shown] >= 0.9 * tally.filled}
 
 
-def decide(
-    name: str, tally: Tally, evidence: Evidence, like: Column | None, forced: bool
-) -> tuple[Column, Rule]:
+def decide(name: str, tally: Tally, evidence: Evidence, like: Column | None, forced: bool) -> tuple[Column, Rule]:
     forced = forced or tally.categorical
     kind = like.kind if like else "category" if forced else _kind(tally)
     trained = like.spelling if like else {}
@@ -109,9 +107,7 @@ def _decimal(mark: str, evidence: Evidence, trained: dict[str, str]) -> str | No
     return "," if trained.get("decimal") == "," else None
 
 
-def _date(
-    name: str, tally: Tally, evidence: Evidence, trained: dict[str, str], training: bool
-) -> tuple[Column, Rule]:
+def _date(name: str, tally: Tally, evidence: Evidence, trained: dict[str, str], training: bool) -> tuple[Column, Rule]:
     order, problem = tally.shown(DATE), None
     if order is None and "date" in tally.doubts:
         shown = [rival for rival in DATE if rival in evidence.shown]
@@ -123,9 +119,7 @@ def _date(
                 "Pass --date-order dmy or --date-order mdy."
             )
     problem = _damage(name, tally, order or "dmy", "date", training) or problem
-    column = Column(
-        name, "date", _ORDER.get(order or "", ""), {"date_order": order} if order else {}, problem
-    )
+    column = Column(name, "date", _ORDER.get(order or "", ""), {"date_order": order} if order else {}, problem)
     return column, Rule("date", order or "dmy")
 
 
@@ -134,9 +128,7 @@ def _damage(name: str, tally: Tally, convention: str, kind: Kind, training: bool
         return None
     misfits = tally.misfits[convention]
     cells = ", ".join(f"{cell[:40]!r} ({place})" for cell, place in list(misfits.items())[:3])
-    remedies = [f"pass --missing {next(iter(misfits))[:40]!r} to read it as missing"] * (
-        len(misfits) < EXAMPLES
-    )
+    remedies = [f"pass --missing {next(iter(misfits))[:40]!r} to read it as missing"] * (len(misfits) < EXAMPLES)
     remedies += ["read the column as labels with --categorical", "leave it out with --drop"] * training
     what = "1 cell is not one" if count == 1 else f"{count:,} of its {tally.filled:,} cells are not, such as"
     advice = ", or ".join(["Correct the cell" + "s" * (count > 1), *remedies])

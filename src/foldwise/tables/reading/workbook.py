@@ -82,9 +82,7 @@ def _check_size(path: Path, label: str) -> None:
         members = archive.infolist()
         starts = [archive.open(member).read(4_000) for member in members if "worksheets/" in member.filename]
     if not any(member.filename.endswith("workbook.xml") for member in members):
-        raise FoldwiseError(
-            f"{label} is a zip archive but not an xlsx workbook. Unpack it, or save it as xlsx."
-        )
+        raise FoldwiseError(f"{label} is a zip archive but not an xlsx workbook. Unpack it, or save it as xlsx.")
     if (size := sum(member.file_size for member in members)) > UNPACKED_BYTES:
         raise FoldwiseError(
             f"{label} unpacks to {size // 10**6:,} MB, over the limit of {UNPACKED_BYTES // 10**6:,} MB. "

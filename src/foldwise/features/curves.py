@@ -1,0 +1,128 @@
+"""Bases for a curve in one number. Each gives the columns that come after the number itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from foldwise.features.survey import quantiles
+from foldwise.linalg.arrays import Floats
+from foldwise.linalg.compensated import Double
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """Polynomials p_k, orthonormal on the data, from the recurrence
+
+        p_(k+1) = ((z - a_k) p_k - b_k p_(k-1)) c_k,    z = (x - shift) * unit.
+
+    The columns are p_2 ... p_degree, which span with 1 and x what the powers span, and are as well
+    conditioned as the powers are badly. Through the origin they are x p_1 ... x p_(degree-1) instead.
+    """
+
+    shift: float
+    unit: float
+    steps: Floats  # (degree, 3): a, b, c
+    through_origin: bool
+
+    @classmethod
+    def fit(cls, values: Floats, weight: Floats, degree: int, intercept: bool) -> "Polynomial | None":
+        """None if the values allow no more than a line. m distinct values allow degree m - 1."""
+        distinct = np.unique(values)
+        degree = min(degree, len(distinct) - 1 if intercept else int(np.count_nonzero(distinct)))
+        if degree < 2:
+            return None
+        shift, unit = float(quantiles(values, weight, [0.5])[0]), float(1 / np.ptp(distinct))
+        z, share = (values - shift) * unit, weight / weight.sum()
+        before, current, size = np.zeros_like(z), np.ones_like(z), 0.0
+        steps = []
+        for _ in range(degree - (not intercept)):
+            centre = share @ (z * current**2)
+            following = (z - centre) * current - size * before
+            steps.append([centre, size, 1 / (size := np.sqrt(share @ following**2))])
+            before, current = current, following / size
+        return cls(shift, unit, np.array(steps), not intercept)
+
+    @property
+    def width(self) -> int:
+        return len(self.steps) - (not self.through_origin)
+
+    def columns(self, x: Floats) -> Floats:
+        return np.stack(self._evaluate(x, float), axis=1)
+
+    def rounding(self, x: Floats) -> Floats:
+        """What `columns` loses to rounding."""
+        exact = self._evaluate(Double.of(x), Double.of)
+        return np.stack([(a - Double.of(b)).high for a, b in zip(exact, self.columns(x).T, strict=True)], 1)
+
+    def powers(self) -> list[list[Fraction]]:
+        """Each column's exact coefficients of 1, x, x^2, ..."""
+
+        def polynomial(*coefficients: float) -> Any:
+            return np.polynomial.Polynomial(np.array([Fraction(value) for value in coefficients]))
+
+        return [list(column.coef) for column in self._evaluate(polynomial(0, 1), polynomial)]
+
+    def _evaluate(self, x: Any, constant: Callable[[float], Any]) -> list[Any]:
+        z = (x - constant(self.shift)) * constant(self.unit)
+        found = [constant(0.0), constant(1.0)]
+        for a, b, c in self.steps.tolist():
+            found.append(((z - constant(a)) * found[-1] - constant(b) * found[-2]) * constant(c))
+        return [x * column for column in found[2:]] if self.through_origin else found[3:]
+
+
+@dataclass(frozen=True)
+class Spline:
+    """A natural cubic spline, sum_k c_k |z - knot_k|^3, which is straight beyond its outer knots.
+
+    The columns are mixed so that their squared weights add up to the curve's integrated squared
+    curvature, in a unit that gives them a total variance of one. Ridge on them is a smoothing spline.
+    """
+
+    shift: float
+    unit: float
+    knots: Floats
+    mixing: Floats  # (knots + 2, columns), for the cubes, then 1 and z
+
+    @classmethod
+    def fit(cls, values: Floats, weight: Floats, knots: int) -> "Spline | None":
+        """Knots lie at quantiles. None if fewer than three are distinct."""
+        places = np.unique(values)
+        if len(places) > knots:
+            places = np.unique(quantiles(values, weight, np.linspace(0, 1, knots)))
+        if len(places) < 3:
+            return None
+        shift, unit = float(places[0]), float(1 / np.ptp(places))
+        places = (places - shift) * unit
+        natural = np.linalg.svd(np.vander(places, 2).T)[2][2:].T
+        curvature, vectors = np.linalg.eigh(natural.T @ np.abs(places[:, None] - places) ** 3 @ natural)
+        kept = curvature > 1e-9 * curvature[-1]
+        cubes = natural @ vectors[:, kept] / np.sqrt(curvature[kept])
+        # Take out the best line, which the model has already.
+        root = np.sqrt(weight / weight.sum())[:, None]
+        basis = _cubes_and_line((values - shift) * unit, places) * root
+        line = np.linalg.lstsq(basis[:, -2:], basis[:, :-2] @ cubes)[0]
+        mixing = np.vstack([cubes, -line])
+        return cls(shift, unit, places, mixing / np.linalg.norm(basis @ mixing))
+
+    @property
+    def width(self) -> int:
+        return int(self.mixing.shape[1])
+
+    def columns(self, x: Floats) -> Floats:
+        z = (x - self.shift) * self.unit
+        inside = np.clip(z, 0, 1)
+        columns = _cubes_and_line(inside, self.knots) @ self.mixing
+        # Far out the cubes would cancel, so follow the tangent.
+        if (beyond := np.flatnonzero(z != inside)).size:
+            gaps = inside[beyond, None] - self.knots
+            slopes = 3 * gaps * np.abs(gaps) @ self.mixing[:-2] + self.mixing[-1]
+            columns[beyond] += (z - inside)[beyond, None] * slopes
+        return columns
+
+
+def _cubes_and_line(z: Floats, knots: Floats) -> Floats:
+    gaps = np.abs(z[:, None] - knots)
+    return np.column_stack([gaps * gaps * gaps, np.ones_like(z), z])

@@ -1,0 +1,51 @@
+"""What a column contributes: its own values, or for a date a trend and parts of the calendar."""
+
+import calendar
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from foldwise.linalg.arrays import Floats
+from foldwise.tables.table import Column
+
+Aspect = Literal["number", "category", "days", "month", "weekday", "hour"]
+
+# A calendar term needs two of its cycles, in days, to be told from the trend.
+CYCLES: dict[Aspect, float] = {"month": 729, "weekday": 13, "hour": 1.9}
+
+
+@dataclass(frozen=True)
+class Source:
+    column: str
+    aspect: Aspect
+
+    @property
+    def name(self) -> str:
+        return self.column if self.aspect in ("number", "category") else f"{self.column} ({self.aspect})"
+
+    @property
+    def numeric(self) -> bool:
+        return self.aspect in ("number", "days")
+
+    def numbers(self, frame: pl.DataFrame) -> Floats:
+        """NaN where missing. Dates count days from 1970."""
+        cells = frame.get_column(self.column)
+        return cells.to_numpy() if self.aspect == "number" else cells.to_physical().to_numpy() / 86_400e6
+
+    def labels(self, frame: pl.DataFrame) -> pl.Series:
+        """Empty where missing."""
+        cells = frame.get_column(self.column)
+        if self.aspect != "category":
+            cells = cells.dt.strftime({"month": "%b", "weekday": "%a", "hour": "%Hh"}[self.aspect])
+        return cells.fill_null("")
+
+    def place(self, label: str) -> tuple[int, str]:
+        """A key that sorts labels as a reader expects them."""
+        order = {"month": list(calendar.month_abbr), "weekday": list(calendar.day_abbr)}.get(self.aspect, [])
+        return (order.index(label) if label in order else len(order) + (not label), label.lower())
+
+
+def sources_of(column: Column) -> list[Source]:
+    aspects: list[Aspect] = ["days", *CYCLES] if column.kind == "date" else [column.kind]
+    return [Source(column.name, aspect) for aspect in aspects]

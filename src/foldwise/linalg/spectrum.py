@@ -1,0 +1,107 @@
+"""Decompositions of a summary, with the decision of which directions the rows determine."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from foldwise.linalg.arrays import EPSILON, Floats, Mask
+from foldwise.linalg.moments import Imprecise, Moments, Products
+
+# Past this condition number of X'X, fewer than about half the digits would survive in cross-products.
+CONDITION_LIMIT = 1e8
+# Past this ratio between columns' sums of squares, an ordinary decomposition blurs the small columns.
+GRADED = 1e5
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The thin singular value decomposition X diag(unit) = U diag(values) vectors'."""
+
+    values: Floats  # (rank,)
+    vectors: Floats  # (columns, rank)
+    projection: Floats  # (rank, targets): U'Y
+    rounding: float  # about the relative error of a solution
+
+
+def spectrum(moments: Moments, unit: Floats, binary: Mask, floor: float = 0.0) -> Spectrum:
+    """Decompose the columns multiplied by `unit`. None may be constant.
+
+    `floor` is the smallest penalty that will be added to the squared values. `binary` marks columns of
+    zeros and ones, among which a dependence is exact and needs no closer look.
+    """
+    spread = moments.spread() * unit**2
+    if not len(spread):
+        return Spectrum(np.zeros(0), np.zeros((0, 0)), np.zeros((0, len(moments.rest))), EPSILON)
+    if spread.max() > (GRADED if isinstance(moments, Products) else GRADED**2) * spread.min():
+        sizes = np.sqrt(spread)
+        return _regraded(spectrum(moments, unit / sizes, binary, floor / spread.max()), sizes)
+    if isinstance(moments, Products):
+        return _of_products(moments, unit, binary, floor)
+    return _of_factors(moments, unit)
+
+
+def inverse_root(matrix: Floats) -> tuple[Floats, float] | None:
+    """B with B B' = inverse(matrix), and its rounding, by Cholesky; None if poorly conditioned."""
+    unit = matrix.diagonal() ** -0.5
+    balanced = matrix * unit * unit[:, None]
+    try:
+        upper = np.linalg.cholesky(balanced).T
+    except np.linalg.LinAlgError:
+        return None
+    reciprocal = lapack.dpocon(upper, np.abs(balanced).sum(axis=0).max())[0]
+    if reciprocal * CONDITION_LIMIT < 1:
+        return None
+    return unit[:, None] * lapack.dtrtri(upper, overwrite_c=True)[0], EPSILON / reciprocal
+
+
+def _of_products(moments: Products, unit: Floats, binary: Mask, floor: float) -> Spectrum:
+    squares, vectors = np.linalg.eigh(moments.x * unit * unit[:, None])
+    noise = squares[-1] * EPSILON * max(len(unit), 64)
+    weak = (squares + floor) * CONDITION_LIMIT < squares[-1]
+    if weak.any():
+        if squares[weak][-1] > noise or np.square(vectors[:, weak][~binary]).sum() > 1e-14:
+            raise Imprecise
+        squares, vectors = squares[~weak], vectors[:, ~weak]
+    values = np.sqrt(np.maximum(squares, squares[-1] * EPSILON))
+    projection = (vectors.T * unit) @ moments.y / values[:, None]
+    return Spectrum(values, vectors, projection, EPSILON * squares[-1] / (squares[0] + floor))
+
+
+def _of_factors(moments: Moments, unit: Floats) -> Spectrum:
+    root = moments.x * unit
+    centred = bool(moments.origin.any() or moments.offset.any())
+    rank = moments.count - centred
+    if 2 * len(root) < len(unit) and rank > 0:
+        # Far more columns than rows: the rows' own products are much cheaper, when they are good enough.
+        squares, left = np.linalg.eigh(root @ root.T)
+        squares, left = squares[-rank:], left[:, -rank:]
+        if squares[0] * CONDITION_LIMIT > 100 * squares[-1]:
+            values = np.sqrt(squares)
+            rounding = EPSILON * squares[-1] / squares[0]
+            return Spectrum(values, root.T @ (left / values), left.T @ moments.y, rounding)
+    left, values, right = np.linalg.svd(root, full_matrices=False)
+    # A direction is empty if rounding explains it: ours, or that of the cells, which grows with their size.
+    cells = np.sqrt(moments.weight) * np.abs(moments.mean[: len(unit)]) * unit
+    kept = values > EPSILON * (128 * values[0] + np.linalg.norm(right * cells, axis=1) * 16)
+    kept[np.argmax(values)] = True
+    rounding = EPSILON * values[0] / values[kept][-1]
+    return Spectrum(values[kept], right[kept].T, left[:, kept].T @ moments.y, rounding)
+
+
+def _regraded(balanced: Spectrum, sizes: Floats) -> Spectrum:
+    """The spectrum once balanced columns get their sizes back. Jacobi's SVD keeps small values accurate."""
+    root = sizes[:, None] * balanced.vectors * balanced.values  # (columns, rank)
+    values, vectors, turn, work, _, info = lapack.dgejsv(root, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
+    if info:
+        raise np.linalg.LinAlgError("Jacobi's SVD did not converge")
+    values *= work[0] / work[1]
+    # A large column has tiny entries in the weak directions, below the rounding of `vectors`. The inverse
+    # of the balanced decomposition gives those to full relative accuracy.
+    if len(sizes) <= 2 * len(values):
+        inverse = balanced.vectors / balanced.values / sizes[:, None] @ turn * values
+        null = np.linalg.qr(balanced.vectors, "complete")[0][:, len(values) :]
+        null = np.where(np.linalg.norm(null, axis=1) > 1e-9, 1 / sizes, 0)[:, None] * null
+        inverse -= null @ np.linalg.lstsq(null, inverse)[0]
+        vectors = np.where(sizes[:, None] > values, inverse, root @ turn / values)
+    return Spectrum(values, vectors, turn.T @ balanced.projection, balanced.rounding)

@@ -1,0 +1,185 @@
+"""Ridge in its (rows, rows) form, for kernels and for more columns than rows.
+
+Let K be the kernel matrix, centred for the unpenalised intercept and scaled by root weights, and
+G = (K + alpha I)^-1. The dual coefficients are G y, and for any held-out set H the residuals of the fit
+without H are (G_HH)^-1 (G y)_H. So one eigendecomposition, at rows^3, serves every penalty and every fold.
+"""
+
+import operator
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from foldwise.errors import FoldwiseError
+from foldwise.linalg.arrays import EPSILON, Floats, Integers
+from foldwise.linalg.threads import each
+from foldwise.models.linear import Linear
+
+
+@dataclass(frozen=True)
+class Dual:
+    """The centred, weighted problem of one training set."""
+
+    matrix: Floats  # (rows, rows)
+    y: Floats  # (rows, targets)
+    root: Floats  # (rows,): root weights
+    share: Floats  # (rows,): each row's part in a mean; zero without an intercept
+    kernel_means: Floats
+    target_means: Floats
+
+    @classmethod
+    def of(cls, kernel: Floats, y: Floats, weight: Floats | None, intercept: bool) -> "Dual":
+        """Takes over `kernel`, to spare a copy."""
+        root = np.ones(len(y)) if weight is None else np.sqrt(weight)
+        share = root**2 / (root @ root) * intercept
+        means, levels = kernel @ share, share @ y
+        if not np.isfinite(means).all() or not np.isfinite(kernel.trace()):
+            raise FoldwiseError("The kernel matrix contains NaN or infinity. Remove or rescale extreme values.")
+        half = means - (share @ means) / 2
+        kernel -= half
+        kernel -= half[:, None]
+        if weight is not None:
+            kernel *= root
+            kernel *= root[:, None]
+        return cls(kernel, (y - levels) * root[:, None], root, share, means, levels)
+
+    def expansion(self, solved: Floats) -> tuple[Floats, Floats]:
+        """From G y, (rows, ..., targets): the coefficients of the uncentred kernel, and the level."""
+        dual = (solved.T * self.root).T
+        dual -= np.multiply.outer(self.share, dual.sum(axis=0))
+        return dual, self.target_means - np.tensordot(self.kernel_means, dual, 1)
+
+    def linear(self, solved: Floats, x: Any, centre: Floats) -> Linear:
+        """The weights of a fit with the kernel that `linear_kernel` gives."""
+        dual, level = self.expansion(solved)
+        pieces = _centred_pieces(x, centre)
+        return Linear(centre, np.concatenate([piece.T @ dual for piece in pieces]), level)
+
+    def solve(self, alpha: float, right: Floats) -> Floats:
+        """G @ right, by Cholesky unless the penalty is too small to keep that safe."""
+        if alpha > 1e-11 * self.matrix.trace():
+            shifted = self.matrix.copy()
+            shifted.flat[:: len(shifted) + 1] += alpha
+            try:
+                factor = linalg.cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)
+            except np.linalg.LinAlgError:
+                raise _indefinite() from None
+            return np.asarray(linalg.cho_solve(factor, right, check_finite=False))
+        path = self.path()
+        inverse = np.where(path.values > 0, path.values + alpha, np.inf) ** -1.0
+        return path.vectors @ (inverse[:, None] * (path.vectors.T @ right))
+
+    def path(self) -> "DualPath":
+        matrix, centred = self.matrix, self.share.any()
+        if centred:
+            # Centring leaves the constant with eigenvalue zero. Move it clear of the rest, and drop it.
+            size = np.abs(matrix.diagonal()).max() or 1.0
+            matrix = matrix - np.outer(self.root * (size / (self.root @ self.root)), self.root)
+        values, vectors = np.linalg.eigh(matrix)
+        values, vectors = values[int(centred) :], vectors[:, int(centred) :]
+        largest = max(values.max(initial=0), np.abs(self.kernel_means).max() * (self.root @ self.root))
+        if values.min(initial=0) < -1e-6 * largest:
+            raise _indefinite()
+        values[values < 16 * EPSILON * largest] = 0
+        return DualPath(self, values, np.ascontiguousarray(vectors), vectors.T @ self.y)
+
+
+@dataclass(frozen=True)
+class DualPath:
+    problem: Dual
+    values: Floats
+    vectors: Floats
+    projection: Floats  # (rank, targets)
+
+    def solved(self, alphas: Floats) -> Floats:
+        """G y, (rows, alphas, targets)."""
+        scaled = self.projection[:, None] / (self.values[:, None] + alphas)[:, :, None]
+        return np.tensordot(self.vectors, scaled, 1)
+
+    def degrees_of_freedom(self, alphas: Floats) -> Floats:
+        return np.asarray((self.values / (self.values + alphas[:, None])).sum(axis=1) + self.problem.share.any())
+
+    def training_residuals(self, alphas: Floats) -> Floats:
+        return self.solved(alphas) * alphas[:, None] / self.problem.root[:, None, None]
+
+    def leave_one_out(self, alphas: Floats) -> Floats:
+        """Residuals, (rows, alphas, targets)."""
+        diagonal = np.square(self.vectors) @ (1 / (self.values[:, None] + alphas))
+        return self.solved(alphas) / (diagonal * self.problem.root[:, None])[:, :, None]
+
+    def variance(self, cross: Floats, diagonal: Floats, alphas: Floats) -> Floats:
+        """The posterior variance of the function at new rows, over the noise variance, (rows, alphas).
+
+        `cross` is the kernel between them and the training rows, and `diagonal` their own.
+        """
+        problem = self.problem
+        means = cross @ problem.share
+        prior = diagonal - 2 * means + problem.share @ problem.kernel_means
+        along = ((cross - problem.kernel_means) * problem.root) @ self.vectors
+        known = np.square(along) @ (1 / (self.values[:, None] + alphas))
+        level = problem.share.any() / (problem.root @ problem.root)
+        return np.asarray(np.maximum(prior[:, None] - known, 0) / alphas + level)
+
+    def held_out(self, alphas: Floats, sets: Sequence[Integers]) -> list[Floats]:
+        """For each set, the residuals of the fit without it, (its rows, alphas, targets)."""
+        solved, count = self.solved(alphas), len(self.vectors)
+        overlap = sum(len(rows) ** 2 for rows in sets) > count**2
+
+        def at(place: int) -> list[Floats]:
+            half = self.vectors * (self.values + alphas[place]) ** -0.5
+            inverse = half @ half.T if overlap else None
+            found = []
+            for rows in sets:
+                corner = (part := half[rows]) @ part.T if inverse is None else inverse[rows][:, rows]
+                lower = np.linalg.cholesky(corner)
+                found.append(linalg.cho_solve((lower.T, False), solved[rows, place], check_finite=False))
+            return found
+
+        by_alpha = list(each(at, range(len(alphas)), work=len(alphas) * count**3 / 10))
+        return [
+            np.stack(residuals, axis=1) / self.problem.root[rows, None, None]
+            for rows, *residuals in zip(sets, *by_alpha, strict=True)
+        ]
+
+
+def linear_kernel(x: Any, intercept: bool) -> tuple[Floats, Floats]:
+    """A centre, and the products of the rows about it. It is zero unless the offset would cost digits."""
+    centre = np.zeros(x.shape[1])
+    if not isinstance(x, np.ndarray):
+        return centre, (x @ x.T).toarray()
+    with np.errstate(over="ignore", invalid="ignore"):
+        few = x[:: len(x) // 8 + 1]
+        if intercept and np.square(few.mean(axis=0)).sum() > 16 * few.var(axis=0).sum():
+            centre = x.mean(axis=0, dtype=np.float64)
+        return centre, reduce(operator.iadd, (piece @ piece.T for piece in _centred_pieces(x, centre)))
+
+
+def _centred_pieces(x: Any, centre: Floats) -> Iterator[Floats]:
+    """Runs of columns, so that x is never copied whole."""
+    if x.dtype == np.float64 and not centre.any():
+        yield x
+    else:
+        yield from (x[:, start : start + 2048] - centre[start : start + 2048] for start in range(0, len(centre), 2048))
+
+
+def check_memory(rows: int, matrices: int) -> None:
+    """Refuse an exact kernel fit that cannot fit, before anything is allocated."""
+    needed = 8 * matrices * rows**2
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**34
+    if needed > 0.7 * installed:
+        raise FoldwiseError(
+            f"The exact kernel form needs about {needed / 2**30:,.0f} GiB for {rows:,} rows, and this machine "
+            f"has {installed / 2**30:,.0f} GiB. Use landmarks (the default at this size), or fewer rows."
+        )
+
+
+def _indefinite() -> FoldwiseError:
+    return FoldwiseError(
+        "The kernel matrix is not positive semi-definite. Check a precomputed kernel, or give a polynomial "
+        "kernel a whole degree and a coef0 of zero or more."
+    )

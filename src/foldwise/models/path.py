@@ -1,0 +1,186 @@
+"""The ridge path: every penalty's weights, for every target, from one decomposition of a summary.
+
+Ridge minimises |y - Xw|^2 + alpha * sum(strength_j * w_j^2). Take directions B that make the centred
+columns XB orthonormal and the penalty diagonal, B' diag(strength) B = diag(softness). Then
+
+    w(alpha) = B @ (projection / (1 + alpha * softness)),    projection = (XB)'y.
+
+Least squares is alpha = 0. The decomposition costs columns^3, and each penalty columns^2.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, dense
+from foldwise.linalg.moments import Imprecise, Moments, Products
+from foldwise.linalg.spectrum import CONDITION_LIMIT, inverse_root, spectrum
+from foldwise.models.linear import Linear
+
+
+@dataclass(frozen=True)
+class Specification:
+    """Which columns of a design a model uses, and how. Each array has an entry per column of the design."""
+
+    intercept: bool = True
+    used: Mask | None = None  # None: all
+    standardised: Mask | bool = False  # penalised after scaling to unit variance on the training rows
+    free: Mask | None = None  # not penalised
+    marker: Integers | None = None  # the column that is 1 where this one is missing, or -1
+    fill: Floats | None = None  # what the design holds where a cell is missing
+
+    def unpenalised(self) -> "Specification":
+        """Least squares, which among equally good weights takes the least norm in standardised columns."""
+        return replace(self, standardised=True, free=None)
+
+
+@dataclass(frozen=True)
+class Path:
+    training: Moments  # about zero if there is no intercept
+    intercept: bool
+    directions: Floats  # (columns, rank)
+    projection: Floats  # (rank, targets)
+    softness: Floats  # (rank,): 1 / eigenvalue, or 0 where nothing is penalised
+    strength: Floats  # (columns,)
+    rounding: float  # about the relative error of the weights
+
+    def shrinkage(self, alphas: Floats) -> Floats:
+        """(alphas, rank): the share of each direction's least squares fit that is kept."""
+        return 1 / (1 + alphas[:, None] * self.softness)
+
+    def weights(self, alpha: Floats | float) -> Floats:
+        """(columns, targets), at one penalty or at one for each target."""
+        return self.directions @ (self.shrinkage(np.atleast_1d(alpha)).T * self.projection)
+
+    def model(self, alpha: Floats | float) -> Linear:
+        training, width, weights = self.training, self.training.width, self.weights(alpha)
+        level = training.mean[width:] - training.offset[:width] @ weights
+        return Linear(training.origin[:width], weights, level)
+
+    def coordinates(self, x: Floats) -> Floats:
+        """(rows, rank): rows of X, centred, along the directions."""
+        training, width = self.training, self.training.width
+        along = (dense(x) - training.origin[:width]) @ self.directions
+        along -= training.offset[:width] @ self.directions
+        return along
+
+    def centred_targets(self, y: Floats) -> Floats:
+        width = self.training.width
+        return (y - self.training.origin[width:]) - self.training.offset[width:]
+
+    def combine(self, along: Floats, shares: Floats) -> Floats:
+        """(rows, alphas, targets): along @ (share * projection) for each row of shares, (alphas, rank)."""
+        (rows, rank), alphas, targets = along.shape, len(shares), self.projection.shape[1]
+        if targets <= rows:
+            product = along @ (shares.T[:, :, None] * self.projection[:, None]).reshape(rank, alphas * targets)
+        else:
+            product = (along[:, None] * shares).reshape(rows * alphas, rank) @ self.projection
+        return product.reshape(rows, alphas, targets)
+
+    def degrees_of_freedom(self, alphas: Floats) -> Floats:
+        """The trace of the hat matrix, the intercept included."""
+        return np.asarray(self.shrinkage(alphas).sum(axis=1) + self.intercept)
+
+    @property
+    def intercept_leverage(self) -> float:
+        return self.intercept / self.training.weight
+
+
+def ridge_path(moments: Moments, specification: Specification, floor: float = 0.0) -> Path:
+    """The path for every penalty from `floor` up."""
+    return _path(moments, specification, floor, single=False)
+
+
+def ridge_point(moments: Moments, specification: Specification, alpha: float) -> Path:
+    """A path that holds only at `alpha`, by Cholesky where that is safe, which is ten times as quick."""
+    return _path(moments, specification, alpha, single=True)
+
+
+def path_for(moments: Moments, specification: Specification, alphas: Floats) -> Path:
+    """The cheaper of the two that serves these penalties."""
+    return _path(moments, specification, alphas.min(), single=len(alphas) == 1)
+
+
+def _path(moments: Moments, specification: Specification, floor: float, single: bool) -> Path:
+    width = moments.width
+    mean = moments.mean[:width]
+    binary = np.abs(moments.spread() - moments.weight * mean * (1 - mean)) <= 1e-11 * moments.spread()
+    training = moments if specification.intercept else moments.about_zero()
+    used = np.ones(width, dtype=bool) if specification.used is None else specification.used
+
+    markers, fills = _imputation(moments, specification, used)
+    imputed, used = _sheared(training, markers, fills, used)
+    strength = np.where(specification.standardised, imputed.spread() / moments.weight, 1.0) * used
+
+    # Unpenalised columns are fitted first, and taken out of the others.
+    first = None
+    remainder = imputed
+    if specification.free is not None and (free := np.flatnonzero(used & specification.free)).size:
+        first = _decomposed(imputed, free, imputed.spread(), binary, 0.0, single=True)
+        root = first.directions[free]
+        explained = -root @ (root.T @ imputed.cross(free))
+        strength[free] = 0
+        remainder, used = _sheared(imputed, free, explained, used & ~specification.free)
+
+    path = _decomposed(remainder, np.flatnonzero(used), strength, binary, floor, single)
+    if first is not None:
+        path.directions[free] += explained @ path.directions
+        path = replace(
+            path,
+            directions=np.hstack([first.directions, path.directions]),
+            projection=np.vstack([first.projection, path.projection]),
+            softness=np.concatenate([np.zeros_like(first.softness), path.softness]),
+            rounding=max(first.rounding, path.rounding),
+        )
+    if len(markers):
+        path.directions[markers] += fills @ path.directions
+    return replace(path, training=training, intercept=specification.intercept)
+
+
+def _imputation(moments: Moments, specification: Specification, used: Mask) -> tuple[Integers, Floats]:
+    """Filling with the training mean adds (mean - fill) * marker to a column: the markers and amounts."""
+    if specification.marker is None or specification.fill is None:
+        return np.zeros(0, dtype=int), np.zeros((0, moments.width))
+    columns = np.flatnonzero(used & (specification.marker >= 0))
+    markers, which = np.unique(specification.marker[columns], return_inverse=True)
+    present = 1 - moments.mean[specification.marker[columns]]
+    gap = (moments.origin[columns] - specification.fill[columns]) + moments.offset[columns]
+    amounts = np.zeros((len(markers), moments.width))
+    amounts[which, columns] = np.divide(gap, present, out=np.zeros_like(gap), where=present > 1e-12)
+    return markers, amounts
+
+
+def _sheared(moments: Moments, sources: Integers, amounts: Floats, used: Mask) -> tuple[Moments, Mask]:
+    """The moments of X + X[:, sources] @ amounts, and which of the used columns then vary."""
+    noise = moments.weight * (2 * EPSILON * moments.mean[: moments.width]) ** 2
+    if len(sources):
+        before = moments.spread() + moments.spread()[sources] @ amounts**2
+        moments = moments.sheared(sources, amounts)
+        if isinstance(moments, Products) and (used & (moments.spread() * CONDITION_LIMIT < 100 * before)).any():
+            raise Imprecise
+        noise += before * (256 * EPSILON) ** 2
+    return moments, used & (moments.spread() > noise)
+
+
+def _decomposed(
+    moments: Moments, columns: Integers, strength: Floats, binary: Mask, floor: float, single: bool
+) -> Path:
+    chosen = moments.select(columns)
+    solved = None
+    if single and isinstance(chosen, Products) and len(columns):
+        solved = inverse_root(chosen.x + np.diag(floor * strength[columns]))
+    softness: Floats
+    projection: Floats
+    if solved:
+        narrow, rounding = solved
+        projection, softness = narrow.T @ chosen.y, np.zeros(len(columns))
+    else:
+        unit = strength[columns] ** -0.5
+        found = spectrum(chosen, unit, binary[columns], floor)
+        narrow, rounding = unit[:, None] * found.vectors / found.values, found.rounding
+        projection, softness = found.projection, found.values**-2.0
+    directions = narrow
+    if len(columns) < moments.width:
+        directions = np.zeros((moments.width, narrow.shape[1]))
+        directions[columns] = narrow
+    return Path(moments, True, directions, projection, softness, strength, rounding)

@@ -1,0 +1,175 @@
+"""The rows of a table that take part in a fit, with their target and weights."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from foldwise.errors import FoldwiseError
+from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.linalg.threads import each
+from foldwise.tables.table import Part, Table
+
+Summary = TypeVar("Summary")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    frame: pl.DataFrame
+    y: Floats  # (rows,)
+    weight: Floats | None
+    number: Integers  # a row's place in the dataset
+    row: Integers  # its place in the table
+
+    @property
+    def weights(self) -> Floats:
+        return np.ones(len(self.y)) if self.weight is None else self.weight
+
+    def take(self, rows: Integers | slice) -> "Chunk":
+        weight = None if self.weight is None else self.weight[rows]
+        return Chunk(self.frame[rows], self.y[rows], weight, self.number[rows], self.row[rows])
+
+
+@dataclass(frozen=True)
+class Portion:
+    """The rows of one part that are in a dataset."""
+
+    part: Part
+    first_row: int
+    first_number: int
+    count: int
+    kept: NDArray[np.uint8] | None = None  # a bit for each row of the part; None is all
+
+    def positions(self) -> Integers:
+        return np.arange(self.count) if self.kept is None else np.flatnonzero(np.unpackbits(self.kept))
+
+
+class Runner(Protocol):
+    """Where a pass runs."""
+
+    def __call__(
+        self,
+        summarise: Callable[[Portion], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        portions: Sequence[Portion],
+    ) -> Summary: ...
+
+
+def on_threads(
+    summarise: Callable[[Portion], Summary],
+    merge: Callable[[Summary, Summary], Summary],
+    portions: Sequence[Portion],
+) -> Summary:
+    return reduce(merge, each(summarise, portions, work=np.inf))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    portions: tuple[Portion, ...]
+    target: str
+    weights: str | None
+    runner: Runner = on_threads
+
+    @classmethod
+    def of(cls, table: Table, target: str, weights: str | None, runner: Runner = on_threads) -> "Dataset":
+        """The rows that have a target and some weight. A row of weight zero is an absent row."""
+        starts = np.cumsum([0, *(part.rows for part in table.parts)]).tolist()
+        portions = [Portion(part, start, start, part.rows) for part, start in zip(table.parts, starts, strict=False)]
+        everything = cls(tuple(portion for portion in portions if portion.count), target, weights, runner)
+        usable = everything.where(partial(_usable, target, weights)) if everything.count else everything
+        if not usable.count:
+            lack = f"a value of {target!r}" + (f" and a positive {weights!r}" if weights else "")
+            raise FoldwiseError(f"No usable rows: none of the {table.rows:,} rows has {lack}. Check the table.")
+        return usable
+
+    @property
+    def count(self) -> int:
+        return sum(portion.count for portion in self.portions)
+
+    def reduce(
+        self,
+        names: Sequence[str],
+        summarise: Callable[[Chunk], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+    ) -> Summary:
+        """One pass, which loads only these columns beside the target and weights."""
+        target, weights = self.target, self.weights
+        wanted = list(dict.fromkeys([target, *([weights] if weights else []), *names]))
+
+        def on_portion(portion: Portion) -> Summary:
+            frame, positions = portion.part.load(wanted), portion.positions()
+            if portion.kept is not None:
+                frame = frame[positions]
+            weight = frame[weights].to_numpy() if weights else None
+            number = portion.first_number + np.arange(portion.count)
+            return summarise(Chunk(frame, frame[target].to_numpy(), weight, number, portion.first_row + positions))
+
+        return self.runner(on_portion, merge, self.portions)
+
+    def where(self, wanted: Callable[[Chunk], Mask], names: Sequence[str] = ()) -> "Dataset":
+        """The rows that pass a test, numbered afresh."""
+        masks = self.reduce(names, lambda chunk: [np.packbits(wanted(chunk))], operator.add)
+        portions, number = [], 0
+        for portion, mask in zip(self.portions, masks, strict=True):
+            kept = np.zeros(portion.part.rows, dtype=bool)
+            kept[portion.positions()] = np.unpackbits(mask, count=portion.count)
+            if count := int(kept.sum()):
+                bits = None if count == len(kept) else np.packbits(kept)
+                portions.append(replace(portion, first_number=number, count=count, kept=bits))
+                number += count
+        return replace(self, portions=tuple(portions))
+
+    def absent_rows(self, total: int, most: int) -> list[int]:
+        """The first few of the table's `total` rows that are not in the dataset."""
+        absent: list[int] = []
+        reached = 0
+        for portion in self.portions:
+            absent += range(reached, portion.first_row)[:most]
+            reached = portion.first_row + portion.part.rows
+            if portion.kept is not None and len(absent) < most:
+                missing = np.flatnonzero(np.unpackbits(portion.kept, count=portion.part.rows) == 0)
+                absent += (portion.first_row + missing[:most]).tolist()
+        return [*absent, *range(reached, total)[:most]][:most]
+
+    def sample_positions(self, most: int, seed: int) -> Callable[[Chunk], Integers | slice]:
+        """Which rows of a chunk are in a seeded sample. That is all, if there are no more than `most`."""
+        if self.count <= most:
+            return lambda _: slice(None)
+        chosen = np.sort(np.random.default_rng([seed, most]).choice(self.count, most, replace=False))
+
+        def positions(chunk: Chunk) -> Integers:
+            start, stop = np.searchsorted(chosen, [chunk.number[0], chunk.number[-1] + 1])
+            return np.asarray(chosen[start:stop] - chunk.number[0])
+
+        return positions
+
+
+def join_chunks(chunks: Sequence[Chunk]) -> Chunk:
+    if len(chunks) == 1:
+        return chunks[0]
+    frames, *fields = zip(*(vars(chunk).values() for chunk in chunks), strict=True)
+    arrays: Any = [None if values[0] is None else np.concatenate(values) for values in fields]
+    return Chunk(pl.concat(frames, rechunk=True), *arrays)
+
+
+def refuse_cells(column: str, bad: Mask, rows: Integers, fault: str, remedy: str) -> None:
+    """Raise if any cell is bad, naming the first."""
+    if bad.any():
+        raise FoldwiseError(f"Column {column!r} {fault} in data row {rows[bad][0] + 1:,}. {remedy}")
+
+
+def _usable(target: str, weights: str | None, chunk: Chunk) -> Mask:
+    usable = ~np.isnan(chunk.y)
+    if weights:
+        weight = chunk.weights
+        bad = usable & ~(np.isfinite(weight) & (weight >= 0))
+        remedy = "Give every row a weight of zero or more."
+        refuse_cells(weights, bad, chunk.row, "has a missing, negative or infinite weight", remedy)
+        usable &= weight > 0
+    refuse_cells(target, usable & np.isinf(chunk.y), chunk.row, "is infinite", "Correct or empty that cell.")
+    return usable

@@ -1,0 +1,81 @@
+"""The one pass: rows in, a summary per cell out."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from foldwise.errors import FoldwiseError
+from foldwise.linalg.arrays import Floats, Integers
+from foldwise.linalg.moments import Moments, Products
+from foldwise.linalg.threads import each
+from foldwise.tables.blocks import ArrayRows, Block, Mapped, Rows, block_rows
+
+Cells = dict[int, Moments]  # an empty cell has no entry
+Sets = Sequence[Integers | range]
+
+
+def summarise(rows: Rows, kind: type[Moments]) -> Moments:
+    """The summary of all the rows."""
+    return summarise_by(rows, lambda block: [range(len(block.y))], kind)[0]
+
+
+def summarise_cells(rows: Rows, kind: type[Moments]) -> Cells:
+    """The summary of each cell that `Block.cell` names."""
+
+    def by_cell(block: Block) -> Sets:
+        assert block.cell is not None
+        labels = block.cell.ravel()
+        order = np.argsort(labels, kind="stable") // block.cell.shape[1]
+        return np.split(order, np.bincount(labels).cumsum()[:-1])
+
+    return summarise_by(rows, by_cell, kind)
+
+
+def summarise_by(rows: Rows, sets: Callable[[Block], Sets], kind: type[Moments]) -> Cells:
+    """The summary of each set that the function picks from a block. Arrays count as one block."""
+    source, features, width = (rows.rows, rows.features, rows.width) if isinstance(rows, Mapped) else (rows, None, 0)
+
+    def on_block(block: Block) -> Cells:
+        return summarise_sets(block, sets(block), kind, features, width)
+
+    if isinstance(source, ArrayRows):
+        return on_block(source.block)
+    return source.reduce(on_block, lambda a, b: a | b | {cell: a[cell].merge(b[cell]) for cell in a.keys() & b})
+
+
+def summarise_sets(
+    block: Block,
+    sets: Sets,
+    kind: type[Moments],
+    features: Callable[[Floats], Floats] | None = None,
+    width: int = 0,
+) -> Cells:
+    """The summary of each set of a block's rows, made from pieces small enough to stay in cache."""
+    width = width or block.x.shape[1]
+    stays_sparse = kind is Products and not isinstance(block.x, np.ndarray)
+    most = block_rows(width) * (100 if stays_sparse else 1)
+    pieces = []
+    for cell, rows in enumerate(sets):
+        count = max(round(len(rows) / most), min(len(rows), 1))
+        pieces += [(cell, rows[len(rows) * i // count : len(rows) * (i + 1) // count]) for i in range(count)]
+
+    def on_piece(piece: tuple[int, Integers | range]) -> Moments:
+        rows = piece[1]
+        part = block.take(slice(rows.start, rows.stop) if isinstance(rows, range) else rows)
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments = kind.of(features(part.x) if features else part.x, part.y, part.weight)
+            if not np.isfinite(moments.spread().sum() + moments.target_spread().sum()):
+                raise FoldwiseError(
+                    "The input contains NaN, infinity, or a value too large to square (past 1e150). "
+                    "Remove, fill or rescale such values."
+                )
+        return moments
+
+    waiting: dict[int, list[Moments]] = {}
+    work = sum(map(len, sets)) * (width + 10) * (width + block.y.shape[1])
+    for moments, (cell, _) in zip(each(on_piece, pieces, work), pieces, strict=True):
+        parts = waiting.setdefault(cell, [])
+        parts.append(moments)
+        if len(parts) * moments.x.size > 300_000 or len(parts) > 16:
+            parts[:] = [Moments.merge(*parts)]
+    return {cell: Moments.merge(*parts) for cell, parts in waiting.items()}

@@ -1,0 +1,66 @@
+"""Held-out residuals and the search over widths for kernel ridge."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from foldwise.linalg.arrays import Floats, Integers
+from foldwise.models.dual import Dual, DualPath
+
+Pair = tuple[Integers, Integers]  # training rows and held-out rows
+
+WIDTH_FACTOR = 4.0
+WIDTH_STEPS = (-5, 8)
+
+
+class KernelProblem:
+    """A kernel matrix over all the rows, from which any of them can be held out."""
+
+    def __init__(self, matrix: Floats, y: Floats, weight: Floats | None, intercept: bool) -> None:
+        self.matrix, self.y, self.weight, self.intercept = matrix, y, weight, intercept
+
+    def on(self, rows: Integers) -> Dual:
+        weight = None if self.weight is None else self.weight[rows]
+        return Dual.of(self.matrix[rows][:, rows], self.y[rows], weight, self.intercept)
+
+    @cached_property
+    def path(self) -> DualPath:
+        return Dual.of(self.matrix.copy(), self.y, self.weight, self.intercept).path()
+
+    def residuals(self, pairs: Sequence[Pair], alphas: Floats) -> list[Floats]:
+        """Each pair's held-out residuals, (rows, alphas, targets).
+
+        A training set of most of the rows comes from the decomposition of all; another gets its own.
+        """
+        count = len(self.y)
+        sets = {train.tobytes(): train for train, _ in pairs}
+        outside = {key: np.setdiff1d(np.arange(count), train) for key, train in sets.items()}
+        shared = {key for key, train in sets.items() if len(train) + len(outside[key]) == count < 1.6 * len(train)}
+        shared -= {train.tobytes() for train, test in pairs if np.isin(test, train).any()}
+        keys = [key for key in sets if key in shared and len(shared) > 1]
+        found = dict(zip(keys, self.path.held_out(alphas, [outside[key] for key in keys]), strict=True)) if keys else {}
+        own = {}
+        for key in sets.keys() - found.keys():
+            problem = self.on(sets[key])
+            own[key] = problem.expansion(problem.path().solved(alphas))
+
+        def of(train: Integers, test: Integers) -> Floats:
+            if (key := train.tobytes()) in found:
+                return found[key][np.searchsorted(outside[key], test)]
+            dual, level = own[key]
+            return self.y[test, None] - level - np.tensordot(self.matrix[test][:, train], dual, 1)
+
+        return [of(*pair) for pair in pairs]
+
+
+def climb(best_error: Callable[[int], float]) -> range:
+    """Steps of gamma, a factor of four apart about the data's own, extended while the best is on an edge."""
+    errors = {step: best_error(step) for step in (-1, 0, 1)}
+    while True:
+        best, low, high = min(errors, key=errors.__getitem__), min(errors), max(errors)
+        step = best + (best == high) - (best == low)
+        gains = step != best and errors[best] < 0.999 * errors[2 * best - step]
+        if not (gains and WIDTH_STEPS[0] <= step <= WIDTH_STEPS[1]):
+            return range(low, high + 1)
+        errors[step] = best_error(step)

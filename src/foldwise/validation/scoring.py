@@ -1,0 +1,95 @@
+"""The squared error of a whole ridge path on any rows, from their summary alone."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.moments import Imprecise, Moments, Products
+from foldwise.models.path import Path
+from foldwise.tables.summaries import Cells
+from foldwise.validation.splits import Split, per_training_set
+
+# An error is a difference of sums of squares. Past this ratio of those to it, nine digits may not remain.
+CANCELLATION_LIMIT = 5e5
+
+Fitter = Callable[[Moments], tuple[Path, Floats]]  # a training set's path, and the penalties to score
+
+
+@dataclass(frozen=True)
+class SquaredError:
+    """Weighted sums, (alphas, targets)."""
+
+    total: Floats
+    size: Floats  # of the terms that cancelled in it
+
+    def __add__(self, other: "SquaredError") -> "SquaredError":
+        return SquaredError(self.total + other.total, self.size + other.size)
+
+    def checked(self) -> Floats:
+        if (self.size > CANCELLATION_LIMIT * self.total).any():
+            raise Imprecise
+        return self.total
+
+
+def merged(cells: Cells, among: Mask) -> Moments:
+    return Moments.merge(*(cells[cell] for cell in np.flatnonzero(among).tolist() if cell in cells))
+
+
+def held_out_errors(cells: Cells, splits: Sequence[Split], fit: Fitter) -> list[SquaredError]:
+    """Each split's error at every penalty, from one decomposition for each distinct training set."""
+
+    def score(group: list[Split]) -> list[SquaredError]:
+        path, alphas = fit(merged(cells, group[0].train))
+        return [squared_error(path, alphas, merged(cells, split.test)) for split in group]
+
+    return per_training_set(score, splits, decomposition_work(cells))
+
+
+def decomposition_work(cells: Cells) -> float:
+    sample = next(iter(cells.values()))
+    return 10.0 * len(sample.x) * (sample.x.size + sample.y.size)
+
+
+def squared_error(path: Path, alphas: Floats, rows: Moments) -> SquaredError:
+    """|y - Xw|^2 = (the centred part) + weight * (the mean residual)^2."""
+    kept, directions, projection = path.shrinkage(alphas), path.directions, path.projection
+    gap = rows.mean_from(path.training)
+    bias = gap[rows.width :] - (kept * (gap[: rows.width] @ directions)) @ projection
+    total = rows.weight * bias**2
+    if not isinstance(rows, Products):
+        turned = rows.x @ directions
+        step = max(2**21 // max(rows.y.size, 1), 1)
+        for start in range(0, len(alphas), step):
+            residual = rows.y[:, None] - path.combine(turned, kept[start : start + step])
+            total[start : start + step] += np.square(residual).sum(axis=0)
+        return SquaredError(total + rows.rest, np.zeros_like(total))
+
+    total += rows.rest - 2 * kept @ (projection * (directions.T @ rows.y))
+    if total.size > 2 * len(projection) and len(alphas) > 3:
+        total += _quadratic_by_partial_fractions(path, kept, directions.T @ rows.x @ directions)
+    else:
+        weights = path.combine(directions, kept).reshape(rows.width, total.size)
+        total += np.einsum("ij,ij->j", weights, rows.x @ weights).reshape(total.shape)
+    size = rows.rest + (kept**2 * (rows.spread() @ directions**2)) @ projection**2
+    return SquaredError(total, size)
+
+
+def _quadratic_by_partial_fractions(path: Path, kept: Floats, scatter: Floats) -> Floats:
+    """sum_ij T_ij (f_i p_i)(f_j p_j) for every penalty, at the cost of one.
+
+    With f = 1 / (1 + alpha m), f_i f_j = (m_i f_i - m_j f_j) / (m_i - m_j), so the double sum is linear
+    in f. Pairs whose m are too close to divide by are summed as they are.
+    """
+    softness, projection = path.softness, path.projection
+    gaps = softness[:, None] - softness
+    close = np.abs(gaps) <= 2e-3 * (softness[:, None] + softness)
+    coupling = np.divide(2 * softness[:, None] * scatter, gaps, out=np.zeros_like(scatter), where=~close)
+    total = kept @ (projection * (coupling @ projection))
+    first, second = np.nonzero(np.triu(close))
+    step = max(2**19 // projection.shape[1], 1)
+    for start in range(0, len(first), step):
+        i, j = first[start : start + step], second[start : start + step]
+        total += (kept[:, i] * kept[:, j] * scatter[i, j] * (1 + (i != j))) @ (projection[i] * projection[j])
+    return total

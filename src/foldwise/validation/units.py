@@ -1,0 +1,127 @@
+"""What is held out whole: a row, a group, or a moment in time.
+
+Each kind gives its units a seeded order, and the folds follow from a unit's place in that order. So they
+never depend on how the rows are cut into blocks.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from foldwise.linalg.arrays import Floats, Integers
+from foldwise.tables.dataset import Chunk, Dataset, refuse_cells
+
+RUN = 2**16  # rows are shuffled within runs of this many, so no permutation of the whole table is held
+
+
+@dataclass(frozen=True)
+class RowUnits:
+    count: int
+    seed: int
+    names: tuple[str, ...] = ()
+    noun: str = "row"
+
+    def numbers(self, chunk: Chunk) -> Integers:
+        return chunk.number
+
+    def places(self, chunk: Chunk, draw: int) -> Integers:
+        runs = range(chunk.number[0] // RUN, chunk.number[-1] // RUN + 1)
+        orders = [run * RUN + _shuffled(self.seed, draw, run, min(RUN, self.count - run * RUN)) for run in runs]
+        return np.concatenate(orders)[chunk.number - runs[0] * RUN]
+
+
+@dataclass(frozen=True)
+class GroupUnits:
+    """Rows that agree in the named columns. Groups are numbered as they first appear."""
+
+    names: tuple[str, ...]
+    keys: Integers  # sorted
+    order: Integers  # the number of the group with each key
+    sizes: Integers  # by number
+    seed: int
+    noun: str = "group"
+
+    @classmethod
+    def of(cls, dataset: Dataset, names: tuple[str, ...], seed: int, complete: bool) -> "GroupUnits":
+        def tally(chunk: Chunk) -> pl.DataFrame:
+            if complete:
+                _refuse_missing(chunk, names[0], "group")
+            return pl.DataFrame({"key": row_keys(chunk.frame, names), "size": 1})
+
+        totals = _totals(dataset, names, tally)
+        keys = totals["key"].to_numpy()
+        order = np.argsort(keys)
+        return cls(names, keys[order], order, totals["size"].to_numpy(), seed)
+
+    @property
+    def count(self) -> int:
+        return len(self.keys)
+
+    def numbers(self, chunk: Chunk) -> Integers:
+        return self.order[np.searchsorted(self.keys, row_keys(chunk.frame, self.names))]
+
+    def places(self, chunk: Chunk, draw: int) -> Integers:
+        # Ordering by blurred size and dealing in turn balances the rows as well as the groups.
+        blurred = self.sizes * np.random.default_rng([self.seed, draw]).uniform(1, 2, self.count)
+        places = np.empty(self.count, dtype=int)
+        places[np.argsort(-blurred)] = np.arange(self.count)
+        return places[self.numbers(chunk)]
+
+
+@dataclass(frozen=True)
+class TimeUnits:
+    names: tuple[str, ...]
+    times: Floats  # distinct and rising
+    sizes: Integers
+    means: Floats  # of the target at each time
+
+    @classmethod
+    def of(cls, dataset: Dataset, name: str) -> "TimeUnits":
+        def tally(chunk: Chunk) -> pl.DataFrame:
+            _refuse_missing(chunk, name, "time")
+            weight = chunk.weights
+            times = chunk.frame.get_column(name).to_physical()
+            return pl.DataFrame({"key": times, "size": 1, "weight": weight, "total": weight * chunk.y})
+
+        totals = _totals(dataset, (name,), tally).sort("key")
+        means = totals["total"] / totals["weight"]
+        return cls((name,), totals["key"].to_numpy(), totals["size"].to_numpy(), means.to_numpy())
+
+    @property
+    def count(self) -> int:
+        return len(self.times)
+
+    def numbers(self, chunk: Chunk) -> Integers:
+        return np.searchsorted(self.times, chunk.frame.get_column(self.names[0]).to_physical().to_numpy())
+
+    def cut(self, share: float, stop: int | None = None) -> int:
+        """The number of times that hold about this share of the rows before `stop`; never all or none."""
+        below = np.cumsum(self.sizes[:stop])
+        return int(np.clip(np.searchsorted(below, share * below[-1] + 0.5), 1, max(len(below) - 1, 1)))
+
+
+def row_keys(frame: pl.DataFrame, names: tuple[str, ...]) -> Integers:
+    """A 64-bit hash of the named cells, blind to letter case."""
+    columns = [frame.get_column(name) for name in names]
+    cells = [column.str.to_lowercase() if column.dtype == pl.String else column for column in columns]
+    return pl.DataFrame(cells).hash_rows().to_numpy()
+
+
+@lru_cache(maxsize=16)
+def _shuffled(seed: int, draw: int, run: int, length: int) -> Integers:
+    return np.random.default_rng([seed, draw, run]).permutation(length)
+
+
+def _totals(dataset: Dataset, names: tuple[str, ...], tally: Callable[[Chunk], pl.DataFrame]) -> pl.DataFrame:
+    def summed(*frames: pl.DataFrame) -> pl.DataFrame:
+        return pl.concat(frames).group_by("key", maintain_order=True).sum()
+
+    return summed(*dataset.reduce(names, lambda chunk: [summed(tally(chunk))], list.__add__))
+
+
+def _refuse_missing(chunk: Chunk, name: str, role: str) -> None:
+    missing = chunk.frame.get_column(name).is_null().to_numpy()
+    refuse_cells(name, missing, chunk.row, "is empty", f"Every row needs a {role}: fill it in or remove the row.")
