@@ -78,12 +78,8 @@ SAVED = {
     "all quoted": lambda f: f.write_csv(quote_style="always", null_value="#N/A"),
     "padded": lambda f: f.write_csv(quote_style="non_numeric").replace(",", " , "),
     "whitespace": lambda f: f.write_csv(separator=" ", null_value="?").replace(" 2", " \t 2"),
-    "title and totals": lambda f: (
-        "Penguins,,,,,,,\n,,,,,,,\n" + f.write_csv() + "Total,,1,2,3,4,,5\n,,,,,,,\n"
-    ),
-    "metadata": lambda f: (
-        "sep=;\nExported;2024-01-05\nRows;344\n\n" + f.write_csv(**GERMAN) + "\nSource: LTER"
-    ),
+    "title and totals": lambda f: "Penguins,,,,,,,\n,,,,,,,\n" + f.write_csv() + "Total,,1,2,3,4,,5\n,,,,,,,\n",
+    "metadata": lambda f: "sep=;\nExported;2024-01-05\nRows;344\n\n" + f.write_csv(**GERMAN) + "\nSource: LTER",
     "empty last column": lambda f: f.write_csv(line_terminator=",\n"),
     "gzip": lambda f: gzip.compress(f.write_csv().encode()),
     "parquet": lambda f: saved(f.write_parquet),
@@ -286,9 +282,7 @@ def test_workbook_sheets_and_mixed_cells(tmp_path):
     with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
         book.add_worksheet("Read me").write(0, 0, "Exported on Monday")
         sheet, day = book.add_worksheet("Data"), book.add_format({"num_format": "dd/mm/yyyy"})
-        for i, row in enumerate(
-            [["x", "b", "bad", "d"], [1 / 3e9, True, 1], ["NA", False, 2], [2, True, "?!"]]
-        ):
+        for i, row in enumerate([["x", "b", "bad", "d"], [1 / 3e9, True, 1], ["NA", False, 2], [2, True, "?!"]]):
             sheet.write_row(i + 2, 1, row)
         sheet.write_column(3, 4, [date(2024, 2, 1), "NA", date(2024, 2, 3)], day)
         book.add_worksheet("Other").write_column(0, 0, ["x", 7])

@@ -1,0 +1,1 @@
+"""The array classes, which follow the conventions of scikit-learn."""

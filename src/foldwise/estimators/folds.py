@@ -1,0 +1,110 @@
+"""From scikit-learn's ways to give folds to sets of rows."""
+
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import LeaveOneOut
+
+from foldwise.errors import FoldwiseError
+from foldwise.estimators.base import Training
+from foldwise.linalg.arrays import Integers
+from foldwise.validation.dual import Pair
+from foldwise.validation.ridge import Folds
+from foldwise.validation.splits import Split
+
+
+def folds_of(cv: Any, training: Training, x: Any, y: Any, groups: Any) -> Folds | None:
+    """None means leave-one-out."""
+    count = training.rows.count
+    if count < 2:
+        raise FoldwiseError("Cross-validation needs at least two rows, but there is 1 sample.")
+    if groups is not None and not hasattr(cv, "split"):
+        raise FoldwiseError(f"groups would be ignored with cv={cv!r}. Pass a splitter such as GroupKFold().")
+    if cv is None or isinstance(cv, LeaveOneOut):
+        return None
+    if isinstance(cv, Integral):
+        if not 2 <= int(cv) <= training.given:
+            raise FoldwiseError(f"cv={cv} needs between 2 and n_samples={training.given} folds.")
+        sizes = training.given // int(cv) + (np.arange(int(cv)) < training.given % int(cv))
+        edges = np.append(0, sizes.cumsum())
+        edges = np.unique(edges if training.kept is None else np.searchsorted(training.kept, edges))
+        if len(edges) < 3:
+            raise _no_training_rows()
+        cell = np.arange(len(edges) - 1)
+        splits = [Split(cell != k, cell == k) for k in cell]
+        folds = Folds([range(*ends) for ends in pairwise(edges)], splits, cell >= 0)
+    elif hasattr(cv, "split") or (np.iterable(cv) and not isinstance(cv, str)):
+        folds = _of_pairs(_checked(cv.split(x, y, groups) if hasattr(cv, "split") else cv, training), count)
+    else:
+        raise FoldwiseError(f"cv is a number of folds, a splitter, index pairs or None, not {cv!r}.")
+    singles = len(folds.splits) == len(folds.cells) == count and all(len(rows) == 1 for rows in folds.cells)
+    once = singles and (np.sum([split.test for split in folds.splits], axis=0) == 1).all()
+    return None if once and all((split.train != split.test).all() for split in folds.splits) else folds
+
+
+def _checked(pairs: Any, training: Training) -> list[Pair]:
+    place = np.arange(training.given)
+    if training.kept is not None:
+        place = np.full(training.given, -1)
+        place[training.kept] = np.arange(len(training.kept))
+    found = []
+    for pair in pairs:
+        try:
+            train, test = (place[np.asarray(rows)] if len(rows) else place[:0] for rows in pair)
+        except (IndexError, TypeError, ValueError):
+            raise FoldwiseError(
+                f"Each split must be two arrays of row numbers below {training.given}: training and held out."
+            ) from None
+        if training.kept is not None:
+            train, test = train[train >= 0], test[test >= 0]
+        if len(test):
+            if not len(train):
+                raise _no_training_rows()
+            found.append((train, test))
+    if not found:
+        raise FoldwiseError("cv holds out no rows. If it is a generator, it may be used up: pass a list.")
+    return found
+
+
+def _of_pairs(pairs: list[Pair], count: int) -> Folds:
+    """Rows that every split treats alike form a cell. If that makes too many, each set is its own."""
+    signature = np.zeros(count, dtype=np.uint64)
+    marks = np.random.default_rng(0).integers(2**63, size=(len(pairs), 2), dtype=np.uint64)
+    repeated = False
+    for pair, pair_marks in zip(pairs, marks, strict=True):
+        for rows, mark in zip(pair, pair_marks, strict=True):
+            repeated = repeated or bool((rows[1:] <= rows[:-1]).any() and np.bincount(rows).max() > 1)
+            signature[rows] += mark
+    distinct = np.unique(signature)
+    if not repeated and len(distinct) <= 2 * len(pairs) + 2:
+        label = np.searchsorted(distinct, signature).astype(np.min_scalar_type(len(distinct)))
+        cells = np.split(np.argsort(label, kind="stable"), np.bincount(label).cumsum()[:-1])
+        masks = [[np.bincount(label[rows], minlength=len(cells)) > 0 for rows in pair] for pair in pairs]
+        return Folds([_as_range(rows) for rows in cells], [Split(*pair) for pair in masks], np.ones(len(cells), bool))
+    if (repeats := _repeats(pairs, count)) is not None:
+        return repeats
+    cell = np.arange(2 * len(pairs) + 1)
+    splits = [Split(cell == k, cell == k + 1) for k in cell[:-1:2]]
+    return Folds([*(rows for pair in pairs for rows in pair), range(count)], splits, cell == cell[-1])
+
+
+def _repeats(pairs: list[Pair], count: int) -> Folds | None:
+    """Repeated k-fold, where each run of held-out sets covers the rows once, needs only those sets."""
+    repeat = (np.cumsum([len(test) for _, test in pairs]) - 1) // count
+    splits = [Split((repeat == repeat[k]) & (cell := np.arange(len(pairs)) != k), ~cell) for k in range(len(pairs))]
+    for (train, _), split in zip(pairs, splits, strict=True):
+        others = np.concatenate([train[:0], *(pairs[k][1] for k in np.flatnonzero(split.train))])
+        if not np.array_equal(np.bincount(train, minlength=count), np.bincount(others, minlength=count)):
+            return None
+    covered = (np.bincount(np.concatenate(pairs[0]), minlength=count) == 1).all()
+    return Folds([test for _, test in pairs], splits, repeat == 0) if covered else None
+
+
+def _as_range(rows: Integers) -> Integers | range:
+    return range(rows[0], rows[-1] + 1) if rows[-1] - rows[0] + 1 == len(rows) else rows
+
+
+def _no_training_rows() -> FoldwiseError:
+    return FoldwiseError("A split leaves no training rows of positive weight. Choose other folds.")

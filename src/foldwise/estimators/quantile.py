@@ -1,0 +1,72 @@
+"""Quantile regression, which at the median is least absolute deviations."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import assert_all_finite
+
+from foldwise.estimators.base import LinearRegressor, reported_terms
+from foldwise.models.linear import Linear
+from foldwise.models.quantile.fit import fit_quantile
+from foldwise.models.quantile.inference import quantile_inference, quantile_uncertainty
+from foldwise.tables.blocks import ArrayRows, Block
+from foldwise.validation.penalties import Penalties
+
+
+class QuantileRegressor(LinearRegressor):
+    """Minimises the mean pinball loss plus alpha |w|_1, exactly.
+
+    Parameters
+    ----------
+    quantile : between 0 and 1.
+    alpha : the L1 penalty. Unlike scikit-learn's, it is zero by default.
+    fit_intercept : whether to fit an intercept, which is never penalised.
+    std_errors : whether to estimate, without a penalty, the attributes below. It takes further passes.
+
+    Attributes
+    ----------
+    std_errors_, intercept_std_error_ : from a sandwich estimate that allows for uneven noise.
+    scale_, log_likelihood_ : of the (asymmetric) Laplace distribution of the noise.
+    """
+
+    def __init__(
+        self,
+        *,
+        quantile: float = 0.5,
+        alpha: float = 0.0,
+        fit_intercept: bool = True,
+        std_errors: bool = True,
+    ) -> None:
+        self.quantile = quantile
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.std_errors = std_errors
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        rows = self._training(X, y, sample_weight).rows
+        assert_all_finite(rows.block.x, input_name="X")
+        for name in ("std_errors_", "intercept_std_error_", "scale_", "log_likelihood_"):
+            self.__dict__.pop(name, None)
+        if alpha := Penalties.for_targets(self.alpha, 1)[0]:
+            self._keep(self._penalised(rows.block, alpha))
+            return self
+        found = fit_quantile(rows, self.quantile, intercept=self.fit_intercept)
+        self._keep(found.model)
+        if self.std_errors:
+            inference = quantile_inference(rows, found, self.quantile, intercept=self.fit_intercept)
+            uncertainty = quantile_uncertainty(rows, found, inference, self.fit_intercept)
+            errors = np.sqrt(np.vstack([*map(uncertainty.variance, reported_terms(found.centre))])[:, 0])
+            self.intercept_std_error_, self.std_errors_ = errors[0], errors[1:]
+            self.scale_, self.log_likelihood_ = inference.scale, inference.log_likelihood
+        return self
+
+    def _penalised(self, block: Block, alpha: float) -> Linear:
+        """|w| is the pinball loss of w plus that of -w, so the penalty is two more rows for each column."""
+        count, width = block.x.shape
+        centre = np.average(block.x, axis=0, weights=block.weights) * self.fit_intercept
+        extra = np.eye(width, width + 1)
+        x = np.vstack([np.column_stack([block.x - centre, np.full(count, self.fit_intercept)]), extra, -extra])
+        y = np.append(block.y, np.zeros(2 * width))
+        weight = np.append(block.weights, np.full(2 * width, alpha * block.weights.sum()))
+        found = fit_quantile(ArrayRows.of(x, y, weight), self.quantile, intercept=False).weights
+        return Linear(centre, found[:-1, None], found[-1:])

@@ -1,0 +1,59 @@
+"""Slow, obvious twins of the fast paths."""
+
+import mpmath
+import numpy as np
+
+
+def problem(seed, rows=60, columns=5, targets=None, noise=1.0):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(rows, columns)) @ (np.eye(columns) + 0.3 * random.normal(size=(columns, columns)))
+    shape = () if targets is None else (targets,)
+    y = x @ random.normal(size=(columns, *shape)) + 3 + noise * random.normal(size=(rows, *shape))
+    return x + random.normal(size=columns), y, random.uniform(0.2, 3, rows)
+
+
+def ridge(x, y, alpha, weight=None, intercept=True, standardised=False, free=()):
+    """A function that predicts, from one stacked least squares problem."""
+    weight = np.ones(len(x)) if weight is None else weight
+    centre = np.average(x, axis=0, weights=weight) * intercept
+    level = np.average(y, axis=0, weights=weight) * intercept
+    varies = np.ptp(x, axis=0) > 1e-13 * np.abs(x).max(axis=0) if intercept else x.any(axis=0)
+    spread = np.sqrt(np.average((x - centre) ** 2, axis=0, weights=weight))
+    scale = np.where(varies, np.where(standardised | (alpha == 0), spread, 1), np.inf)
+    penalty = np.sqrt(alpha) * np.diag(~np.isin(np.arange(x.shape[1]), free))
+    root = np.sqrt(weight)
+    top = ((x - centre) / scale).T * root
+    right = np.concatenate([((y - level).T * root).T, np.zeros((x.shape[1], *y.shape[1:]))])
+    weights = np.linalg.lstsq(np.vstack([top.T, penalty]), right, rcond=1e-12)[0]
+    return lambda new: (new - centre) / scale @ weights + level
+
+
+def kernel_ridge(matrix, y, alpha, weight=None):
+    """The bordered system. The function takes the kernel between new and training rows."""
+    count = len(y)
+    weight = np.ones(count) if weight is None else weight
+    system = np.block([[matrix + np.diag(alpha / weight), np.ones((count, 1))], [np.ones(count), 0]])
+    solution = np.linalg.solve(system, np.concatenate([y, np.zeros((1, *y.shape[1:]))]))
+    return lambda cross: cross @ solution[:-1] + solution[-1]
+
+
+def pooled_mse(predict, y, pairs, weight=None):
+    """`predict(train, test)` refits."""
+    weight = np.ones(len(y)) if weight is None else weight
+    pairs = list(pairs)
+    total = sum(weight[test] @ (y[test] - predict(train, test)) ** 2 for train, test in pairs)
+    return total / sum(weight[test].sum() for _, test in pairs)
+
+
+def exact_ridge(x, y, alpha=0.0):
+    """The intercept and weights, at 80 digits."""
+    with mpmath.workdps(80):
+        design = mpmath.matrix(np.column_stack([np.ones(len(x)), x]).tolist())
+        gram = design.T * design + mpmath.diag([0] + [alpha] * x.shape[1])
+        return np.array([float(v) for v in mpmath.lu_solve(gram, design.T * mpmath.matrix(y.tolist()))])
+
+
+def digits(found, right):
+    """Correct digits in the worst entry, as NIST counts them."""
+    found, right = np.atleast_1d(found).astype(float), np.atleast_1d(right).astype(float)
+    return -np.log10(max((np.abs(found - right) / np.where(right == 0, 1, np.abs(right))).max(), 1e-16))
