@@ -1,0 +1,1 @@
+"""`fit`, `Fit`, `load` and the model file."""

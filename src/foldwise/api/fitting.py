@@ -1,0 +1,99 @@
+"""`fit` and `load`."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from foldwise import __version__
+from foldwise.api import model_file
+from foldwise.api.result import Fit
+from foldwise.errors import FoldwiseError
+from foldwise.search.options import Options
+from foldwise.search.roles import Roles
+from foldwise.search.run import Job, run
+from foldwise.tables.dataset import on_threads
+from foldwise.tables.reading.options import Reading
+from foldwise.tables.reading.sources import open_table
+from foldwise.tables.writing import check_outputs
+
+Names = Sequence[str] | str
+
+
+def fit(
+    data: Any,
+    target: str,
+    *,
+    features: Names | None = None,
+    drop: Names = (),
+    categorical: Names = (),
+    model: str = "auto",
+    degree: int | Iterable[int] | str | None = None,
+    intercept: bool = True,
+    standardize: bool = True,
+    cv: int | float | str | None = None,
+    repeats: int = 1,
+    group: str | None = None,
+    time: str | None = None,
+    gap: int = 0,
+    weights: str | None = None,
+    test: Any = None,
+    alpha: float | Iterable[float] | str | None = None,
+    noise_var: float | None = None,
+    prior_var: float | None = None,
+    quantile: float | None = None,
+    kernel: str | None = None,
+    loss: str | None = None,
+    select: str | None = None,
+    std_errors: str | None = None,
+    effort: str | None = None,
+    seed: int = 0,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    missing: Names = (),
+    progress: Callable[[str], None] | None = None,
+) -> Fit:
+    """Compare models of `target` by cross-validation, fit the winner, and estimate its error on new rows.
+
+    `data` is a path, a glob, a list of paths, or a polars, pandas or Arrow table. Each keyword is the flag
+    of `foldwise fit` with the same name; docs/reference.md lists them. `progress` is told of each step.
+    """
+    return fit_settings(data, dict(locals()))
+
+
+def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = ()) -> Fit:
+    """`fit` from a mapping of its keywords. It first checks that `outputs` can be written."""
+    options, reading = (
+        kind(**{name: value for name, value in settings.items() if name in kind.__dataclass_fields__})
+        for kind in (Options, Reading)
+    )
+    assert isinstance(options, Options) and isinstance(reading, Reading)
+    progress = settings.get("progress") or (lambda _: None)
+    check_outputs(outputs, ())
+    progress("Reading the table")
+    labels = (*reading.categorical, *filter(None, [options.group]))
+    table = open_table(data, replace(reading, categorical=labels))
+    roles, inputs, test_table = Roles.of(table, options), table.files, None
+    if not isinstance(options.test, float | None):
+        needed = [roles.target, *roles.features, *filter(None, [roles.weights])]
+        test_table = open_table(options.test, replace(reading, categorical=()), like=needed)
+        for column in test_table.find(column.name for column in needed):
+            if column.problem:
+                raise FoldwiseError(column.problem)
+        inputs += test_table.files
+    check_outputs(outputs, inputs)
+    command = options.command([str(path) for path in table.files] or ["DATA"], reading)
+    result, forecaster = run(Job(table, roles, options, test_table, on_threads, command, __version__, progress))
+    found = Fit(**vars(result), forecaster=forecaster)
+    vars(found)["_inputs"] = [path.absolute() for path in inputs]
+    return found
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a model that `Fit.save` or `foldwise fit --out` wrote."""
+    return model_file.read(Fit, Path(path))

@@ -1,0 +1,168 @@
+"""The summary in a terminal: about one screen at 80 columns."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+
+import polars as pl
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from foldwise.errors import listing
+from foldwise.present.text import (
+    best_of_each,
+    candidate_name,
+    coefficients_caption,
+    number,
+    p_value,
+    printable,
+    with_interval,
+)
+from foldwise.results import Result
+
+MOST_CANDIDATES = 6
+MOST_TERMS = 12
+MOST_FINDINGS = 6
+
+
+def summary(result: Result) -> RenderableType:
+    sections = [
+        _headline(result),
+        _leaderboard(result),
+        _coefficients(result),
+        _findings(result),
+        _reading(result),
+    ]
+    filled = [parts for section in sections if (parts := list(section))]
+    return Group(*[part for parts in filled for part in (Text(), *parts)][1:])
+
+
+def plain_summary(result: Result) -> str:
+    text = io.StringIO()
+    Console(file=text, width=80, color_system=None, force_jupyter=False).print(summary(result))
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def _headline(result: Result) -> Iterator[RenderableType]:
+    error = result.error
+    yield _text(f"{result.target}: {result.model}, from {result.rows:,} rows", "bold")
+    lines = [
+        ("Error on new rows", f"RMSE {with_interval(error)}", "bold cyan"),
+        ("", f"MAE {number(error.mae)}, R2 {error.r2:.3f}", ""),
+        ("Mean-only baseline", f"RMSE {number(error.baseline_rmse)}", ""),
+    ]
+    if error.last_value_rmse is not None:
+        lines.append(("Last-value baseline", f"RMSE {number(error.last_value_rmse)}", ""))
+    if result.test:
+        lines.append((f"On {result.test.rows:,} test rows", f"RMSE {with_interval(result.test)}", "bold"))
+    method = error.method
+    if error.selection_rmse is not None and error.rmse:
+        gap = 1 - error.selection_rmse / error.rmse
+        method += f"; the winner's own score, {number(error.selection_rmse)}, is "
+        method += f"{abs(gap):.1%} {'optimistic' if gap > 0 else 'higher'}"
+    yield _labelled([*lines, ("Measured by", method, "dim")])
+
+
+def _leaderboard(result: Result) -> Iterator[RenderableType]:
+    board = best_of_each(result)
+    if result.leaderboard.height < 2:
+        return
+    if board["model"].n_unique() == 1 or set(board["model"]) in ({"mean", "ols"}, {"mean", "bayes"}):
+        shown = board.sort("degree")  # a table of degrees reads best whole and in order
+    else:
+        shown = board.filter(
+            (pl.int_range(pl.len()) < MOST_CANDIDATES) | pl.col("chosen") | (pl.col("model") == "mean")
+        )
+    by_loss = not board["cv_loss"].equals(board["cv_mse"], check_names=False)
+    header = ["", "Model", "alpha", "Train MSE", "Held-out MSE", "Abs. loss" if by_loss else "± SE"]
+    rows = [
+        [
+            "*" if row["chosen"] else "~" if row["tied"] else "",
+            candidate_name(row),
+            number(row["alpha"], 2),
+            number(row["train_mse"], 5),
+            number(row["cv_mse"], 7 if board["model"].n_unique() == 1 else 5),
+            number(row["cv_loss"]) if by_loss else number(row["cv_se"], 2),
+        ]
+        for row in shown.iter_rows(named=True)
+    ]
+    yield _table(header, rows, left=2)
+    yield _text(f"* chosen of {result.leaderboard.height:,} candidates   ~ cannot be told from the best", "dim")
+
+
+def _coefficients(result: Result) -> Iterator[RenderableType]:
+    table = result.coefficients
+    if result.estimation.model != result.model or table.is_empty():
+        top = result.importances.head(5).iter_rows(named=True)
+        if words := ", ".join(f"{row['term']} {number(row['importance'], 3)}" for row in top):
+            yield _labelled([("Importance", words, "")])
+    if table.is_empty():
+        return
+    strength = (pl.col("estimate") / pl.col("std_error")).abs().fill_nan(0).fill_null(0)
+    shown = table.filter(pl.col("column").is_null() | (strength.rank("ordinal", descending=True) < MOST_TERMS))
+    shown = table if table.height <= MOST_TERMS else shown
+    columns = {
+        "estimate": "Estimate",
+        "std_error": "Std error",
+        "low": "95% low",
+        "high": "95% high",
+        "p_value": "p",
+    }
+    present = [name for name in columns if name == "estimate" or shown[name].is_not_null().any()]
+    rows = [
+        [row["term"], *(p_value(row[name]) if name == "p_value" else number(row[name]) for name in present)]
+        for row in shown.iter_rows(named=True)
+    ]
+    yield _table(["Coefficient", *(columns[name] for name in present)], rows, left=1)
+    more = f"{table.height - shown.height:,} weaker terms are in --json. " * (table.height > shown.height)
+    if caption := more + coefficients_caption(result):
+        yield _text(caption, "dim")
+
+
+def _findings(result: Result) -> Iterator[RenderableType]:
+    lines = [(finding.code, finding.message, "") for finding in result.findings[:MOST_FINDINGS]]
+    if rest := result.findings[MOST_FINDINGS:]:
+        lines.append(("more", f"{listing(dict.fromkeys(one.code for one in rest))}: see --json or --report.", "dim"))
+    if lines:
+        yield _labelled(lines, "bold yellow")
+
+
+def _reading(result: Result) -> Iterator[RenderableType]:
+    lines = []
+    for kind, label in {
+        "number": "Numbers",
+        "category": "Categories",
+        "date": "Dates",
+        "ignored": "Not used",
+    }.items():
+        columns = [use for use in result.columns if use.kind == kind and (use.role != "target" or use.note)]
+        names = [
+            f"{use.name} ({use.note})" if use.note else use.name
+            for use in sorted(columns, key=lambda use: not use.note)
+        ]
+        if names:
+            lines.append((label, listing(names, 12), "dim"))
+    if lines := lines + [("Note", note, "dim") for note in result.notes]:
+        yield _labelled(lines, "dim")
+
+
+def _text(words: str, style: str = "") -> Text:
+    return Text(printable(words), style=style)
+
+
+def _labelled(lines: Iterable[tuple[str, str, str]], label_style: str = "") -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, words, style in lines:
+        grid.add_row(_text(label, label_style), _text(words, style))
+    return grid
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> Table:
+    table = Table(box=None, pad_edge=False, padding=(0, 1), header_style="bold")
+    for place, title in enumerate(header):
+        table.add_column(title, justify="left" if place < left else "right", no_wrap=place >= left, overflow="fold")
+    for row in rows:
+        table.add_row(*map(_text, row))
+    return table

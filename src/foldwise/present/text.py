@@ -1,0 +1,67 @@
+"""Numbers and sentences that the terminal and the report share."""
+
+import math
+import unicodedata
+
+import polars as pl
+
+from foldwise.results import ErrorEstimate, Result
+
+
+def number(value: float | None, digits: int = 4) -> str:
+    """About `digits` significant figures, without an exponent where that reads well."""
+    if value is None or math.isnan(value):
+        return ""
+    if value == 0 or not 1e-4 <= abs(value) < 1e10:
+        return f"{value:.{digits - 1}g}"
+    return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+
+
+def p_value(value: float | None) -> str:
+    return "" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def printable(text: str) -> str:
+    """Users' text with nothing left in it that a terminal would act on."""
+    unsafe = ("Cc", "Cf", "Cs", "Zl", "Zp")
+    return "".join(" " if c.isspace() else ascii(c)[1:-1] if unicodedata.category(c) in unsafe else c for c in text)
+
+
+def with_interval(error: ErrorEstimate) -> str:
+    return f"{number(error.rmse)} ({error.level:.0%} interval {number(error.low)} to {number(error.high)})"
+
+
+def best_of_each(result: Result) -> pl.DataFrame:
+    """The leaderboard with one row for each kind of model: the winner, or its best penalty and width."""
+    ranked = result.leaderboard.sort(~pl.col("chosen"), "cv_loss", maintain_order=True)
+    return ranked.unique(["model", "degree", "transform"], keep="first", maintain_order=True).sort(
+        "cv_loss", maintain_order=True
+    )
+
+
+def candidate_name(row: dict[str, object]) -> str:
+    degree = row["degree"] not in (None, 0, 1) and row["model"] != "interactions"
+    return ", ".join(
+        str(part) for part in (row["model"], degree and f"degree {row['degree']}", row["transform"]) if part
+    )
+
+
+def coefficients_caption(result: Result) -> str:
+    estimation = result.estimation
+    whose = (
+        ""
+        if estimation.model == result.model
+        else (
+            f"Those of the best linear model, {estimation.model}, whose held-out RMSE is {number(estimation.cv_rmse)}. "
+        )
+    )
+    kinds = {
+        "classical": "",
+        "posterior": "Standard errors are posterior standard deviations. ",
+        "hc3": "Standard errors are HC3. ",
+        "cluster": "Standard errors are clustered by group. ",
+        "hac": "Standard errors allow for autocorrelation. ",
+    }
+    shrunk = "Shrunk by the penalty, so no p-values. " if "alpha" in estimation.statistics else ""
+    selected = "The model was selected on these rows, so the errors are somewhat too small." * estimation.selected
+    return (whose + kinds.get(estimation.std_errors, "") + shrunk + selected).strip()

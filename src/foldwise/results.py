@@ -1,0 +1,106 @@
+"""What a fit found, as frozen records. Tables are polars frames."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+
+@dataclass(frozen=True)
+class ErrorEstimate:
+    """How wrong predictions are on rows that took no part in choosing or fitting the model."""
+
+    rmse: float
+    low: float  # an interval for the RMSE
+    high: float
+    level: float
+    baseline_rmse: float  # of predicting the training rows' mean
+    r2: float  # 1 - (rmse / baseline_rmse)^2
+    mae: float
+    method: str
+    rows: int  # that were scored
+    selection_rmse: float | None = None  # the winner's own score, which the choosing flatters
+    last_value_rmse: float | None = None  # of predicting the previous time's value
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    message: str
+    columns: tuple[str, ...] = ()
+    rows: tuple[int, ...] = ()  # counted from zero, as in `held_out`
+
+
+@dataclass(frozen=True)
+class ColumnUse:
+    name: str
+    kind: Literal["number", "category", "date", "ignored"]
+    role: Literal["target", "feature", "weights", "group", "time", "unused"]
+    note: str = ""  # how it was read, or why it was left out
+
+
+@dataclass(frozen=True)
+class Estimation:
+    """The coefficients of one linear model, and what goes with them."""
+
+    model: str
+    cv_rmse: float
+    selected: bool  # whether it was chosen among others on the same rows
+    std_errors: str
+    coefficients: pl.DataFrame
+    statistics: dict[str, float | None]
+    spectrum: pl.DataFrame
+    ridge_path: pl.DataFrame
+    influence: pl.DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    target: str
+    target_mean: float
+    rows: int  # with a target
+    model: str  # the winner, in words
+    error: ErrorEstimate
+    test: ErrorEstimate | None
+    leaderboard: pl.DataFrame
+    estimation: Estimation
+    held_out: pl.DataFrame
+    folds: pl.DataFrame
+    importances: pl.DataFrame
+    effects: pl.DataFrame
+    points: pl.DataFrame  # the data, if there is a single numeric feature
+    findings: tuple[Finding, ...]
+    columns: tuple[ColumnUse, ...]
+    notes: tuple[str, ...]
+    command: str
+    seed: int
+    version: str
+
+    @property
+    def coefficients(self) -> pl.DataFrame:
+        return self.estimation.coefficients
+
+    @property
+    def statistics(self) -> "Statistics":
+        return Statistics(self.estimation.statistics)
+
+    @property
+    def spectrum(self) -> pl.DataFrame:
+        return self.estimation.spectrum
+
+    @property
+    def ridge_path(self) -> pl.DataFrame:
+        return self.estimation.ridge_path
+
+    @property
+    def influence(self) -> pl.DataFrame:
+        return self.estimation.influence
+
+
+class Statistics(dict[str, float | None]):
+    """Figures by name, as keys or as attributes. Which there are depends on the model."""
+
+    def __getattr__(self, name: str) -> float | None:
+        if name not in self:
+            raise AttributeError(f"This model has no statistic {name!r}. It has {', '.join(self)}.")
+        return self[name]

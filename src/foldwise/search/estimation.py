@@ -1,0 +1,148 @@
+"""The final fit of a linear model: its coefficients in the table's own units, and their inference."""
+
+from dataclasses import dataclass, field, replace
+from typing import cast
+
+import numpy as np
+import polars as pl
+
+from foldwise.features.contrasts import contrasts, matrix
+from foldwise.features.rows import DesignRows
+from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.compensated import Double
+from foldwise.models import inference
+from foldwise.models.bayes import Posterior
+from foldwise.models.fitted import Model
+from foldwise.models.linear import Linear
+from foldwise.models.path import Path, Specification
+from foldwise.models.refinement import solve
+from foldwise.models.uncertainty import Uncertainty
+from foldwise.search.study import Encoded, Study
+from foldwise.tables.blocks import Block
+from foldwise.validation.leave_one_out import residuals_left_out
+from foldwise.validation.penalties import Penalties
+from foldwise.validation.plans import Assignment
+
+LEVEL = 0.95
+ALWAYS_REFINED = 300_000  # cells; below this, the last digits cost too little to leave
+COEFFICIENTS = ("estimate", "std_error", "t", "p_value", "low", "high")
+MOST_PATH_TERMS = 300
+
+
+@dataclass(frozen=True)
+class Inferred:
+    model: Model
+    coefficients: Double  # the weights, then the prediction at the centre
+    used: Mask
+    uncertainty: Uncertainty
+    std_errors: str
+    statistics: dict[str, float]
+    biased: bool = False  # shrunken weights get no p-values
+    ridge_path: pl.DataFrame = field(default_factory=pl.DataFrame)
+    influence: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+    def table(self, intercept: bool) -> pl.DataFrame:
+        design, uncertainty = self.model.design, self.uncertainty
+        terms = contrasts(design, self.used, uncertainty.centre, intercept)
+        variances = [
+            uncertainty.variance(matrix(terms[at : at + 256], design.width)) for at in range(0, len(terms), 256)
+        ]
+        estimates = np.array([term.estimate(self.coefficients) for term in terms])
+        columns = uncertainty.tests(estimates, np.vstack([np.zeros((0, 1)), *variances])[:, 0], LEVEL)
+        hidden = ("t", "p_value", *(() if self.std_errors == "posterior" else ("low", "high"))) if self.biased else ()
+        columns |= dict.fromkeys(hidden, np.full(len(terms), np.nan))
+        names = {"term": [term.term for term in terms]}
+        table = pl.DataFrame(names | columns | {"column": [term.column for term in terms]}, nan_to_null=True)
+        return table.cast({"term": pl.String, "column": pl.String})
+
+
+def infer_from_path(
+    study: Study,
+    encoded: Encoded,
+    path: Path,
+    specification: Specification,
+    alpha: float,
+    bayes: Posterior | None,
+) -> Inferred:
+    design, rows, options = encoded.design, encoded.rows, study.options
+    used = np.ones(design.width, dtype=bool) if specification.used is None else specification.used
+    alpha = bayes.alpha if bayes else alpha
+    curved = (design.anatomy.degree[used] > 1).any()
+    exact_rows = DesignRows(study.dataset, design, with_rounding=True) if curved else rows
+    solution = solve(exact_rows, path, alpha, always=rows.count * rows.width <= ALWAYS_REFINED)
+    error = solution.squared_error
+    uncertainty = bayes.uncertainty(path) if bayes else inference.classical(path, error, alpha)
+
+    figures = inference.statistics(path, error, float(study.census.sums[3, study.everything].sum()))
+    statistics = {name: float(value[0]) for name, value in figures.items()}
+    kind = "posterior" if bayes else "classical"
+    if alpha:
+        statistics = {name: statistics[name] for name in ("r2", "squared_error", "noise_variance_ml", "log_likelihood")}
+        noise = float(uncertainty.noise_variance[0])
+        statistics |= {"alpha": alpha, "noise_variance": noise, "residual_sd": noise**0.5}
+        statistics["degrees_of_freedom"] = float(path.degrees_of_freedom(np.array([alpha]))[0])
+    if bayes:
+        statistics |= {"prior_variance": bayes.prior_variance, "log_evidence": bayes.log_evidence}
+    elif not alpha:
+        # Rows that are validated as groups or as a series are not independent here either.
+        kind = options.std_errors or ("cluster" if options.group else "hac" if options.time else "classical")
+        units = {"cluster": study.groups, "hac": study.times}.get(kind)
+        labelling = Assignment(units.names, lambda chunk: units.numbers(chunk)[:, None]) if units else None
+        labelled = DesignRows(study.dataset, design, labelling)
+        uncertainty = inference.robust(labelled, path, solution.model, uncertainty, cast(inference.StdErrors, kind))
+
+    return Inferred(
+        Model(design, solution.model, study.output(study.everything)),
+        solution.coefficients,
+        used,
+        uncertainty,
+        kind,
+        statistics,
+        biased=bool(alpha),
+        ridge_path=_ridge_path(encoded, path, used, uncertainty.noise_variance[0]) if alpha else pl.DataFrame(),
+        influence=_influence(study, encoded, path, specification, solution.model, uncertainty.noise_variance, alpha),
+    )
+
+
+def _ridge_path(encoded: Encoded, path: Path, used: Mask, noise: float) -> pl.DataFrame:
+    """Each term's estimate and sampling variance along the penalties; of many terms, an even selection."""
+    design, width = encoded.design, encoded.design.width
+    terms = [term for term in contrasts(design, used, np.zeros(width), path.intercept) if term.column]
+    terms = terms[:: len(terms) // MOST_PATH_TERMS + 1]
+    penalties = Penalties.spanning(1 / path.softness)
+    alphas = penalties.alphas[penalties.extension : -penalties.extension]
+    amounts = matrix(terms, width)[:, :-1]
+    along, kept = amounts @ path.directions, path.shrinkage(alphas)
+    estimates = path.combine(along, kept)[:, :, 0]
+    spread = np.sqrt(path.training.spread() / path.training.weight)
+    return pl.DataFrame(
+        {
+            "term": pl.Series([term.term for term in terms for _ in alphas], dtype=pl.String),
+            "alpha": np.tile(alphas, len(terms)),
+            "degrees_of_freedom": np.tile(path.degrees_of_freedom(alphas), len(terms)),
+            "estimate": estimates.ravel(),
+            "variance": (noise * along**2 @ kept.T**2).ravel(),
+            "standardised": (estimates * spread[[min(term.amounts) for term in terms], None]).ravel(),
+        },
+        nan_to_null=True,
+    )
+
+
+def _influence(
+    study: Study,
+    encoded: Encoded,
+    path: Path,
+    specification: Specification,
+    model: Linear,
+    noise: Floats,
+    alpha: float,
+) -> pl.DataFrame:
+    sample = study.survey.sample
+    block = Block(encoded.design.encode(sample.frame), sample.y[:, None], sample.weight, sample.number)
+    columns = {name: values[:, 0] for name, values in inference.influence(block, path, model, noise, alpha).items()}
+    slack = 1 - columns["leverage"]
+    left_out: Floats = columns["residual"] / np.where(slack > 0, slack, np.nan)
+    if slack.min() < 1e-5 and not study.survey.sampled and 2 * len(path.softness) < len(slack):
+        marked = replace(specification, marker=encoded.design.anatomy.marker)
+        left_out = residuals_left_out(encoded.rows, marked, alpha)[:, 0]
+    return pl.DataFrame({"row": sample.row} | columns | {"loo_residual": left_out}, nan_to_null=True)

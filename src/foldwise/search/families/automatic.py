@@ -1,0 +1,68 @@
+"""What `--model auto` tries. The choice depends on the table's shape and never on the clock, so runs repeat."""
+
+from dataclasses import replace
+
+from foldwise.features.building import Recipe
+from foldwise.features.terms import Number
+from foldwise.search.families.family import Family
+from foldwise.search.families.quantile import QuantileFamily
+from foldwise.search.families.ridge import Form, RidgeFamily
+from foldwise.search.study import Study
+from foldwise.validation.penalties import Penalties
+
+EFFORT = {"quick": 0.15, "normal": 1.0, "deep": 6.0}
+MOST_LEVELS = 100
+KNOTS = 8
+WIDE = 150  # past this many columns, penalties too small for cross-products are not worth a second pass
+
+
+def automatic(study: Study) -> list[Family]:
+    options, rows = study.options, study.dataset.count
+    effort = EFFORT[options.effort or "normal"]
+    plain = Recipe(intercept=options.intercept, tame=True, most_levels=MOST_LEVELS)
+    width = study.design(plain).width
+    numbers = sum(isinstance(term, Number) for term in study.design(plain).terms)
+    penalties = Penalties.given(options.alpha) if options.alpha else None
+
+    def ridge(recipe: Recipe, model: str, degree: int | None, tier: float, log_target: bool = False) -> Family:
+        encoded = study.encoded(recipe, log_target)
+        transform = "log target" if log_target else "log columns" if recipe.logs else ""
+        floor = 2e-8 * (encoded.rows.width > WIDE)
+        tier += 0.3 * recipe.logs + 0.3 * log_target
+        return RidgeFamily(study, encoded, Form(model, degree, tier, transform, penalties, floor))
+
+    def affordable(extra: int) -> bool:
+        """Decompositions cost columns^3, and a pass rows * columns^2."""
+        columns = width + extra
+        return columns < max(rows, 40) and columns**2 * (rows + 200 * columns) < 4e10 * effort
+
+    families: list[Family] = [RidgeFamily(study, study.encoded(None), Form("mean", 0, 0))]
+    if not width:
+        return families
+    degrees = options.degree or [
+        degree for degree in (1, 2, 3) if degree == 1 or (numbers and affordable((degree - 1) * numbers))
+    ]
+    powers = replace(plain, degree=max(degrees))
+    for degree in filter(None, degrees):
+        if options.degree or (width + (degree - 1) * numbers < rows and (degree == 1 or width <= WIDE)):
+            families.append(ridge(powers, "ols", degree, degree))
+        families.append(ridge(powers, "ridge", degree, degree + 0.1))
+    if options.degree or options.alpha or not options.intercept or not options.standardize:
+        study.notes.append("The search kept to polynomials, since --degree, --alpha or a --no- flag was given.")
+        return families
+
+    if study.plan.selection.splits is not None and width < rows / 3 and rows * (width + 10) ** 2 < 1e7 * effort:
+        families.append(QuantileFamily(study, study.encoded(plain), 1))
+    logged = replace(plain, logs=True)
+    skewed = any(isinstance(term, Number) and term.logarithm for term in study.design(logged).terms)
+    base = logged if skewed else plain
+    # Whether logarithms exist says nothing of how well they predict, so this may look at every target.
+    low, high = study.census.extent(study.everything)
+    for log_target in (False, True)[: 1 + (0 < 3 * low < high)]:
+        if skewed or log_target:
+            families.append(ridge(base, "ridge", 1, 1.1, log_target))
+        if numbers and affordable((KNOTS - 2) * numbers):
+            families.append(ridge(replace(base, knots=KNOTS), "spline", None, 4, log_target))
+        if numbers > 1 and affordable(numbers * (numbers + 1) // 2):
+            families.append(ridge(replace(base, degree=2, interactions=True), "interactions", 2, 5, log_target))
+    return families

@@ -1,0 +1,115 @@
+"""The kernel family: exact on small tables, through Nystrom features on large ones."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from foldwise.linalg.arrays import Floats, Mask
+from foldwise.models.dual import Dual
+from foldwise.models.fitted import Model
+from foldwise.models.kernels import Expansion, Kernel
+from foldwise.models.linear import Linear
+from foldwise.models.nystrom import Nystrom, landmarks
+from foldwise.models.path import Specification
+from foldwise.search.families.family import Candidate, Family, Scores, all_splits, spans
+from foldwise.search.families.ridge import Form, RidgeFamily
+from foldwise.search.study import Encoded, Study
+from foldwise.validation.dual import WIDTH_FACTOR, KernelProblem, climb
+from foldwise.validation.penalties import Penalties
+from foldwise.validation.splits import Contest
+
+MOST_EXACT_ROWS = 2000
+LANDMARKS = 600
+
+
+class KernelFamily(Family):
+    """Numbers are standardised once, from all the rows that are not test rows; that never sees the target."""
+
+    tier = 100
+
+    def __init__(self, study: Study, encoded: Encoded) -> None:
+        self.study, self.encoded = study, encoded
+        options, sample = study.options, study.survey.sample
+        x = encoded.design.encode(sample.frame)
+        self.centre, self.unit = standardisation(
+            x, sample.weights, encoded.design.anatomy.standardised & options.standardize
+        )
+        self.centre *= options.intercept or options.kernel != "linear"
+        z = (x - self.centre) * self.unit
+        self.kernel = Kernel(options.kernel or "rbf").suited_to(np.average(z * z, axis=0, weights=sample.weights))
+        trace = np.average(self.kernel.diagonal(z), weights=sample.weights) * study.census.weight(study.everything)
+        given = options.alpha and Penalties.given(options.alpha, positive=True)
+        self.penalties = given or Penalties.for_kernel(float(trace))
+        self.exact = study.dataset.count <= MOST_EXACT_ROWS
+        if self.exact:
+            self.block = encoded.rows.gather()
+            self.points: Floats = (self.block.x - self.centre) * self.unit
+        else:
+            self.points = landmarks(z, sample.weights, LANDMARKS, options.seed)
+            study.notes.append(f"The kernel is approximated by Nystrom features on {len(self.points):,} landmarks.")
+        self._approximations: dict[float, tuple[Nystrom, RidgeFamily]] = {}
+
+    def compare(self, contests: Sequence[Contest]) -> list[Scores]:
+        @cache
+        def at(step: int) -> list[Scores]:
+            kernel = replace(self.kernel, gamma=self.kernel.gamma * WIDTH_FACTOR**step)
+            found = self._exact(kernel, contests) if self.exact else self._approximate(kernel, contests)
+            named = Candidate(
+                self, "kernel", gamma=None if kernel.name == "linear" else kernel.gamma, transform=kernel.name
+            )
+            return [replace(one, candidates=[replace(named, alpha=c.alpha) for c in one.candidates]) for one in found]
+
+        def within(contest: int) -> Scores:
+            steps = [0] if self.kernel.name == "linear" else climb(lambda step: at(step)[contest].loss.min())
+            return Scores.joined([at(step)[contest] for step in steps])
+
+        return [within(contest) for contest in range(len(contests))]
+
+    def fit(self, cells: Mask, candidate: Candidate) -> Model:
+        kernel = replace(self.kernel, gamma=candidate.gamma or self.kernel.gamma)
+        if not self.exact:
+            features, family = self._approximations[kernel.gamma]
+            model = family.fit(cells, candidate)
+            assert isinstance(model.function, Linear)
+            return replace(model, function=features.expansion(model.function))
+        rows = self.block.within(cells)
+        block, points = self.block.take(rows), self.points[rows]
+        problem = Dual.of(kernel(points, points), block.y, block.weight, self.study.options.intercept)
+        dual, level = problem.expansion(problem.solve(candidate.alpha or 0.0, problem.y))
+        function = Expansion(kernel, self.centre, self.unit, points, dual, level)
+        return Model(self.encoded.design, function, self.study.output(cells))
+
+    def _exact(self, kernel: Kernel, contests: Sequence[Contest]) -> list[Scores]:
+        block, loss, alphas = self.block, self.study.loss, self.penalties.alphas
+        problem = KernelProblem(kernel(self.points, self.points), block.y, block.weight, self.study.options.intercept)
+        trained = np.average(problem.path.training_residuals(alphas)[:, :, 0] ** 2, axis=0, weights=block.weights)
+        if contests[0].splits is None:
+            sums = []
+            for contest in contests:
+                rows = block.within(contest.cells)
+                path = problem.path if len(rows) == len(block.y) else problem.on(rows).path()
+                sums.append(loss.batch_sums(path.leave_one_out(alphas)[:, :, 0], block.take(rows)))
+        else:
+            pairs = [(block.within(split.train), block.within(split.test)) for split in all_splits(contests)]
+            found = zip(problem.residuals(pairs, alphas), pairs, strict=True)
+            every = np.stack([loss.sums(residuals[:, :, 0], block.weights[test]) for residuals, (_, test) in found])
+            sums = [every[span] for span in spans(contests)]
+        candidates = [Candidate(self, "kernel", alpha=alpha) for alpha in alphas.tolist()]
+        return [(scores := Scores(candidates, one, trained)).only(self.penalties.reached(scores.loss)) for one in sums]
+
+    def _approximate(self, kernel: Kernel, contests: Sequence[Contest]) -> list[Scores]:
+        study, features = self.study, Nystrom.of(kernel, self.centre, self.unit, self.points)
+        encoded = Encoded(self.encoded.design, features.rows(self.encoded.rows), study.plan.cells)
+        form = Form("kernel", None, penalties=self.penalties, specification=Specification(study.options.intercept))
+        family = RidgeFamily(study, encoded, form)
+        self._approximations[kernel.gamma] = features, family
+        return family.compare(contests)
+
+
+def standardisation(x: Floats, weight: Floats, scaled: Mask) -> tuple[Floats, Floats]:
+    """The centre and the unit of each column. A constant column gets a unit of zero."""
+    centre = x[0] + np.average(x - x[0], axis=0, weights=weight)
+    spread = np.sqrt(np.average(np.square(x - centre), axis=0, weights=weight))
+    return centre, 1 / np.where(spread > 0, np.where(scaled, spread, 1), np.inf)

@@ -1,0 +1,70 @@
+"""The absolute-loss family."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from foldwise.linalg.arrays import Mask
+from foldwise.linalg.compensated import Double
+from foldwise.models.fitted import Model
+from foldwise.models.quantile.fit import QuantileFit, fit_quantile
+from foldwise.models.quantile.inference import quantile_inference, quantile_uncertainty
+from foldwise.search.estimation import Inferred
+from foldwise.search.families.family import Candidate, Family, Scores, all_splits, spans
+from foldwise.search.families.ridge import residuals_of
+from foldwise.search.study import Encoded, Study
+from foldwise.validation.losses import score_rows
+from foldwise.validation.splits import Contest, Split
+
+
+class QuantileFamily(Family):
+    """One candidate. Every training set is solved exactly, starting from the last one's solution."""
+
+    single = has_coefficients = True
+
+    def __init__(self, study: Study, encoded: Encoded, degree: int) -> None:
+        self.study, self.encoded, self.degree, self.tier = study, encoded, degree, degree + 0.2
+        self.quantile = study.options.quantile or 0.5
+        self._fits: dict[bytes, QuantileFit] = {}
+
+    def compare(self, contests: Sequence[Contest]) -> list[Scores]:
+        study = self.study
+        splits = [*all_splits(contests), Split(study.everything, study.everything)]
+        residuals = [partial(residuals_of, self._solved(s.train).model, study.output(s.train)) for s in splits]
+        sums = score_rows(self.encoded.rows, splits, residuals, study.loss)
+        detail = "" if self.quantile == 0.5 else f"quantile {self.quantile:g}"
+        candidates = [Candidate(self, "lad", self.degree, transform=detail)]
+        return [Scores(candidates, sums[span], sums[-1, 1] / sums[-1, 2]) for span in spans(contests)]
+
+    def fit(self, cells: Mask, candidate: Candidate) -> Model:
+        return Model(self.encoded.design, self._solved(cells).model, self.study.output(cells))
+
+    def infer(self, candidate: Candidate) -> Inferred:
+        rows, intercept, fit = (
+            self.encoded.rows,
+            self.study.options.intercept,
+            self._solved(self.study.everything),
+        )
+        inference = quantile_inference(rows, fit, self.quantile, intercept=intercept)
+        statistics = {
+            "laplace_scale": inference.scale,
+            "log_likelihood": inference.log_likelihood,
+            "pinball_loss": fit.loss,
+            "degrees_of_freedom": fit.rank,
+        }
+        return Inferred(
+            self.fit(self.study.everything, candidate),
+            Double.of(np.append(fit.weights, fit.level)[:, None]),
+            np.ones(rows.width, dtype=bool),
+            quantile_uncertainty(rows, fit, inference, intercept),
+            "sandwich",
+            statistics,
+        )
+
+    def _solved(self, cells: Mask) -> QuantileFit:
+        if (key := cells.tobytes()) not in self._fits:
+            start = next(reversed(self._fits.values()), None)
+            rows = self.study.among(self.encoded.rows, cells)
+            self._fits[key] = fit_quantile(rows, self.quantile, intercept=self.study.options.intercept, start=start)
+        return self._fits[key]

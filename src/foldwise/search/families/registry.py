@@ -1,0 +1,48 @@
+"""Which families each value of --model stands for."""
+
+from collections.abc import Callable
+
+from foldwise.features.building import Recipe
+from foldwise.models.bayes import check_variances
+from foldwise.search.families.automatic import automatic
+from foldwise.search.families.family import Family
+from foldwise.search.families.kernel import KernelFamily
+from foldwise.search.families.quantile import QuantileFamily
+from foldwise.search.families.ridge import BayesFamily, Form, RidgeFamily
+from foldwise.search.study import Study
+from foldwise.validation.penalties import Penalties
+
+
+def _polynomials(study: Study, family: type[RidgeFamily] = RidgeFamily) -> list[Family]:
+    """Every degree comes from the summaries of the highest."""
+    options = study.options
+    degrees, penalties = options.degree or (1,), Penalties.given(options.alpha) if options.alpha else None
+    encoded = study.encoded(Recipe(max(degrees), options.intercept) if max(degrees) else None)
+    return [
+        family(study, encoded, Form(options.model, degree, degree, penalties=penalties))
+        if degree
+        else RidgeFamily(study, encoded, Form("mean", 0, 0))
+        for degree in degrees
+    ]
+
+
+def _bayes(study: Study) -> list[Family]:
+    check_variances(study.options.noise_var, study.options.prior_var)
+    return _polynomials(study, BayesFamily)
+
+
+def _quantiles(study: Study) -> list[Family]:
+    return [
+        QuantileFamily(study, study.encoded(Recipe(degree, study.options.intercept) if degree else None), degree)
+        for degree in study.options.degree or (1,)
+    ]
+
+
+FAMILIES: dict[str, Callable[[Study], list[Family]]] = {
+    "auto": automatic,
+    "ols": _polynomials,
+    "ridge": _polynomials,
+    "bayes": _bayes,
+    "lad": _quantiles,
+    "kernel": lambda study: [KernelFamily(study, study.encoded(Recipe()))],
+}

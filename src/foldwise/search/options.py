@@ -1,0 +1,175 @@
+"""The options of a fit, checked before any work is done."""
+
+import csv
+import io
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+from foldwise.errors import FoldwiseError, suggestion
+from foldwise.tables.reading.options import Reading, name_list
+
+MOST_DEGREE = 30
+MOST_REPEATS = 100
+CHOICES = {
+    "model": ("auto", "ols", "ridge", "bayes", "lad", "kernel"),
+    "kernel": ("rbf", "matern", "laplacian", "polynomial", "linear"),
+    "loss": ("squared", "absolute"),
+    "select": ("best", "simplest"),
+    "std_errors": ("classical", "hc3", "cluster", "hac"),
+    "effort": ("quick", "normal", "deep"),
+}
+# An option that a model would ignore is refused.
+APPLIES_TO = {
+    "alpha": ("auto", "ridge", "kernel"),
+    "noise_var": ("bayes",),
+    "prior_var": ("bayes",),
+    "quantile": ("lad",),
+    "kernel": ("kernel",),
+    "std_errors": ("auto", "ols"),
+    "effort": ("auto",),
+    "degree": ("auto", "ols", "ridge", "bayes", "lad"),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """None leaves a choice to foldwise. Each field is the flag of the same name."""
+
+    target: str
+    features: tuple[str, ...] | None = None
+    drop: tuple[str, ...] = ()
+    model: str = "auto"
+    degree: tuple[int, ...] | None = None
+    intercept: bool = True
+    standardize: bool = True
+    cv: Any = None
+    repeats: int = 1
+    group: str | None = None
+    time: str | None = None
+    gap: int = 0
+    weights: str | None = None
+    test: Any = None
+    alpha: tuple[float, ...] | None = None
+    noise_var: float | None = None
+    prior_var: float | None = None
+    quantile: float | None = None
+    kernel: str | None = None
+    loss: str | None = None
+    select: str | None = None
+    std_errors: str | None = None
+    effort: str | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        parsed = {
+            "features": None if self.features is None else name_list(self.features),
+            "drop": name_list(self.drop or ()),
+            "degree": None if self.degree is None else _degrees(self.degree),
+            "alpha": None if self.alpha is None else _alphas(self.alpha),
+            "cv": None if self.cv is None else _scheme(self.cv),
+            "test": _test(self.test),
+        }
+        for name, value in parsed.items():
+            object.__setattr__(self, name, value)
+        for name in ("target", "group", "time", "weights"):
+            if not isinstance(value := getattr(self, name), str if name == "target" else str | None):
+                raise FoldwiseError(f"{flag(name)} is the name of one column, not a {type(value).__name__}.")
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in choices and (value is not None or name == "model"):
+                raise FoldwiseError(f"{flag(name)} cannot be {value!r}. {suggestion(str(value), choices)}")
+        for name, models in APPLIES_TO.items():
+            if getattr(self, name) is not None and self.model not in models:
+                raise FoldwiseError(f"{flag(name)} does not apply to --model {self.model}. Use --model {models[-1]}.")
+        for name, least, most in (("seed", 0, 2**63), ("gap", 0, 2**63), ("repeats", 1, MOST_REPEATS)):
+            if not isinstance(value := getattr(self, name), Integral) or not least <= int(value) <= most:
+                limits = f"from {least}" + (f" to {most}" if most < 2**63 else " up")
+                raise FoldwiseError(f"{flag(name)} is a whole number {limits}, not {value!r}.")
+        if self.quantile is not None and not (isinstance(self.quantile, Real) and 0 < self.quantile < 1):
+            raise FoldwiseError(f"--quantile lies between 0 and 1, as in 0.9, but it is {self.quantile!r}.")
+        if self.gap and self.time is None:
+            raise FoldwiseError("--gap counts time steps, so it needs --time and the column that holds them.")
+        if self.repeats > 1 and (self.time or self.cv == "loo"):
+            raise FoldwiseError("--repeats reshuffles folds, which --time and --cv loo do not shuffle. Leave it out.")
+        if self.std_errors == "cluster" and self.group is None:
+            raise FoldwiseError("--std-errors cluster needs --group and the column that names the clusters.")
+
+    def command(self, sources: Sequence[str], reading: Reading) -> str:
+        """The command line that repeats the run."""
+        words = ["foldwise", "fit", *sources]
+        for record in (self, reading):
+            for field in fields(record):
+                value = getattr(record, field.name)
+                if field.name == "test" and not isinstance(value, float | str | None):
+                    value = "TEST_FILE"
+                if isinstance(value, bool) and value != field.default:
+                    words.append(flag(field.name if value else f"no_{field.name}"))
+                elif value != field.default or field.name == "seed":
+                    words += [
+                        flag(field.name),
+                        _joined(value) if isinstance(value, tuple) else str(value),
+                    ]
+        return shlex.join(words)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _joined(values: tuple[object, ...]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(values)
+    return line.getvalue()
+
+
+def _degrees(value: Any) -> tuple[int, ...]:
+    problem = FoldwiseError(f"--degree is a whole number from 0 to {MOST_DEGREE}, or a range like 1-10, not {value!r}.")
+    degrees: set[int] = set()
+    items = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+    for item in items:
+        match = re.fullmatch(r"\s*([0-9]{1,2})(?:-([0-9]{1,2}))?\s*", str(item))
+        if not match or not int(match[1]) <= int(match[2] or match[1]) <= MOST_DEGREE:
+            raise problem
+        degrees.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    if not degrees:
+        raise problem
+    return tuple(sorted(degrees))
+
+
+def _alphas(value: Any) -> tuple[float, ...]:
+    items = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
+    try:
+        alphas = tuple(dict.fromkeys(map(float, items)))
+    except (TypeError, ValueError):
+        alphas = ()
+    if not alphas or not all(0 <= alpha < float("inf") for alpha in alphas):
+        raise FoldwiseError(f"--alpha is a penalty of zero or more, or several as in 0.1,1,10, not {value!r}.")
+    return alphas
+
+
+def _scheme(value: Any) -> int | float | str:
+    if str(value).lower() == "loo":
+        return "loo"
+    number = _number(value)
+    if number is not None and 0 < number < 1:
+        return number
+    if number is not None and number >= 2 and number.is_integer():
+        return int(number)
+    raise FoldwiseError(f"--cv is a number of folds (2 or more), a share to hold out (like 0.2) or loo, not {value!r}.")
+
+
+def _test(value: Any) -> Any:
+    share = _number(value)
+    if share is not None and not 0 < share < 1:
+        raise FoldwiseError(f"--test is a share of the rows, as in 0.2, or a file, but it is {value!r}.")
+    return share or (str(value) if hasattr(value, "__fspath__") else value)
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return float(value) if isinstance(value, str | Real) else None
+    except ValueError:
+        return None

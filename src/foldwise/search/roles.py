@@ -1,0 +1,102 @@
+"""Which column does what, and which rows are set aside for the test."""
+
+from dataclasses import dataclass, replace
+
+from foldwise.errors import FoldwiseError
+from foldwise.results import ColumnUse
+from foldwise.search.options import Options
+from foldwise.tables.dataset import Dataset
+from foldwise.tables.table import Column, Table
+from foldwise.validation.plans import in_share
+from foldwise.validation.units import GroupUnits, RowUnits, TimeUnits
+
+
+@dataclass(frozen=True)
+class Roles:
+    target: Column
+    features: tuple[Column, ...]
+    weights: Column | None
+    group: Column | None
+    time: Column | None
+    left_out: dict[str, str]  # why, by name
+
+    @classmethod
+    def of(cls, table: Table, options: Options) -> "Roles":
+        (target,) = table.find([options.target])
+        weights, group, time = (
+            table.find([name])[0] if name else None for name in (options.weights, options.group, options.time)
+        )
+        taken = {column.name: role for role, column in (("weights", weights), ("group", group)) if column}
+        if target.name in (*taken, time and time.name):
+            raise FoldwiseError(f"{target.name!r} is the target, so it cannot be the weights, group or time too.")
+        dropped = {column.name for column in table.find(options.drop)}
+        if options.features is None:
+            wanted = [column for column in table.columns if column.name not in (target.name, *taken)]
+        elif target in (wanted := table.find(options.features)):
+            raise FoldwiseError(
+                f"{target.name!r} is the target, so it cannot be a feature too. Take it from --features."
+            )
+        features = tuple({column.name: column for column in wanted if column.name not in dropped}.values())
+        for column in filter(None, (target, weights, group, time, *features)):
+            if column.problem:
+                raise FoldwiseError(column.problem)
+        for role, numeric in (("target", target), ("weights", weights)):
+            if numeric and numeric.kind != "number":
+                raise _not_numbers(table, numeric, role)
+        if time and time.kind == "category":
+            raise _not_numbers(table, time, "time")
+        return cls(target, features, weights, group, time, dict.fromkeys(dropped, "dropped"))
+
+    def without(self, reasons: dict[str, str]) -> "Roles":
+        features = tuple(column for column in self.features if column.name not in reasons)
+        return replace(self, features=features, left_out=self.left_out | reasons)
+
+    def uses(self, table: Table) -> tuple[ColumnUse, ...]:
+        uses = {
+            column.name: ColumnUse(
+                column.name, "ignored", "unused", self.left_out.get(column.name, "not in --features")
+            )
+            for column in table.columns
+        }
+        if self.group:
+            uses[self.group.name] = ColumnUse(self.group.name, "ignored", "group", "keeps rows together in folds")
+        if self.weights:
+            uses[self.weights.name] = ColumnUse(self.weights.name, "ignored", "weights", "weighs the rows")
+        if self.time:
+            uses[self.time.name] = ColumnUse(self.time.name, "ignored", "time", "orders the folds")
+        uses |= {
+            column.name: ColumnUse(column.name, column.kind, "feature", column.reading) for column in self.features
+        }
+        uses[self.target.name] = ColumnUse(self.target.name, "number", "target", self.target.reading)
+        return tuple(uses.values())
+
+
+def set_aside(dataset: Dataset, roles: Roles, options: Options) -> tuple[Dataset, Dataset]:
+    """The training and test rows: the latest times, or else whole groups, or else rows at random."""
+    share = options.test
+    if roles.time:
+        times = TimeUnits.of(dataset, roles.time.name)
+        cut = times.cut(1 - share)
+        train = dataset.where(lambda chunk: times.numbers(chunk) < cut - options.gap, times.names)
+        test = dataset.where(lambda chunk: times.numbers(chunk) >= cut, times.names)
+    if roles.group or not roles.time:
+        units: RowUnits | GroupUnits = RowUnits(dataset.count, options.seed)
+        if roles.group:
+            units = GroupUnits.of(dataset, (roles.group.name,), options.seed, complete=True)
+        train, test = (train, test) if roles.time else (dataset, dataset)
+        if train.count and test.count:
+            train = train.where(lambda chunk: ~in_share(units.places(chunk, 0), share), units.names)
+            test = test.where(lambda chunk: in_share(units.places(chunk, 0), share), units.names)
+    if not (train.count and test.count):
+        lacking = "test" if train.count else "training"
+        raise FoldwiseError(
+            f"--test {share:g} of {dataset.count:,} rows leaves no {lacking} rows. Choose another share."
+        )
+    return train, test
+
+
+def _not_numbers(table: Table, column: Column, role: str) -> FoldwiseError:
+    cells = table.parts[0].load([column.name]).to_series().drop_nulls()
+    holds = ("dates" if column.kind == "date" else "text") + (f", such as {str(cells[0])!r}" if len(cells) else "")
+    needs = "dates or numbers" if role == "time" else "numbers"
+    return FoldwiseError(f"The {role} column {column.name!r} holds {holds}. Choose a column of {needs}.")

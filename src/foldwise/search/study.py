@@ -1,0 +1,137 @@
+"""What every model family works from: the rows, the plan of folds, and the designs built so far."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from foldwise.errors import FoldwiseError
+from foldwise.features.building import Builder, Recipe
+from foldwise.features.design import Design
+from foldwise.features.rows import DesignRows
+from foldwise.features.survey import Survey
+from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.moments import Moments
+from foldwise.models.fitted import Output
+from foldwise.search.folding import Folding
+from foldwise.search.options import Options
+from foldwise.tables.blocks import Rows, subset
+from foldwise.tables.dataset import Chunk, Dataset
+from foldwise.tables.summaries import Cells, summarise_cells
+from foldwise.validation.losses import Loss
+from foldwise.validation.plans import Plan
+from foldwise.validation.splits import Contest
+
+MOST_SUMMARY_BYTES = 6e9
+
+
+@dataclass(frozen=True)
+class Census:
+    """The target in each cell."""
+
+    sums: Floats  # (4, cells): rows, weight, weighted target, log weight
+    low: Floats
+    high: Floats
+
+    def __add__(self, other: "Census") -> "Census":
+        return Census(self.sums + other.sums, np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+
+    def rows(self, cells: Mask) -> int:
+        return int(self.sums[0, cells].sum())
+
+    def weight(self, cells: Mask) -> float:
+        return float(self.sums[1, cells].sum())
+
+    def mean(self, cells: Mask) -> float:
+        return float(self.sums[2, cells].sum() / self.weight(cells))
+
+    def extent(self, cells: Mask) -> tuple[float, float]:
+        return float(self.low[cells].min()), float(self.high[cells].max())
+
+
+class Encoded:
+    """The rows under one design, and their summaries, made when first needed."""
+
+    def __init__(self, design: Design, rows: Rows, cells: int, log_target: bool = False) -> None:
+        self.design, self.rows, self.log_target, self._cells = design, rows, log_target, cells
+        self._summaries: dict[type[Moments], Cells] = {}
+
+    def summaries(self, kind: type[Moments]) -> Cells:
+        if kind not in self._summaries:
+            width = self.rows.width
+            if self.rows.count > width and 8 * self._cells * width**2 > MOST_SUMMARY_BYTES:
+                raise FoldwiseError(
+                    f"{self._cells:,} folds of {width:,} columns need too much memory. Use fewer of either."
+                )
+            self._summaries[kind] = summarise_cells(self.rows, kind)
+        return self._summaries[kind]
+
+
+class Study:
+    def __init__(self, dataset: Dataset, survey: Survey, folding: Folding, options: Options) -> None:
+        plan, self.groups, self.times = folding.plan, folding.groups, folding.times
+        self.dataset, self.survey, self.options = dataset, survey, options
+        self.builder = Builder(survey, dataset.count)
+        self.census = _census(dataset, plan)
+        selection = self._playable(plan.selection)
+        if selection.splits == ():
+            raise FoldwiseError(
+                f"With {plan.description}, no split has both training and held-out rows. Choose another --cv."
+            )
+        outer = [replace(fold, contest=self._playable(fold.contest)) for fold in plan.outer]
+        outer = [fold for fold in outer if self.census.rows(fold.split.test) and fold.contest.splits != ()]
+        self.plan = replace(plan, selection=selection, outer=tuple(outer))
+        absolute = options.loss == "absolute" or (options.loss is None and options.model == "lad")
+        self.loss = Loss((options.quantile or 0.5) if absolute else None)
+        self.notes: list[str] = []
+        self._encoded: dict[tuple[Recipe | None, bool], Encoded] = {}
+        self._designs: dict[Recipe | None, Design] = {None: Design(())}
+
+    @cached_property
+    def everything(self) -> Mask:
+        return self.plan.selection.cells
+
+    def design(self, recipe: Recipe | None) -> Design:
+        """None is the design with no columns."""
+        if recipe is not None and recipe not in self._designs:
+            self._designs[recipe] = self.builder.design(recipe)
+        return self._designs[recipe]
+
+    def encoded(self, recipe: Recipe | None, log_target: bool = False) -> Encoded:
+        if (recipe, log_target) not in self._encoded:
+            rows = DesignRows(self.dataset, self.design(recipe), self.plan.assignment, log_target)
+            self._encoded[recipe, log_target] = Encoded(rows.design, rows.kept(), self.plan.cells, log_target)
+        return self._encoded[recipe, log_target]
+
+    def among(self, rows: Rows, cells: Mask) -> Rows:
+        return subset(rows, cells, self.census.rows(cells))
+
+    def output(self, cells: Mask, log_target: bool = False) -> Output:
+        """The automatic search holds predictions within reach of the targets that it trained on."""
+        if self.options.model != "auto":
+            return Output()
+        low, high = self.census.extent(cells)
+        if log_target:
+            return Output(low / 4, 2 * high - low, log=True)
+        return Output(2 * low - high, 2 * high - low)
+
+    def _playable(self, contest: Contest) -> Contest:
+        rows = self.census.rows
+        if contest.splits is None:
+            return contest if rows(contest.cells) > 1 else replace(contest, splits=())
+        return replace(contest, splits=tuple(s for s in contest.splits if rows(s.train) and rows(s.test)))
+
+
+def _census(dataset: Dataset, plan: Plan) -> Census:
+    cells, assignment = plan.cells, plan.assignment
+
+    def tally(chunk: Chunk) -> Census:
+        sums, low, high = np.zeros((4, cells)), np.full(cells, np.inf), np.full(cells, -np.inf)
+        weight = chunk.weights
+        for cell in assignment(chunk).T.astype(np.intp):
+            sums += [np.bincount(cell, values, cells) for values in (None, weight, weight * chunk.y, np.log(weight))]
+            np.minimum.at(low, cell, chunk.y)
+            np.maximum.at(high, cell, chunk.y)
+        return Census(sums, low, high)
+
+    return dataset.reduce(assignment.names, tally, Census.__add__)
