@@ -1,0 +1,209 @@
+"""What drives the target."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from foldwise.errors import listing
+from foldwise.present.charts import grammar as g
+from foldwise.present.charts.grammar import PLACE, Figure, Spec, axis, by_row, labelled, layer, short, words
+from foldwise.present.text import number
+from foldwise.results import Result
+
+MOST_LINES = 12
+MOST_EFFECTS = 8
+MOST_PATHS = 40
+MOST_LISTED = 100  # more coefficients than this are a curve
+STRETCHES = 500
+
+
+def drivers(result: Result) -> Iterator[Figure]:
+    if result.points.height and "low" in result.effects.columns and result.effects.height:
+        yield _fitted_curve(result)
+    elif result.coefficients.height > MOST_LISTED:
+        yield from _coefficient_curve(result)
+        yield from _importances(result)
+        yield from _effects(result, MOST_EFFECTS // 2)
+    else:
+        yield from _importances(result)
+        yield from _coefficients(result)
+        yield from _effects(result, MOST_EFFECTS)
+    yield from _ridge_path(result)
+    yield from _spectrum(result)
+
+
+def clearest(coefficients: pl.DataFrame, count: int) -> pl.DataFrame:
+    """The intercept and the terms that lie most standard errors from zero, in the table's order."""
+    strength = (pl.col("estimate") / pl.col("std_error")).abs().fill_nan(0).fill_null(0)
+    strength = pl.when(pl.col("column").is_null()).then(np.inf).otherwise(strength)
+    return coefficients.filter(strength.rank("ordinal", descending=True) <= count)
+
+
+def _column_axis(table: pl.DataFrame, kind: str, title: str | None, ticks: int) -> tuple[pl.DataFrame, Spec]:
+    if kind != "date":
+        return table, axis("x", title, tickCount=ticks)
+    x = {"field": "x", "type": "temporal", "scale": {"type": "utc"}, "axis": {"title": title, "tickCount": ticks}}
+    return table.with_columns(pl.col("x") * 86_400_000), x
+
+
+def _fitted_curve(result: Result) -> Figure:
+    term, kind = result.effects.select("term", "kind").row(0)
+    points, note = g.sampled(result.points, result.seed)
+    points, x = _column_axis(points, kind, short(term, 56), 5)
+    curve, _ = _column_axis(result.effects, kind, "", 5)
+    panel = g.chart(
+        layer(curve, "area", {"color": g.SKY, "opacity": 0.25}, x=x, y="low", y2="high"),
+        layer(points, "point", g.dots(points.height, g.MUTED), x=x, y=axis("actual", result.target)),
+        layer(curve, "line", {"strokeWidth": 2.5}, x=x, y="prediction"),
+        height=250,
+    )
+    reading = "Dots are rows and the line is the model. Nine new rows in ten should fall inside the band."
+    return Figure("curve", "The data and the fitted curve", reading + note, [panel])
+
+
+def _importances(result: Result) -> Iterator[Figure]:
+    table = g.finite(result.importances).filter(pl.col("importance") > 0).head(MOST_LINES)
+    if table.height < 2:
+        return
+    table = labelled(table, table["term"]).with_columns(text=pl.Series([number(v, 3) for v in table["importance"]]))
+    x = axis("importance", f"Typical change in {result.target}", {"zero": True}, tickCount=4)
+    panel = by_row(
+        table,
+        layer(table, "bar", {"color": g.BLUE, "height": 15}, x=x, y=PLACE),
+        layer(table, "text", {"align": "left", "dx": 5, "color": g.MUTED}, x=x, y=PLACE, text=words("text")),
+    )
+    reading = "A longer bar is a column that moves the prediction more. Columns that overlap share the credit."
+    reading += f" These are the top {MOST_LINES} of {result.importances.height:,}." * (
+        result.importances.height > MOST_LINES
+    )
+    yield Figure("importances", "Which columns matter", reading, [panel])
+
+
+def _coefficients(result: Result) -> Iterator[Figure]:
+    terms = result.coefficients.filter(
+        pl.col("column").is_not_null(), pl.col("std_error") > 0, pl.col("low").is_finite()
+    )
+    table = clearest(terms, MOST_LINES)
+    if table.height < 2:
+        return
+    key = {"Clear of zero": g.BLUE, "Could be zero": g.GREY}
+    table = labelled(table, table["term"]).with_columns(
+        pl.col("estimate", "low", "high") / pl.col("std_error"),
+        sign=pl.when(pl.col("low").sign() == pl.col("high").sign())
+        .then(pl.lit("Clear of zero"))
+        .otherwise(pl.lit("Could be zero")),
+    )
+    x, colour = axis("estimate", "Standard errors from zero"), g.keyed("sign", key)
+    panel = by_row(
+        table,
+        g.guide("x", 0),
+        layer(table, "rule", {"strokeWidth": 2}, x="low", x2="high", y=PLACE, color=colour),
+        layer(table, "point", x=x, y=PLACE, color=colour),
+        step=24 if table.height < 8 else 19,
+    )
+    reading = "Each coefficient and its 95% interval, divided by its standard error so that unlike units compare."
+    reading += f" These are the clearest {table.height} of {terms.height}." * (terms.height > table.height)
+    yield Figure("coefficients", "How sure each coefficient is", reading, [panel])
+
+
+def _coefficient_curve(result: Result) -> Iterator[Figure]:
+    terms = result.coefficients.filter(pl.col("column").is_not_null(), pl.col("estimate").is_finite())
+    terms, count = terms.with_row_index("x", 1), terms.height
+    if count < 2:
+        return
+    stretch, estimate = pl.col("x") // (count // STRETCHES + 1), pl.col("estimate")
+    ranks = [estimate.rank("ordinal", descending=down).over(stretch) == 1 for down in (False, True)]
+    drawn = terms.filter(pl.any_horizontal(ranks))
+    x, y = (
+        axis("x", "Terms, in the table's order", {"domain": [1, count]}, labels=False),
+        axis("estimate", "Coefficient"),
+    )
+    x["axis"] |= {"grid": False, "titlePadding": 26}
+    names = [
+        layer(labelled(row, row["term"], 16), "text", style, x="x", y={"value": g.HEIGHT + 12}, text=words("label"))
+        for place, align in ((0, "left"), (count // 2, "center"), (count - 1, "right"))
+        for row, style in [(terms[place], {"align": align, "color": g.MUTED})]
+    ]
+    band = layer(drawn, "area", {"color": g.SKY, "opacity": 0.3}, x=x, y="low", y2="high")
+    panel = g.chart(band, g.guide("y", 0), layer(drawn, "line", {"strokeWidth": 1.2}, x=x, y=y), *names)
+    reading = f"All {count:,} coefficients, each in its own column's units. Peaks raise the prediction; dips lower it."
+    reading += " The band is the 95% interval." * drawn["low"].is_not_null().any()
+    reading += " Each stretch of terms is drawn by its highest and lowest." * (drawn.height < count)
+    yield Figure("coefficients", "The coefficient curve", reading, [panel])
+
+
+def _effects(result: Result, most: int) -> Iterator[Figure]:
+    effects = result.effects.filter(pl.col("prediction").is_finite())
+    effects = effects.filter(pl.col("prediction").n_unique().over("term") > 1)
+    if effects.is_empty():
+        return
+    every = effects.partition_by("term")
+    shown = pl.concat(every[:most])["prediction"]
+    scale, panels = {"domain": [shown.min(), shown.max()], "padding": 8}, []
+    for table in every[:most]:
+        term, kind = table.select("term", "kind").row(0)
+        title = short(term, 26)
+        if kind == "category":
+            count, gap = table.height, (pl.col("prediction") - pl.mean("prediction")).abs()
+            table = table.filter(gap.rank("ordinal", descending=True) <= MOST_LINES)
+            table = labelled(table, table["label"], 14)
+            title = title if count == table.height else f"{short(term, 14)}, {table.height} of {count}"
+            x = axis("prediction", None, scale, tickCount=4)
+            step = max(120 // table.height, 13)
+            panel = by_row(table, layer(table, "point", x=x, y=PLACE), step=step, width=g.WIDTH // 2)
+        else:
+            table, x = _column_axis(table, kind, None, 3)
+            line = layer(table, "line", x=x, y=axis("prediction", None, scale, tickCount=4))
+            panel = g.chart(line, height=120, width=g.WIDTH // 2)
+        panels.append(panel | {"title": title})
+    reading = (
+        f"The average predicted {short(result.target)} as one column changes and the rest stay as they are, "
+        "on one scale throughout. It describes the model, and is no proof of cause."
+    )
+    reading += f" These are the {most} most important." * (len(every) > most)
+    yield Figure("effects", "What each column does", reading, panels, small=True)
+
+
+def _ridge_path(result: Result) -> Iterator[Figure]:
+    if result.ridge_path.is_empty():
+        return
+    path = g.finite(result.ridge_path.select("term", "alpha", "standardised"))
+    alpha = result.statistics.get("alpha") or 1.0
+    here = path.filter(pl.col("alpha") == path["alpha"][int(np.abs(np.log(path["alpha"].to_numpy() / alpha)).argmin())])
+    path = path.filter(pl.col("alpha") >= min([alpha, *here["alpha"]]) / 1e5)
+    order = here.sort(pl.col("standardised").abs(), descending=True).select("term")
+    if order.height < 2:
+        return
+    order = pl.concat([order[:4], order[4 :: order.height // MOST_PATHS + 1]])
+    order = labelled(order, order["term"], 22)
+    path, key = path.join(order, "term"), dict(zip(order["label"], (g.BLUE, g.ORANGE, g.GREEN, g.PINK), strict=False))
+    x, y = g.log_axis("alpha", "Penalty alpha", path["alpha"]), axis("standardised", "Standardised coefficient")
+    lines, named = {"x": x, "y": y, "detail": words("place")}, pl.col("place") < 4
+    panel = g.chart(
+        layer(path.filter(~named), "line", {"color": g.GREY, "strokeWidth": 1, "opacity": 0.6}, **lines),
+        layer(path.filter(named), "line", None, color=g.keyed("label", key, columns=2), **lines),
+        g.guide("x", alpha, {"strokeDash": g.DASHED}),
+    )
+    reading = (
+        "The penalty pulls each coefficient towards zero; the dashed line is the one used. "
+        "A line that swings or changes sign belongs to a term that overlaps with others."
+    )
+    reading += f" A selection of {order.height} terms is drawn." * (order.height < result.coefficients.height - 1)
+    yield Figure("ridge_path", "The ridge path", reading, [panel])
+
+
+def _spectrum(result: Result) -> Iterator[Figure]:
+    groups = [found.columns for found in result.findings if found.code == "collinear"]
+    table = result.spectrum.filter(pl.col("eigenvalue") > 1e-12)
+    if table.height < (2 if groups else 3):
+        return
+    x, y = axis("component", "Direction", tickMinStep=1), g.log_axis("eigenvalue", "Eigenvalue", table["eigenvalue"])
+    line = layer(table, "line", {"point": table.height < 40}, x=x, y=y)
+    reading = "Unrelated columns would all give 1. Each value far below it is a blend of columns that barely varies."
+    if zeros := result.spectrum.height - table.height:
+        reading += f" Another {zeros:,} {'are' if zeros > 1 else 'is'} zero."
+    if named := [listing(map(short, group), 4) for group in groups if group]:
+        reading += f" Collinear: {'; '.join(named[:4])}{'; and others' * (len(named) > 4)}."
+    panel = g.chart(g.guide("y", 1, {"strokeDash": g.DASHED}), line)
+    yield Figure("spectrum", "How much the columns overlap", reading, [panel])

@@ -1,0 +1,145 @@
+"""The few pieces of Vega-Lite that every chart is made of, and their common look.
+
+Specifications are plain dictionaries, since building and checking altair objects costs more than drawing them.
+Field names and expressions are always ours. Users' text appears only as data values and titles.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+import polars.selectors as cs
+
+from foldwise.present.text import printable
+
+Spec = dict[str, Any]
+
+# Okabe and Ito's colours. Blue is held-out rows and orange is training rows, in every chart.
+BLUE, ORANGE, GREEN, PINK, SKY = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9"
+INK, MUTED, GREY, FAINT = "#1c2530", "#5b6672", "#a9b2bc", "#e9ecef"
+DASHED, SOLID = [5, 4], [1, 0]
+WIDTH, HEIGHT = 400, 210  # half a page, and a little more than a phone
+MOST_POINTS = 1200
+
+_TICK = (
+    "datum.label == '' ? '' : format(datum.value, "
+    "datum.value && (abs(datum.value) >= 1e8 || abs(datum.value) < 1e-4) ? '.10~e' : "
+    "abs(datum.value) < 1e4 ? '.10~r' : ',.10~r')"
+)
+THEME = {
+    "font": "Helvetica, Arial, sans-serif",  # widths that the renderer and every browser agree on
+    "aria": False,
+    "padding": 3,
+    "view": {"stroke": None},
+    "axis": {"domain": False, "ticks": False, "gridColor": FAINT, "labelPadding": 6, "labelOverlap": "greedy"}
+    | {"labelColor": MUTED, "labelFontSize": 11.5, "labelSeparation": 8, "titlePadding": 8}
+    | {"titleColor": MUTED, "titleFontSize": 12, "titleFontWeight": "normal"},
+    "legend": {"orient": "top", "title": None, "labelColor": INK, "labelFontSize": 12, "offset": 8},
+    "title": {"anchor": "start", "color": INK, "fontSize": 12.5, "offset": 8},
+    "text": {"color": INK, "fontSize": 12},
+    "line": {"color": BLUE, "strokeWidth": 2, "strokeJoin": "round"},
+    "point": {"color": BLUE, "filled": True, "opacity": 1, "size": 50},
+    "rule": {"color": MUTED},
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    title: str
+    reading: str  # how to read it
+    panels: Sequence[Spec]
+    small: bool = False  # panels of half the usual width
+
+
+def chart(*layers: Spec, height: int = HEIGHT, width: int | str = WIDTH) -> Spec:
+    return {"layer": list(layers), "width": width, "height": height, "autosize": "fit-x"}
+
+
+def layer(data: pl.DataFrame | str, mark: str, style: Spec | None = None, **channels: Spec | str) -> Spec:
+    """`data` is a table, or the name of one that the page supplies. A string channel is a quantitative field."""
+    encoding = {
+        name: {"field": one} | ({} if name.endswith("2") else {"type": "quantitative"}) if isinstance(one, str) else one
+        for name, one in channels.items()
+    }
+    source: Spec = {"name": data}
+    if not isinstance(data, str):
+        fields = dict.fromkeys(one["field"] for one in encoding.values() if "field" in one)
+        source = {"values": finite(data.select(*fields)).to_dicts()}
+    return {"data": source, "mark": {"type": mark, **(style or {})}, "encoding": encoding}
+
+
+def axis(field: str, title: str | None, scale: Spec | None = None, **look: Any) -> Spec:
+    return {
+        "field": field,
+        "type": "quantitative",
+        "scale": {"zero": False, "nice": False, "padding": 0 if scale else 8, **(scale or {})},
+        "axis": {"title": title and short(title, 56), "tickCount": 5, "labelExpr": _TICK, **look},
+    }
+
+
+def log_axis(field: str, title: str, values: pl.Series) -> Spec:
+    """Ticks at a few powers of ten, and between them if the range is short."""
+    low, high = np.log10(np.quantile(values.to_numpy(), [0, 1]))
+    powers, leads = range(int(np.floor(low)), int(high) + 1), (1, 2, 5) if high - low < 2 else (1,)
+    ticks = [float(f"{lead}e{power}") for power in powers[:: len(powers) // 7 + 1] for lead in leads]
+    look = {"values": ticks, "tickCount": 99} if high - low > 0.7 else {}
+    return axis(field, title, {"type": "log", "padding": 8}, **look)
+
+
+def keyed(field: str, styles: dict[str, Any], **legend: Any) -> Spec:
+    """A colour, dash or shape for each value of the field, with a legend."""
+    scale = {"domain": list(styles), "range": list(styles.values())}
+    return {"field": field, "type": "nominal", "scale": scale, "legend": legend}
+
+
+def guide(channel: str, value: float, style: Spec | None = None) -> Spec:
+    """A line across the chart."""
+    return layer(pl.DataFrame({"at": [float(value)]}), "rule", style, **{channel: "at"})
+
+
+PLACE: Spec = {"field": "place", "type": "ordinal", "axis": None}
+
+
+def by_row(table: pl.DataFrame, *layers: Spec, step: int = 24, width: int = WIDTH) -> Spec:
+    """A chart with a line for each row of a `labelled` table. The layers give only their horizontal channels."""
+    style = {"align": "right", "dx": -8, "limit": 0.42 * width}
+    names = layer(table, "text", style, x={"value": 0}, y=PLACE, text=words("label"))
+    return chart(*layers, names, height=step * table.height, width=width)
+
+
+def labelled(table: pl.DataFrame, labels: Iterable[str], most: int = 27) -> pl.DataFrame:
+    return table.with_columns(label=pl.Series([short(one, most) for one in labels], dtype=pl.String)).with_row_index(
+        "place"
+    )
+
+
+def words(field: str) -> Spec:
+    return {"field": field, "type": "nominal"}
+
+
+def short(text: str, most: int = 80) -> str:
+    """Cut from the middle, since names that begin alike differ at the end."""
+    text = printable(text if len(text) <= 2 * most else text[:most] + text[-most:])
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
+def finite(table: pl.DataFrame) -> pl.DataFrame:
+    """Only the rows whose numbers can all be drawn."""
+    return table.filter(pl.all_horizontal(pl.lit(True), cs.float().is_finite()))
+
+
+def sampled(table: pl.DataFrame, seed: int) -> tuple[pl.DataFrame, str]:
+    """No more rows than can be seen, and a sentence if that is not all of them."""
+    if table.height <= MOST_POINTS:
+        return table, ""
+    rows = np.sort(np.random.default_rng(seed).choice(table.height, MOST_POINTS, replace=False))
+    return table[rows], f" A seeded sample of {MOST_POINTS:,} rows is drawn."
+
+
+def dots(count: int, colour: str = BLUE) -> Spec:
+    """Smaller and fainter as they crowd."""
+    size, opacity = (42, 0.8) if count < 80 else (24, 0.55) if count < 500 else (14, 0.4)
+    return {"size": size, "opacity": opacity, "color": colour}

@@ -1,0 +1,68 @@
+"""The report: one page with no scripts, whose charts are drawn to SVG as it is written."""
+
+import re
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+from markupsafe import Markup
+
+from foldwise.present.charts.choice import answer, choice, leaders
+from foldwise.present.charts.drivers import MOST_LISTED, clearest, drivers
+from foldwise.present.charts.grammar import THEME, Figure, Spec
+from foldwise.present.charts.trust import trust
+from foldwise.present.templating import render
+from foldwise.results import Result
+
+if TYPE_CHECKING:
+    import altair as alt
+
+SECTIONS = (answer, choice, drivers, trust)
+
+
+def page(result: Result) -> str:
+    figures = {
+        section.__name__: [list(run) for _, run in groupby(section(result), lambda figure: figure.small)]
+        for section in SECTIONS
+    }
+    return render("report.html", figures=figures, drawn=_drawn, **_tables(result, most_terms=30))
+
+
+def fragment(result: Result) -> str:
+    """The words and tables alone, for a notebook."""
+    return render("fragment.html", **_tables(result, most_terms=12))
+
+
+def charts(result: Result) -> "dict[str, alt.TopLevelMixin]":
+    import altair as alt
+
+    found: dict[str, alt.TopLevelMixin] = {}
+    for figure in (figure for section in SECTIONS for figure in section(result)):
+        whole: Spec = {"config": THEME, "description": figure.reading, "title": figure.title}
+        if figure.small:
+            panels = [{key: value for key, value in panel.items() if key != "autosize"} for panel in figure.panels]
+            found[figure.name] = alt.ConcatChart.from_dict(whole | {"concat": panels, "columns": 4})
+        else:
+            found[figure.name] = alt.LayerChart.from_dict(whole | figure.panels[0])
+    return found
+
+
+def _tables(result: Result, most_terms: int) -> dict[str, Any]:
+    board, terms = leaders(result), result.coefficients
+    terms = clearest(terms, most_terms if terms.height <= MOST_LISTED else 0)
+    board = board.with_columns(train=pl.col("train_mse").sqrt(), held_out=pl.col("cv_mse").sqrt())
+    return {
+        "result": result,
+        "board": board.to_dicts() if result.leaderboard.height > 1 else [],
+        "by_loss": not board["cv_loss"].equals(board["cv_mse"], check_names=False),
+        "terms": terms.to_dicts(),
+        "known": [column.name for column in terms if column.is_not_null().any()],
+    }
+
+
+def _drawn(figure: Figure) -> list[Markup]:
+    import vl_convert
+
+    pictures = [vl_convert.vegalite_to_svg(panel | {"config": THEME}, allowed_base_urls=[]) for panel in figure.panels]
+    # Vega escapes all text, so only its own tags match, and their coordinates have far more digits than show.
+    return [Markup(re.sub(r"<[^>]+>", lambda tag: re.sub(r"(\.\d\d)\d+", r"\1", tag[0]), svg)) for svg in pictures]
