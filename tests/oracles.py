@@ -2,6 +2,7 @@
 
 import mpmath
 import numpy as np
+import polars as pl
 
 
 def problem(seed, rows=60, columns=5, targets=None, noise=1.0):
@@ -57,3 +58,36 @@ def digits(found, right):
     """Correct digits in the worst entry, as NIST counts them."""
     found, right = np.atleast_1d(found).astype(float), np.atleast_1d(right).astype(float)
     return -np.log10(max((np.abs(found - right) / np.where(right == 0, 1, np.abs(right))).max(), 1e-16))
+
+
+def mixed_table(seed, rows=70):
+    """Numbers that stay exact when shifted, two categories, missing cells, a lone label and weights."""
+    random = np.random.default_rng(seed)
+    a, b, c = np.round(random.normal(size=(3, rows)) * 64) / 64
+    kind = random.choice(["p", "q", "r"], rows).astype(object)
+    y = 2 * a - b + 0.7 * c**2 + (kind == "q") + random.normal(size=rows)
+    kind[3], kind[random.random(rows) < 0.1] = "lone", None
+    b[random.random(rows) < 0.15], c[5] = np.nan, np.nan
+    columns = {"a": a, "b": b, "c": c, "kind": kind.tolist(), "side": random.choice(["l", "r"], rows)}
+    return pl.DataFrame(columns | {"y": y, "w": random.integers(1, 4, rows).astype(float)}, nan_to_null=True)
+
+
+def table_refit(table, alpha, degree=1):
+    """`predict(train, test)` for a mixed table. Everything is learned from the training rows."""
+    numbers = np.column_stack([table["a", "b", "c"].to_numpy() ** power for power in range(1, degree + 1)])
+    indicators = np.column_stack([np.isnan(numbers[:, :3]), table["kind", "side"].to_dummies().to_numpy()])
+    standardised = np.arange(numbers.shape[1] + indicators.shape[1]) < numbers.shape[1]
+    y, weight = table["y"].to_numpy(), table["w"].to_numpy()
+
+    def predict(train, test):
+        means = np.ma.average(np.ma.masked_invalid(numbers[train]), axis=0, weights=weight[train]).data
+        x = np.column_stack([np.where(np.isnan(numbers), means, numbers), indicators])
+        return ridge(x[train], y[train], alpha, weight[train], standardised=standardised)(x[test])
+
+    return predict
+
+
+def pairs_of(labels, among=None):
+    """Hold out each label in turn."""
+    among = np.arange(len(labels)) if among is None else among
+    return [(among[labels[among] != k], among[labels[among] == k]) for k in np.unique(labels[among])]

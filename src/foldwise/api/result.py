@@ -12,7 +12,7 @@ import polars as pl
 from foldwise.api import model_file
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.threads import each
-from foldwise.models.kernels import Expansion
+from foldwise.models.expansion import Expansion
 from foldwise.models.uncertainty import checked_level
 from foldwise.results import Result
 from foldwise.search.forecaster import Forecaster

@@ -15,7 +15,8 @@ from foldwise.linalg.arrays import Floats
 from foldwise.linalg.moments import with_enough_digits
 from foldwise.models.bayes import Posterior
 from foldwise.models.dual import Dual, check_memory
-from foldwise.models.kernels import Expansion, Kernel
+from foldwise.models.expansion import Expansion
+from foldwise.models.kernels import Kernel
 from foldwise.models.nystrom import DEFAULT_LANDMARKS, Nystrom, landmarks
 from foldwise.models.path import Path, Specification, path_for
 from foldwise.tables.summaries import summarise
@@ -109,7 +110,8 @@ class KernelRegressor(Regressor):
         self._keep(features.expansion(path.model(alphas)), alphas)
 
     def _keep(self, model: Expansion, alphas: Floats) -> None:
-        self._model, self._alphas, self.gamma_ = model, alphas, model.kernel.gamma
+        assert isinstance(model.kernel, Kernel)
+        self._model, self._kernel, self._alphas, self.gamma_ = model, model.kernel, alphas, model.kernel.gamma
         self.dual_coef_, self.intercept_ = self._shaped(model.dual), self._shaped(model.level)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -120,13 +122,13 @@ class KernelRegressor(Regressor):
         if self.kernel == "precomputed":
             if return_std:
                 raise FoldwiseError("A variance needs k(x, x), which a precomputed kernel does not give.")
-            return self._shaped(self._matrix(model.kernel, x) @ model.dual + model.level)
+            return self._shaped(self._matrix(self._kernel, x) @ model.dual + model.level)
         mean = self._shaped(model.predict(x))
         return (mean, self._shaped(np.sqrt(self._noise * (1 + self._variance(x))))) if return_std else mean
 
     def _variance(self, x: Floats) -> Floats:
         """Of the fitted function, in units of the noise variance, (rows, targets)."""
-        kernel, alphas = self._model.kernel, self._alphas
+        kernel, alphas = self._kernel, self._alphas
         if not alphas.all():
             raise FoldwiseError("A predictive variance needs a positive alpha.")
         pieces = [x[start : start + 2000] for start in range(0, len(x), 2000)]

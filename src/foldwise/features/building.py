@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from foldwise.errors import FoldwiseError
-from foldwise.features.curves import Polynomial, Spline
+from foldwise.features.curves import Polynomial, Ramps, Spline
 from foldwise.features.design import Design
 from foldwise.features.sources import Source
-from foldwise.features.survey import MOST_LEVELS, Survey, quantiles
+from foldwise.features.survey import MOST_LEVELS, Survey, is_far, quantiles
 from foldwise.features.terms import Category, Interactions, Logarithm, Number
 from foldwise.linalg.arrays import Floats
 from foldwise.tables.table import name_key
@@ -25,6 +25,7 @@ class Recipe:
     degree: int = 1
     intercept: bool = True
     knots: int = 0  # splines in place of polynomials
+    ramps: int = 0  # likewise
     logs: bool = False  # of skewed columns
     tame: bool = False
     interactions: bool = False
@@ -60,21 +61,30 @@ class Builder:
     def _number(self, source: Source, recipe: Recipe) -> Number:
         extent = self.survey.extents[source]
         low, high = (extent.low, extent.high) if extent.low <= extent.high else (0.0, 0.0)
-        term = Number(source, low, high, np.clip([extent.mean], low, high), extent.incomplete)
+        origin = low if recipe.intercept and is_far(low, high) else 0.0
+        mean = (low - origin) + min(extent.rise, high - low)
+        term = Number(source, low, high, np.array([mean]), extent.incomplete, origin)
         if not (recipe.degree > 1 or recipe.knots or recipe.logs or recipe.tame):
             return term
         values, weight = self._observed(term)
         if not len(values):
             return term
-        if recipe.logs and source.aspect == "number" and (logarithm := straightening(values, weight, low)):
+        if (
+            recipe.logs
+            and source.aspect == "number"
+            and not origin
+            and (logarithm := straightening(values, weight, low))
+        ):
             values = logarithm(values)
             term = replace(term, logarithm=logarithm, fill=np.array([np.average(values, weights=weight)]))
         if recipe.tame:
             term = replace(term, bounds=_fences(values, weight))
             values = term.tamed(values)
-        curve: Polynomial | Spline | None = None
+        curve: Polynomial | Spline | Ramps | None = None
         if recipe.knots:
             curve = Spline.fit(values, weight, recipe.knots)
+        elif recipe.ramps:
+            curve = Ramps.fit(values, weight, recipe.ramps)
         elif recipe.degree > 1:
             curve = Polynomial.fit(values, weight, recipe.degree, recipe.intercept)
         if curve is None:

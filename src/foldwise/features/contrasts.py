@@ -70,8 +70,10 @@ def matrix(found: list[Contrast], width: int) -> Floats:
 
 def _powers(term: Number, span: slice, degree: int, constant: Amounts) -> list[Contrast]:
     amounts: list[Amounts] = [{span.start: 1}, *({} for _ in range(degree - 1))]
+    if term.origin:
+        constant[span.start] -= Fraction(term.origin)
     if isinstance(term.curve, Polynomial) and degree > 1:
-        for place, powers in enumerate(term.curve.powers()[: degree - 1], span.start + 1):
+        for place, powers in enumerate(term.curve.powers(term.origin)[: degree - 1], span.start + 1):
             if powers[0]:
                 constant[place] += powers[0]
             for power, amount in enumerate(powers[1:]):

@@ -57,13 +57,13 @@ class Polynomial:
         exact = self._evaluate(Double.of(x), Double.of)
         return np.stack([(a - Double.of(b)).high for a, b in zip(exact, self.columns(x).T, strict=True)], 1)
 
-    def powers(self) -> list[list[Fraction]]:
-        """Each column's exact coefficients of 1, x, x^2, ..."""
+    def powers(self, origin: float) -> list[list[Fraction]]:
+        """Each column's exact coefficients of 1, x, x^2, ..., if it is given x - origin."""
 
         def polynomial(*coefficients: float) -> Any:
             return np.polynomial.Polynomial(np.array([Fraction(value) for value in coefficients]))
 
-        return [list(column.coef) for column in self._evaluate(polynomial(0, 1), polynomial)]
+        return [list(column.coef) for column in self._evaluate(polynomial(-origin, 1), polynomial)]
 
     def _evaluate(self, x: Any, constant: Callable[[float], Any]) -> list[Any]:
         z = (x - constant(self.shift)) * constant(self.unit)
@@ -89,9 +89,7 @@ class Spline:
     @classmethod
     def fit(cls, values: Floats, weight: Floats, knots: int) -> "Spline | None":
         """Knots lie at quantiles. None if fewer than three are distinct."""
-        places = np.unique(values)
-        if len(places) > knots:
-            places = np.unique(quantiles(values, weight, np.linspace(0, 1, knots)))
+        places = _knots(values, weight, knots)
         if len(places) < 3:
             return None
         shift, unit = float(places[0]), float(1 / np.ptp(places))
@@ -121,6 +119,41 @@ class Spline:
             slopes = 3 * gaps * np.abs(gaps) @ self.mixing[:-2] + self.mixing[-1]
             columns[beyond] += (z - inside)[beyond, None] * slopes
         return columns
+
+
+@dataclass(frozen=True)
+class Ramps:
+    """A column for each stretch between quantiles, rising from 0 to 1 across it; their total variance is one.
+
+    Distances in these columns follow the ranks, and count each step between a column's few values alike.
+    """
+
+    knots: Floats
+    unit: float
+
+    @classmethod
+    def fit(cls, values: Floats, weight: Floats, count: int) -> "Ramps | None":
+        knots = _knots(values, weight, count + 1, spare=3)
+        if len(knots) < 3:
+            return None
+        columns = cls(knots, 1.0).columns(values)
+        columns -= np.average(columns, axis=0, weights=weight)
+        return cls(knots, float(np.average(np.square(columns).sum(axis=1), weights=weight) ** -0.5))
+
+    @property
+    def width(self) -> int:
+        return len(self.knots) - 1
+
+    def columns(self, x: Floats) -> Floats:
+        return np.asarray(np.clip((x[:, None] - self.knots[:-1]) / np.diff(self.knots), 0, 1) * self.unit)
+
+
+def _knots(values: Floats, weight: Floats, count: int, spare: int = 0) -> Floats:
+    """Quantiles, or all the distinct values if they are few."""
+    distinct = np.unique(values)
+    return (
+        distinct if len(distinct) <= count + spare else np.unique(quantiles(values, weight, np.linspace(0, 1, count)))
+    )
 
 
 def _cubes_and_line(z: Floats, knots: Floats) -> Floats:

@@ -23,7 +23,7 @@ class Extent:
 
     low: float
     high: float
-    mean: float
+    rise: float  # from the low to the mean
     incomplete: bool
 
 
@@ -38,7 +38,7 @@ class Survey:
 
 @dataclass(frozen=True)
 class _Tally:
-    numbers: Floats  # (sources, 5): low, high, weighted sum, weight, missing cells
+    numbers: Floats  # (sources, 5): low, high, weighted sum above the low, weight, missing cells
     labels: list[frozenset[str] | None]
     sample: list[Chunk]
 
@@ -46,6 +46,9 @@ class _Tally:
         numbers = self.numbers + other.numbers
         numbers[:, 0] = np.minimum(self.numbers[:, 0], other.numbers[:, 0])
         numbers[:, 1] = np.maximum(self.numbers[:, 1], other.numbers[:, 1])
+        for part in (self.numbers, other.numbers):
+            seen = part[:, 3] > 0
+            numbers[seen, 2] += part[seen, 3] * (part[seen, 0] - numbers[seen, 0])
         labels = [
             None if a is None or b is None or len(a | b) > MOST_LEVELS else a | b
             for a, b in zip(self.labels, other.labels, strict=True)
@@ -83,6 +86,11 @@ def survey(dataset: Dataset, columns: Sequence[Column], seed: int) -> Survey:
     return Survey(tuple(filter(informative, sources)), extents, labels, sample, dataset.count > most)
 
 
+def is_far(low: float, high: float) -> bool:
+    """Whether values are within a factor of two of one another, which makes their differences exact."""
+    return 0 < low <= high <= 2 * low or 2 * high <= low <= high < 0
+
+
 def quantiles(values: Floats, weight: Floats, shares: Floats | Sequence[float]) -> Floats:
     """Values of the data, as if each row were repeated by its weight."""
     order = np.argsort(values)
@@ -107,6 +115,8 @@ def _extent(source: Source, chunk: Chunk) -> tuple[float, ...]:
     if low < -LARGEST or high > LARGEST:
         refuse_infinite(source, chunk)
         raise FoldwiseError(f"Column {source.column!r} has values past {LARGEST:g}. Change its units.")
-    if weight is not None:
-        return low, high, float(values @ weight), weight.sum(), len(cells) - len(values)
-    return low, high, values.sum(), len(values), len(cells) - len(values)
+    if not len(values):
+        return low, high, 0, 0, len(cells)
+    values, base = (values - low, 0) if is_far(low, high) else (values, low)
+    total, summed = (len(values), values.sum()) if weight is None else (weight.sum(), float(values @ weight))
+    return low, high, summed - total * base, total, len(cells) - len(values)

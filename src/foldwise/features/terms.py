@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldwise.features.curves import Polynomial, Spline
+from foldwise.features.curves import Polynomial, Ramps, Spline
 from foldwise.features.sources import Source
 from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.tables.table import name_key
@@ -35,8 +35,9 @@ class Number:
     high: float
     fill: Floats  # what stands for a missing cell in the number and its curve: their means
     marked: bool
+    origin: float = 0.0  # subtracted first, where that is exact, so that an offset costs no digits
     logarithm: Logarithm | None = None
-    curve: Polynomial | Spline | None = None
+    curve: Polynomial | Spline | Ramps | None = None
     bounds: tuple[float, float] | None = None  # the curve is held level outside these
 
     @property
@@ -53,7 +54,9 @@ class Number:
         return self.straightened(self.source.numbers(frame))
 
     def straightened(self, numbers: Floats) -> Floats:
-        return numbers if self.logarithm is None else self.logarithm(numbers)
+        if self.logarithm is not None:
+            return self.logarithm(numbers)
+        return numbers - self.origin if self.origin else numbers
 
     def tamed(self, values: Floats) -> Floats:
         return values if self.bounds is None else np.clip(values, *self.bounds)

@@ -74,6 +74,20 @@ class Dual:
         inverse = np.where(path.values > 0, path.values + alpha, np.inf) ** -1.0
         return path.vectors @ (inverse[:, None] * (path.vectors.T @ right))
 
+    def inverse(self, alpha: float) -> Floats:
+        """G, less the constant direction, by Cholesky. It uses up the matrix, to spare a copy."""
+        matrix, constant = self.matrix, self.root / np.linalg.norm(self.root) * self.share.any()
+        size = matrix.diagonal().mean()
+        matrix.flat[:: len(matrix) + 1] += alpha
+        # Lifting the constant's eigenvalue from alpha keeps its removal from cancelling.
+        matrix += np.outer(constant, size * constant)
+        root = linalg.lapack.dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0]
+        upper = linalg.lapack.dlauum(root, overwrite_c=True)[0]
+        np.add(upper, upper.T, out=matrix)
+        matrix.flat[:: len(matrix) + 1] /= 2
+        matrix -= np.outer(constant, constant / (size + alpha))
+        return matrix
+
     def path(self) -> "DualPath":
         matrix, centred = self.matrix, self.share.any()
         if centred:

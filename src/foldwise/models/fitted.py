@@ -7,7 +7,7 @@ import polars as pl
 
 from foldwise.features.design import Design
 from foldwise.linalg.arrays import Floats
-from foldwise.models.kernels import Expansion
+from foldwise.models.expansion import Expansion
 from foldwise.models.linear import Linear
 
 
@@ -17,12 +17,17 @@ class Output:
 
     low: float = -np.inf
     high: float = np.inf
-    log: bool = False  # whether the function gives the logarithm, with its bias already corrected
+    power: float = 1.0  # the function predicts the target to this power, or at zero its logarithm
+    factor: float = 1.0  # corrects the bias of transforming back
 
     def __call__(self, values: Floats) -> Floats:
-        if self.log:
-            return np.exp(np.clip(values, np.log(self.low), np.log(self.high)))
-        return np.clip(values, self.low, self.high) if np.isfinite(self.low) else values
+        if not np.isfinite(self.low):
+            return values
+        held = np.clip(values, *self.inverse(np.array([self.low, self.high]) / self.factor))
+        return held if self.power == 1 else self.factor * (held ** (1 / self.power) if self.power else np.exp(held))
+
+    def inverse(self, y: Floats) -> Floats:
+        return y**self.power if self.power else np.log(y)
 
 
 @dataclass(frozen=True)

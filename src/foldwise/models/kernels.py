@@ -1,5 +1,6 @@
-"""Kernel functions, and the functions that are sums of them."""
+"""Kernel functions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from foldwise.linalg.arrays import Floats
 from foldwise.linalg.threads import each
 
 KERNELS = ("rbf", "matern", "laplacian", "polynomial", "linear")
-PIECE_CELLS = 100_000
+PIECE_CELLS = 60_000
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,12 @@ class Kernel:
         return replace(self, gamma=1 / (float(typical.get(self.name, 2 * variances.sum())) or 1.0))
 
     def __call__(self, a: Floats, b: Floats) -> Floats:
-        """(rows of a, rows of b), built in pieces that stay in cache."""
+        """(rows of a, rows of b)."""
         if self.name == "linear":
             return a @ b.T
-        out = np.empty((len(a), len(b)))
         if self.name == "rbf" or (self.name == "matern" and self.nu > 0.5):
-            a, b = _for_distances(a, b, -self.gamma if self.name == "rbf" else 2 * self.nu * self.gamma)
-        step = max(PIECE_CELLS // max(len(b), 1), 64)
-        pieces = [slice(start, start + step) for start in range(0, len(a), step)]
-        for _ in each(lambda rows: self._fill(a[rows], b, out[rows]), pieces, out.size * (40 + a.shape[1])):
-            pass
-        return out
+            a, b = for_distances(a, b, -self.gamma if self.name == "rbf" else 2 * self.nu * self.gamma)
+        return fill_in_pieces(lambda rows, out: self._fill(a[rows], b, out), len(a), len(b), 40 + a.shape[1])
 
     def diagonal(self, x: Floats) -> Floats:
         squares: Floats = np.square(x).sum(axis=1)
@@ -80,35 +76,21 @@ class Kernel:
             out *= np.exp(-r, out=r)
 
 
-@dataclass(frozen=True)
-class Expansion:
-    """level + sum_i dual_i k(z, point_i) + z @ slopes, with z = (x - centre) * unit."""
-
-    kernel: Kernel
-    centre: Floats
-    unit: Floats
-    points: Floats  # (points, columns), already centred and scaled
-    dual: Floats  # (points, outputs)
-    level: Floats
-    slopes: Floats | None = None  # (columns, outputs)
-
-    def predict(self, x: Floats) -> Floats:
-        step = max(4 * PIECE_CELLS // len(self.points), 64)
-
-        def piece(start: int) -> Floats:
-            z = (x[start : start + step] - self.centre) * self.unit
-            fitted = self.kernel(z, self.points) @ self.dual + self.level
-            return fitted if self.slopes is None else fitted + z @ self.slopes
-
-        return np.concatenate(list(each(piece, range(0, max(len(x), 1), step), 50 * len(x) * len(self.points))))
+def fill_in_pieces(fill: Callable[[slice, Floats], None], rows: int, columns: int, work: float) -> Floats:
+    """A matrix that `fill` writes a few rows at a time, so that they stay in cache. `work` is for each entry."""
+    out, step = np.empty((rows, columns)), max(PIECE_CELLS // max(columns, 1), 64)
+    pieces = [slice(start, start + step) for start in range(0, rows, step)]
+    for _ in each(lambda piece: fill(piece, out[piece]), pieces, out.size * work):
+        pass
+    return out
 
 
 def squared_distances(a: Floats, b: Floats) -> Floats:
-    left, right = _for_distances(a, b, 1.0)
+    left, right = for_distances(a, b, 1.0)
     return left @ right.T
 
 
-def _for_distances(a: Floats, b: Floats, factor: float) -> tuple[Floats, Floats]:
+def for_distances(a: Floats, b: Floats, factor: float) -> tuple[Floats, Floats]:
     """Two matrices whose rows' products are factor * |a - b|^2. Centring keeps an offset out of them."""
     centre = np.median(b[:: len(b) // 8 + 1], axis=0).astype(np.float64)
     a, b = a - centre, b - centre

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.linalg.arrays import Floats
-from foldwise.models.kernels import Expansion, Kernel, squared_distances
+from foldwise.models.expansion import Expansion
+from foldwise.models.kernels import Kernel, squared_distances
 from foldwise.models.linear import Linear
 from foldwise.tables.blocks import Mapped, Rows
 

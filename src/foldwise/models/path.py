@@ -108,7 +108,7 @@ def _path(moments: Moments, specification: Specification, floor: float, single: 
     training = moments if specification.intercept else moments.about_zero()
     used = np.ones(width, dtype=bool) if specification.used is None else specification.used
 
-    markers, fills = _imputation(moments, specification, used)
+    markers, fills = imputation(moments, specification, used)
     imputed, used = _sheared(training, markers, fills, used)
     strength = np.where(specification.standardised, imputed.spread() / moments.weight, 1.0) * used
 
@@ -137,7 +137,7 @@ def _path(moments: Moments, specification: Specification, floor: float, single: 
     return replace(path, training=training, intercept=specification.intercept)
 
 
-def _imputation(moments: Moments, specification: Specification, used: Mask) -> tuple[Integers, Floats]:
+def imputation(moments: Moments, specification: Specification, used: Mask) -> tuple[Integers, Floats]:
     """Filling with the training mean adds (mean - fill) * marker to a column: the markers and amounts."""
     if specification.marker is None or specification.fill is None:
         return np.zeros(0, dtype=int), np.zeros((0, moments.width))

@@ -1,7 +1,7 @@
 """Hold the contests: choose on all the rows, and again inside each outer fold to learn what that is worth."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from foldwise.tables.dataset import Chunk
 from foldwise.validation.assessment import Assessment, Assessor, HeldOut, predict_by_fold
 from foldwise.validation.error_interval import LEVEL, rmse_interval
 from foldwise.validation.selection import Ranking, Rule
-from foldwise.validation.splits import Split
+from foldwise.validation.splits import Contest, Split
 
 Progress = Callable[[str], None]
 
@@ -49,7 +49,7 @@ def hold(study: Study, families: Sequence[Family], progress: Progress) -> Outcom
         progress(f"Comparing models, {place + 1} of {len(families)}")
         by_family.append(family.compare(contests))
     scores = [Scores.joined(parts) for parts in zip(*by_family, strict=True)]
-    winners = [_choose(study, one) for one in scores]
+    winners = [_choose(study, one, contest) for one, contest in zip(scores, contests, strict=True)]
     chosen = [one.candidates[winner] for one, winner in zip(scores, winners, strict=True)]
 
     progress("Predicting held-out rows")
@@ -102,14 +102,16 @@ def _ranking(study: Study, scores: Scores) -> Ranking:
     return Ranking(sums[:, 0], sums[:, 2, 0], study.plan.repeats, float(rounding))
 
 
-def _choose(study: Study, scores: Scores) -> int:
-    options = study.options
+def _choose(study: Study, scores: Scores, contest: Contest) -> int:
+    options, ranking = study.options, _ranking(study, scores)
     rule: Rule = "simplest" if options.select == "simplest" else "best"
     if options.model == "auto" and not (options.select or options.degree or options.alpha):
         rule = "paired"
+        flattery = np.array([candidate.family.flattery for candidate in scores.candidates])
+        ranking = replace(ranking, loss=ranking.loss * np.exp(flattery / study.census.rows(contest.cells)))
     numbers: dict[Family, int] = {}
     family = np.array([numbers.setdefault(candidate.family, len(numbers)) for candidate in scores.candidates])
-    return _ranking(study, scores).choose(rule, family, [candidate.complexity for candidate in scores.candidates])
+    return ranking.choose(rule, family, [candidate.complexity for candidate in scores.candidates])
 
 
 def _leaderboard(study: Study, scores: Scores, winner: int) -> pl.DataFrame:

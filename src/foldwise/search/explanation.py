@@ -80,7 +80,7 @@ def effects(model: Model, sample: Chunk, ranked: pl.DataFrame, calibration: Cali
 
 
 def _is_sum(model: Model) -> bool:
-    return model.design.interactions is None and not model.output.log
+    return model.design.interactions is None and model.output.power == 1
 
 
 def _probe(model: Model, sample: Chunk, count: int, seed: int) -> Floats:

@@ -85,7 +85,7 @@ class Forecaster:
                 flags["these values are unusual together"] = self.neighbourhood.outside(x) & ~noted
             if self.uncertainty is None or interval == "calibrated":
                 low, high = self.calibration.interval(prediction, level)
-                low = np.maximum(low, 0) if self.model.output.log else low
+                low = np.maximum(low, 0) if self.model.output.power < 1 else low
             else:
                 variance = self.uncertainty.mean_variance(x) + (interval == "row") * self.uncertainty.noise_variance
                 reach = self.uncertainty.quantile(level) * np.sqrt(variance[:, 0])

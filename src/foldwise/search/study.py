@@ -106,14 +106,12 @@ class Study:
     def among(self, rows: Rows, cells: Mask) -> Rows:
         return subset(rows, cells, self.census.rows(cells))
 
-    def output(self, cells: Mask, log_target: bool = False) -> Output:
+    def output(self, cells: Mask, power: float = 1.0) -> Output:
         """The automatic search holds predictions within reach of the targets that it trained on."""
         if self.options.model != "auto":
             return Output()
         low, high = self.census.extent(cells)
-        if log_target:
-            return Output(low / 4, 2 * high - low, log=True)
-        return Output(2 * low - high, 2 * high - low)
+        return Output(2 * low - high if power == 1 else low / 4, 2 * high - low, power)
 
     def _playable(self, contest: Contest) -> Contest:
         rows = self.census.rows

@@ -119,17 +119,22 @@ class Mapped:
     rows: Rows
     features: Callable[[Floats], Floats]
     width: int
+    target: Callable[[Floats], Floats] = np.asarray
+
+    def transform(self) -> Callable[[Block], Block]:
+        features, target = self.features, self.target
+        return lambda block: replace(block, x=features(block.x), y=target(block.y))
 
     @property
     def count(self) -> int:
         return self.rows.count
 
     def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
-        features, step = self.features, block_rows(self.width)
+        transform, step = self.transform(), block_rows(self.width)
 
         def in_pieces(block: Block) -> Summary:
             pieces = [block.take(slice(start, start + step)) for start in range(0, len(block.y), step)]
-            found = each(lambda piece: summarise(replace(piece, x=features(piece.x))), pieces, work=np.inf)
+            found = each(lambda piece: summarise(transform(piece)), pieces, work=np.inf)
             return reduce(merge, found)
 
         return self.rows.reduce(in_pieces, merge)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from foldwise.errors import FoldwiseError
-from foldwise.linalg.arrays import Floats, Integers
+from foldwise.linalg.arrays import Integers
 from foldwise.linalg.moments import Moments, Products
 from foldwise.linalg.threads import each
 from foldwise.tables.blocks import ArrayRows, Block, Mapped, Rows, block_rows
@@ -33,10 +33,12 @@ def summarise_cells(rows: Rows, kind: type[Moments]) -> Cells:
 
 def summarise_by(rows: Rows, sets: Callable[[Block], Sets], kind: type[Moments]) -> Cells:
     """The summary of each set that the function picks from a block. Arrays count as one block."""
-    source, features, width = (rows.rows, rows.features, rows.width) if isinstance(rows, Mapped) else (rows, None, 0)
+    source, transform, width = (
+        (rows.rows, rows.transform(), rows.width) if isinstance(rows, Mapped) else (rows, None, 0)
+    )
 
     def on_block(block: Block) -> Cells:
-        return summarise_sets(block, sets(block), kind, features, width)
+        return summarise_sets(block, sets(block), kind, transform, width)
 
     if isinstance(source, ArrayRows):
         return on_block(source.block)
@@ -47,7 +49,7 @@ def summarise_sets(
     block: Block,
     sets: Sets,
     kind: type[Moments],
-    features: Callable[[Floats], Floats] | None = None,
+    transform: Callable[[Block], Block] | None = None,
     width: int = 0,
 ) -> Cells:
     """The summary of each set of a block's rows, made from pieces small enough to stay in cache."""
@@ -62,8 +64,9 @@ def summarise_sets(
     def on_piece(piece: tuple[int, Integers | range]) -> Moments:
         rows = piece[1]
         part = block.take(slice(rows.start, rows.stop) if isinstance(rows, range) else rows)
+        part = transform(part) if transform else part
         with np.errstate(over="ignore", invalid="ignore"):
-            moments = kind.of(features(part.x) if features else part.x, part.y, part.weight)
+            moments = kind.of(part.x, part.y, part.weight)
             if not np.isfinite(moments.spread().sum() + moments.target_spread().sum()):
                 raise FoldwiseError(
                     "The input contains NaN, infinity, or a value too large to square (past 1e150). "

@@ -11,7 +11,7 @@ from foldwise.models.dual import Dual, DualPath
 Pair = tuple[Integers, Integers]  # training rows and held-out rows
 
 WIDTH_FACTOR = 4.0
-WIDTH_STEPS = (-5, 8)
+WIDTH_STEPS = (-3, 8)
 
 
 class KernelProblem:

@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from foldwise.features.building import Recipe
 from foldwise.features.terms import Number
 from foldwise.search.families.family import Family
+from foldwise.search.families.learned import Budget, LearnedFamily
 from foldwise.search.families.quantile import QuantileFamily
 from foldwise.search.families.ridge import Form, RidgeFamily
 from foldwise.search.study import Study
@@ -12,7 +15,10 @@ from foldwise.validation.penalties import Penalties
 
 EFFORT = {"quick": 0.15, "normal": 1.0, "deep": 6.0}
 MOST_LEVELS = 100
-KNOTS = 8
+KNOTS = RAMPS = 8
+BUDGETS = {"quick": Budget(12, 1000, 400), "normal": Budget(25, 3500, 1000), "deep": Budget(60, 8000, 2500)}
+MOST_KERNEL_ROWS = 500_000
+MOST_KERNEL_COLUMNS = 1500
 WIDE = 150  # past this many columns, penalties too small for cross-products are not worth a second pass
 
 
@@ -65,4 +71,13 @@ def automatic(study: Study) -> list[Family]:
             families.append(ridge(replace(base, knots=KNOTS), "spline", None, 4, log_target))
         if numbers > 1 and affordable(numbers * (numbers + 1) // 2):
             families.append(ridge(replace(base, degree=2, interactions=True), "interactions", 2, 5, log_target))
+
+    budget = BUDGETS[options.effort or "normal"]
+    exact = rows <= budget.most_exact_rows
+    if rows > MOST_KERNEL_ROWS * effort or width > MOST_KERNEL_COLUMNS or not (exact or study.plan.selection.splits):
+        study.notes.append("No kernel model was tried: the table is too large for this --effort and --cv.")
+    elif rows >= 20:
+        count = int(np.clip(budget.landmarks * (50_000 / rows) ** 0.5, budget.landmarks / 3, budget.landmarks))
+        encoded = study.encoded(replace(logged, ramps=RAMPS * (numbers <= 40)))
+        families.append(LearnedFamily(study, encoded, replace(budget, landmarks=count)))
     return families

@@ -65,6 +65,7 @@ class Scores:
 
 class Family(ABC):
     tier: float  # how hard its models are to read: 0 for the mean, 1 for a line
+    flattery = 0.0  # its scores are too good by about the factor exp(flattery / rows)
     single = False  # whether it has one candidate, so that alone it needs no nesting
     has_coefficients = False  # in the table's own units
 

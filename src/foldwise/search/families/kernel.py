@@ -8,8 +8,9 @@ import numpy as np
 
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.models.dual import Dual
+from foldwise.models.expansion import Expansion
 from foldwise.models.fitted import Model
-from foldwise.models.kernels import Expansion, Kernel
+from foldwise.models.kernels import Kernel
 from foldwise.models.linear import Linear
 from foldwise.models.nystrom import Nystrom, landmarks
 from foldwise.models.path import Specification

@@ -7,14 +7,19 @@ import numpy as np
 
 from foldwise.linalg.arrays import Mask
 from foldwise.linalg.compensated import Double
+from foldwise.linalg.moments import Products
 from foldwise.models.fitted import Model
+from foldwise.models.linear import Linear
+from foldwise.models.path import Specification, imputation
 from foldwise.models.quantile.fit import QuantileFit, fit_quantile
 from foldwise.models.quantile.inference import quantile_inference, quantile_uncertainty
 from foldwise.search.estimation import Inferred
 from foldwise.search.families.family import Candidate, Family, Scores, all_splits, spans
 from foldwise.search.families.ridge import residuals_of
 from foldwise.search.study import Encoded, Study
+from foldwise.tables.blocks import Mapped
 from foldwise.validation.losses import score_rows
+from foldwise.validation.scoring import merged
 from foldwise.validation.splits import Contest, Split
 
 
@@ -26,25 +31,26 @@ class QuantileFamily(Family):
     def __init__(self, study: Study, encoded: Encoded, degree: int) -> None:
         self.study, self.encoded, self.degree, self.tier = study, encoded, degree, degree + 0.2
         self.quantile = study.options.quantile or 0.5
-        self._fits: dict[bytes, QuantileFit] = {}
+        self._models: dict[bytes, tuple[QuantileFit, Linear]] = {}
+        self._last: QuantileFit | None = None
 
     def compare(self, contests: Sequence[Contest]) -> list[Scores]:
         study = self.study
         splits = [*all_splits(contests), Split(study.everything, study.everything)]
-        residuals = [partial(residuals_of, self._solved(s.train).model, study.output(s.train)) for s in splits]
+        residuals = [partial(residuals_of, self._model(s.train), study.output(s.train)) for s in splits]
         sums = score_rows(self.encoded.rows, splits, residuals, study.loss)
         detail = "" if self.quantile == 0.5 else f"quantile {self.quantile:g}"
         candidates = [Candidate(self, "lad", self.degree, transform=detail)]
         return [Scores(candidates, sums[span], sums[-1, 1] / sums[-1, 2]) for span in spans(contests)]
 
     def fit(self, cells: Mask, candidate: Candidate) -> Model:
-        return Model(self.encoded.design, self._solved(cells).model, self.study.output(cells))
+        return Model(self.encoded.design, self._model(cells), self.study.output(cells))
 
     def infer(self, candidate: Candidate) -> Inferred:
         rows, intercept, fit = (
             self.encoded.rows,
             self.study.options.intercept,
-            self._solved(self.study.everything),
+            self._models[self.study.everything.tobytes()][0],
         )
         inference = quantile_inference(rows, fit, self.quantile, intercept=intercept)
         statistics = {
@@ -62,9 +68,20 @@ class QuantileFamily(Family):
             statistics,
         )
 
-    def _solved(self, cells: Mask) -> QuantileFit:
-        if (key := cells.tobytes()) not in self._fits:
-            start = next(reversed(self._fits.values()), None)
-            rows = self.study.among(self.encoded.rows, cells)
-            self._fits[key] = fit_quantile(rows, self.quantile, intercept=self.study.options.intercept, start=start)
-        return self._fits[key]
+    def _model(self, cells: Mask) -> Linear:
+        """The fit to these cells, with missing numbers filled by those cells' means."""
+        if (key := cells.tobytes()) not in self._models:
+            anatomy, rows = self.encoded.design.anatomy, self.study.among(self.encoded.rows, cells)
+            markers, amounts = np.zeros(0, dtype=int), np.zeros((0, rows.width))
+            if (anatomy.marker >= 0).any() and rows.count < self.encoded.rows.count:
+                moments = merged(self.encoded.summaries(Products), cells)
+                specification = Specification(marker=anatomy.marker, fill=anatomy.fill)
+                markers, amounts = imputation(moments, specification, anatomy.marker >= 0)
+                rows = Mapped(rows, lambda x: x + x[:, markers] @ amounts, rows.width)
+            self._last = fit_quantile(rows, self.quantile, intercept=self.study.options.intercept, start=self._last)
+            model = self._last.model
+            moved = amounts @ model.weights
+            weights = model.weights.copy()
+            weights[markers] += moved
+            self._models[key] = self._last, Linear(model.centre, weights, model.level + model.centre[markers] @ moved)
+        return self._models[key][1]

@@ -71,7 +71,7 @@ class RidgeFamily(Family):
             moments = merged(summaries, cells)
             return self._outputs(moments, *self._fitted(moments, candidate))
 
-        return Model(self.encoded.design, self.precisely(work), self.study.output(cells, self.encoded.log_target))
+        return Model(self.encoded.design, self.precisely(work), self._output(cells))
 
     def infer(self, candidate: Candidate) -> Inferred:
         # The design already fills missing cells with the means of all the rows.
@@ -147,13 +147,16 @@ class RidgeFamily(Family):
     def _leave_one_out(self, moments: Moments, cells: Mask) -> Floats:
         path, alphas = self._fitted(moments, spectral=True)
         loss, log, bias = self.study.loss, self.encoded.log_target, self._bias(moments, path, alphas)
-        output = self.study.output(cells, log)
+        output = self._output(cells)
 
         def tally(block: Block, residuals: Floats) -> Floats:
             errors = residuals[:, :, 0]
             return loss.batch_sums(np.exp(block.y) - output(block.y - errors + bias) if log else errors, block)
 
         return leave_one_out(self.study.among(self.encoded.rows, cells), path, self.specification, alphas, tally)
+
+    def _output(self, cells: Mask) -> Output:
+        return self.study.output(cells, 0.0 if self.encoded.log_target else 1.0)
 
     def _bias(self, moments: Moments, path: Path, alphas: Floats) -> Floats:
         """exp(mean of logs) falls short of the mean by the factor exp(variance / 2)."""
@@ -168,7 +171,7 @@ class RidgeFamily(Family):
         return replace(model, level=model.level + self._bias(moments, path, alphas))
 
     def _residuals(self, moments: Moments, path: Path, alphas: Floats, cells: Mask) -> Callable[[Block], Floats]:
-        output = self.study.output(cells, self.encoded.log_target)
+        output = self._output(cells)
         return partial(residuals_of, self._outputs(moments, path, alphas), output)
 
 
@@ -188,4 +191,4 @@ class BayesFamily(RidgeFamily):
 
 def residuals_of(model: Linear, output: Output, block: Block) -> Floats:
     """In the target's own units, (rows, outputs)."""
-    return (np.exp(block.y) if output.log else block.y) - output(model.predict(block.x))
+    return (np.exp(block.y) if output.power == 0 else block.y) - output(model.predict(block.x))

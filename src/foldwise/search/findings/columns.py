@@ -78,7 +78,9 @@ def leaks(design: Design, sample: Chunk, target: str) -> list[Finding]:
     names, values = [name for name, _ in numbers], x[:, [place for _, place in numbers]]
     explained = _explained(values, y)
     # A logarithm or another rising function of the target gives it away as surely as a copy does.
-    for place in np.flatnonzero(explained > 0.2):
+    middle = np.argsort(y)[rows // 2]
+    alike = ((values > values[middle]) == (y > y[middle])[:, None]).mean(axis=0)
+    for place in np.flatnonzero((explained > 0.4) | (np.abs(alike - 0.5) > 0.4)):
         present = sample.frame.get_column(names[place]).is_not_null().to_numpy()
         if present.mean() > 0.5:
             ranks = [pl.Series(cells[present]).rank().to_numpy() for cells in (values[:, place], y)]

@@ -1,0 +1,34 @@
+"""A fitted sum of kernels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.linalg.arrays import Floats
+from foldwise.linalg.threads import each
+from foldwise.models.kernels import Kernel
+from foldwise.models.mixture import Mixture
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """level + sum_i dual_i k(z, point_i), with z = (x - centre) * unit."""
+
+    kernel: Kernel | Mixture
+    centre: Floats
+    unit: Floats
+    points: Floats  # (points, columns), already centred and scaled
+    dual: Floats  # (points, outputs)
+    level: Floats
+
+    def predict(self, x: Floats) -> Floats:
+        """In blocks, so that memory does not grow with rows times points."""
+        step = max(1_000_000 // len(self.points), 500)
+
+        def piece(start: int) -> Floats:
+            return self.kernel((x[start : start + step] - self.centre) * self.unit, self.points) @ self.dual
+
+        return (
+            np.concatenate(list(each(piece, range(0, max(len(x), 1), step), 50 * len(x) * len(self.points))))
+            + self.level
+        )

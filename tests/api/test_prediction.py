@@ -1,0 +1,99 @@
+import datetime as dt
+
+import numpy as np
+import polars as pl
+import pytest
+from oracles import mixed_table
+
+import foldwise as fw
+
+MODELS = ["ols", "ridge", "bayes", "lad", "kernel", "auto"]
+
+
+def prices(seed, rows):
+    random = np.random.default_rng(seed)
+    size = random.lognormal(0, 0.5, rows)
+    return pl.DataFrame(
+        {"size": size, "age": random.uniform(size=rows), "y": size**2 * random.lognormal(0, 0.25, rows)}
+    )
+
+
+@pytest.mark.parametrize("options", [{"model": "ols"}, {"model": "lad", "quantile": 0.8}, {"model": "auto"}])
+def test_intervals_cover_cheap_and_dear_alike(options):
+    new = prices(1, 20_000)
+    found = fw.fit(prices(0, 1500), "y", **options).predict(new, keep="y").sort("prediction")
+    covered = found["y"].is_between(found["low"], found["high"]).to_numpy()
+    assert 0.88 <= covered.mean() <= 0.93
+    assert covered.reshape(5, -1).mean(axis=1).min() >= 0.83
+
+
+def test_intervals_widen_with_the_level_even_past_what_few_rows_show():
+    fit = fw.fit(prices(0, 12), "y", model="ols")
+    widths = [
+        fit.predict(prices(1, 1), level).select(pl.col("high") - pl.col("low")).item()
+        for level in (0.5, 0.9, 0.99, 0.999)
+    ]
+    assert (np.diff(widths) > 0).all()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_odd_rows_are_flagged_one_by_one_and_never_fail_the_batch(model):
+    fit = fw.fit(mixed_table(0), "y", model=model, drop="w")
+    new = {
+        " KIND": ["p", " P ", "never seen", "p", "p", "p"],
+        "A": [0.0, 0.0, 0.0, 40.0, None, np.inf],
+        "b": [0.0] * 6,
+        "c": [0.0] * 6,
+        "side": ["l"] * 6,
+    }
+    found = fit.predict(new)
+    flags = ["", "", "kind is an unseen category", "a is outside the training range", "a is missing", "a is infinite"]
+    assert found["flags"].to_list() == flags
+    assert found.row(0) == pytest.approx(found.row(1))
+    assert found["prediction"][:5].is_finite().all() and found["prediction"][5] is None
+
+
+def test_an_unusual_combination_of_usual_values_is_flagged():
+    random = np.random.default_rng(0)
+    a = random.normal(size=200)
+    fit = fw.fit({"a": a, "b": a + 0.1 * random.normal(size=200), "y": random.normal(size=200)}, "y", model="ols")
+    assert fit.predict({"a": [1, 1], "b": [1, -1]})["flags"].to_list() == ["", "these values are unusual together"]
+
+
+def test_a_named_model_extrapolates_exactly_and_the_search_tamely():
+    table, far = prices(0, 300), {"size": [1e4, -1e4], "age": [0.5, 0.5]}
+    exact = fw.fit(table.with_columns(y=pl.col("size") ** 2), "y", model="ols", degree=2)
+    np.testing.assert_allclose(exact.predict(far)["prediction"], 1e8)
+    assert fw.fit(table, "y").predict(far)["prediction"].abs().max() <= 2 * table["y"].max()
+
+
+def test_one_far_row_cannot_ruin_the_error_of_the_search():
+    table = prices(0, 300)
+    table[0, "size"] = 1e5
+    assert fw.fit(table, "y").error.rmse < 1.5 * table["y"].std()
+
+
+def test_a_missing_column_is_named_and_a_model_of_no_columns_predicts_every_row():
+    with pytest.raises(fw.FoldwiseError, match="no column 'size'. Did you mean 'sise'"):
+        fw.fit(prices(0, 30), "y", model="ols").predict({"sise": [1], "age": [1]})
+    assert fw.fit({"y": [1, 2, 6]}, "y").predict({"other": [1, 2]})["prediction"].to_list() == [3, 3]
+
+
+def test_dates_become_a_trend_and_calendar_terms():
+    days = pl.date_range(dt.date(2020, 1, 1), dt.date(2022, 6, 1), eager=True)
+    y = 0.01 * np.arange(len(days)) + 5 * (days.dt.weekday() == 6).to_numpy() + 2 * (days.dt.month() == 12).to_numpy()
+    fit = fw.fit({"day": days, "y": y}, "y", model="ols", cv=5)
+    estimates = dict(fit.coefficients["term", "estimate"].rows())
+    assert [estimates[term] for term in ("day (days)", "day (weekday)=Sat", "day (month)=Dec")] == pytest.approx(
+        [0.01, 5, 2]
+    )
+    assert fit.predict({"day": ["2022-06-04"]})["prediction"][0] == pytest.approx(0.01 * (len(days) + 2) + 5)
+
+
+def test_a_hundred_thousand_labels_are_pooled():
+    random = np.random.default_rng(0)
+    label = np.where(random.random(200_000) < 0.3, random.integers(3, size=200_000), np.arange(200_000))
+    table = pl.DataFrame({"label": label, "y": (label == 1) + 0.1 * random.normal(size=200_000)})
+    fit = fw.fit(table, "y", model="ridge", categorical="label")
+    assert fit.coefficients.height == 4
+    assert fit.error.rmse == pytest.approx(0.1, rel=0.02)
