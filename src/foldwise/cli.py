@@ -166,6 +166,36 @@ def show(model: ModelFile, report: Report = None, as_json: Json = False) -> None
     _print(found, as_json)
 
 
+@app.command()
+def lab(
+    out: Annotated[Path, _option("The HTML page to write.", "FILE")],
+    data: Annotated[list[str] | None, typer.Argument(help="A table; by default a built-in noisy curve.")] = None,
+    target: Annotated[str | None, _option("The column to predict.", "COL")] = None,
+    feature: Annotated[str | None, _option("The one column of numbers to predict it from.", "COL")] = None,
+    seed: Seed = 0,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+    date_order: DateOrder = None,
+    header: Header = None,
+    separator: Separator = None,
+    encoding: Encoding = None,
+    missing: Missing = None,
+) -> None:
+    """Write an interactive page on overfitting and validation.
+
+    \b
+    Examples:
+      foldwise lab --out lab.html
+      foldwise lab cars.csv --target mpg --feature horsepower --out lab.html
+    """
+    settings: dict[str, Any] = dict(locals()) | {"data": data or None, "missing": _names(missing)}
+    with _progress() as progress:
+        from foldwise.api.lab import lab
+
+        progress("Fitting the curves")
+        lab(**settings)
+
+
 def _names(flags: list[str] | None) -> tuple[str, ...]:
     """A flag may be repeated, and each may hold several names."""
     from foldwise.tables.reading.options import name_list

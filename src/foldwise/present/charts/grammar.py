@@ -28,7 +28,7 @@ _TICK = (
     "datum.value && (abs(datum.value) >= 1e8 || abs(datum.value) < 1e-4) ? '.10~e' : "
     "abs(datum.value) < 1e4 ? '.10~r' : ',.10~r')"
 )
-THEME = {
+THEME: Spec = {
     "font": "Helvetica, Arial, sans-serif",  # widths that the renderer and every browser agree on
     "aria": False,
     "padding": 3,
@@ -76,7 +76,7 @@ def axis(field: str, title: str | None, scale: Spec | None = None, **look: Any) 
         "field": field,
         "type": "quantitative",
         "scale": {"zero": False, "nice": False, "padding": 0 if scale else 8, **(scale or {})},
-        "axis": {"title": title and short(title, 56), "tickCount": 5, "labelExpr": _TICK, **look},
+        "axis": {"title": title and heading(title), "tickCount": 5, "labelExpr": _TICK, **look},
     }
 
 
@@ -118,6 +118,11 @@ def labelled(table: pl.DataFrame, labels: Iterable[str], most: int = 27) -> pl.D
 
 def words(field: str) -> Spec:
     return {"field": field, "type": "nominal"}
+
+
+def heading(text: str, most: int = 56) -> str:
+    """Vega fails on a title such as "constructor". It does not draw the space that prevents that."""
+    return short(text, most) + " "
 
 
 def short(text: str, most: int = 80) -> str:
