@@ -25,7 +25,7 @@ def page(result: Result) -> str:
         section.__name__: [list(run) for _, run in groupby(section(result), lambda figure: figure.small)]
         for section in SECTIONS
     }
-    return render("report.html", figures=figures, drawn=_drawn, **_tables(result, most_terms=30))
+    return render("report.html", figures=figures, drawn=_drawn, **_tables(result, most_terms=20))
 
 
 def fragment(result: Result) -> str:
@@ -36,15 +36,17 @@ def fragment(result: Result) -> str:
 def charts(result: Result) -> "dict[str, alt.TopLevelMixin]":
     import altair as alt
 
-    found: dict[str, alt.TopLevelMixin] = {}
-    for figure in (figure for section in SECTIONS for figure in section(result)):
-        whole: Spec = {"config": THEME, "description": figure.reading, "title": figure.title}
-        if figure.small:
-            panels = [{key: value for key, value in panel.items() if key != "autosize"} for panel in figure.panels]
-            found[figure.name] = alt.ConcatChart.from_dict(whole | {"concat": panels, "columns": 4})
-        else:
-            found[figure.name] = alt.LayerChart.from_dict(whole | figure.panels[0])
-    return found
+    def layered(panel: Spec) -> alt.LayerChart:
+        layers = [alt.Chart(**one | {"encoding": alt.FacetedEncoding(**one["encoding"])}) for one in panel["layer"]]
+        return alt.LayerChart(layer=layers, **{key: panel[key] for key in ("width", "height", "title") if key in panel})
+
+    def whole(figure: Figure) -> alt.TopLevelMixin:
+        panels = [layered(panel) for panel in figure.panels]
+        chart = alt.concat(*panels, columns=4) if figure.small else panels[0]
+        chart.title, chart.description, chart.config = figure.title, figure.reading, alt.Config(**THEME)
+        return chart
+
+    return {figure.name: whole(figure) for section in SECTIONS for figure in section(result)}
 
 
 def _tables(result: Result, most_terms: int) -> dict[str, Any]:

@@ -43,14 +43,15 @@ def clearest(coefficients: pl.DataFrame, count: int) -> pl.DataFrame:
 def _column_axis(table: pl.DataFrame, kind: str, title: str | None, ticks: int) -> tuple[pl.DataFrame, Spec]:
     if kind != "date":
         return table, axis("x", title, tickCount=ticks)
-    x = {"field": "x", "type": "temporal", "scale": {"type": "utc"}, "axis": {"title": title, "tickCount": ticks}}
+    look = {"title": title and g.heading(title), "tickCount": ticks}
+    x = {"field": "x", "type": "temporal", "scale": {"type": "utc"}, "axis": look}
     return table.with_columns(pl.col("x") * 86_400_000), x
 
 
 def _fitted_curve(result: Result) -> Figure:
     term, kind = result.effects.select("term", "kind").row(0)
     points, note = g.sampled(result.points, result.seed)
-    points, x = _column_axis(points, kind, short(term, 56), 5)
+    points, x = _column_axis(points, kind, term, 5)
     curve, _ = _column_axis(result.effects, kind, "", 5)
     panel = g.chart(
         layer(curve, "area", {"color": g.SKY, "opacity": 0.25}, x=x, y="low", y2="high"),
@@ -139,11 +140,14 @@ def _effects(result: Result, most: int) -> Iterator[Figure]:
     if effects.is_empty():
         return
     every = effects.partition_by("term")
+    # Beside the strongest column, the faintest would be flat lines.
+    telling = result.importances.filter(pl.col("importance") >= pl.max("importance") / 50).height
+    most = min(most, max(telling, 1))
     shown = pl.concat(every[:most])["prediction"]
     scale, panels = {"domain": [shown.min(), shown.max()], "padding": 8}, []
     for table in every[:most]:
         term, kind = table.select("term", "kind").row(0)
-        title = short(term, 26)
+        title = term
         if kind == "category":
             count, gap = table.height, (pl.col("prediction") - pl.mean("prediction")).abs()
             table = table.filter(gap.rank("ordinal", descending=True) <= MOST_LINES)
@@ -153,15 +157,15 @@ def _effects(result: Result, most: int) -> Iterator[Figure]:
             step = max(120 // table.height, 13)
             panel = by_row(table, layer(table, "point", x=x, y=PLACE), step=step, width=g.WIDTH // 2)
         else:
-            table, x = _column_axis(table, kind, None, 3)
+            table, x = _column_axis(table, kind, None, 3 if kind == "date" else 4)
             line = layer(table, "line", x=x, y=axis("prediction", None, scale, tickCount=4))
             panel = g.chart(line, height=120, width=g.WIDTH // 2)
-        panels.append(panel | {"title": title})
+        panels.append(panel | {"title": g.heading(title, 26)})
     reading = (
         f"The average predicted {short(result.target)} as one column changes and the rest stay as they are, "
         "on one scale throughout. It describes the model, and is no proof of cause."
     )
-    reading += f" These are the {most} most important." * (len(every) > most)
+    reading += " Columns that matter less are left out." * (len(every) > most)
     yield Figure("effects", "What each column does", reading, panels, small=True)
 
 
@@ -190,7 +194,8 @@ def _ridge_path(result: Result) -> Iterator[Figure]:
         "A line that swings or changes sign belongs to a term that overlaps with others."
     )
     reading += f" A selection of {order.height} terms is drawn." * (order.height < result.coefficients.height - 1)
-    yield Figure("ridge_path", "The ridge path", reading, [panel])
+    title = "The ridge path" + " of the best linear model" * (result.estimation.model != result.model)
+    yield Figure("ridge_path", title, reading, [panel])
 
 
 def _spectrum(result: Result) -> Iterator[Figure]:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from foldwise.errors import listing
 from foldwise.present.charts import grammar as g
 from foldwise.present.charts.grammar import PLACE, Figure, axis, layer, words
 from foldwise.results import Result
@@ -33,8 +34,7 @@ def trust(result: Result) -> Iterator[Figure]:
 
 
 def _predicted(target: str, rows: pl.DataFrame, note: str) -> Figure:
-    both = pl.concat([rows["actual"], rows["prediction"]])
-    ends = pl.DataFrame({"at": [both.min(), both.max()]})
+    ends = pl.DataFrame({"at": [rows["prediction"].min(), rows["prediction"].max()]})
     x, y = axis("prediction", f"Predicted {target}"), axis("actual", "Actual")
     panel = g.chart(
         layer(rows, "point", g.dots(rows.height), x=x, y=y),
@@ -109,18 +109,22 @@ def _influence(result: Result) -> Iterator[Figure]:
     table = g.finite(result.influence.select("row", "leverage", "residual", "cooks_distance"))
     if table.height < 5 or np.ptp(table["leverage"].to_numpy()) < 1e-9:
         return
-    table = table.sort("cooks_distance", descending=True)
+    table = table.sort("cooks_distance", descending=True).with_columns(pl.col("row") + 1)
     top, (rest, note) = table[:MOST_NAMED], g.sampled(table[MOST_NAMED:], result.seed)
+    # A label that would collide with an earlier one is left to the caption.
+    places = table.select("leverage", "residual").to_numpy()
+    near = np.abs(places[:MOST_NAMED, None] - places[:MOST_NAMED]) <= np.ptp(places, axis=0) * [0.14, 0.07]
+    apart = top.filter(~np.tril(near.all(axis=2), -1).any(axis=1))
     x, y = axis("leverage", "Leverage: how unusual a row's inputs are"), axis("residual", "Actual minus fitted")
     panel = g.chart(
         g.guide("y", 0),
         layer(rest, "point", g.dots(rest.height, g.GREY) | {"opacity": 0.7}, x=x, y=y),
         layer(top, "point", {"color": g.INK}, x=x, y=y),
-        layer(top.with_columns(pl.col("row") + 1), "text", {"align": "left", "dx": 7}, x=x, y=y, text=words("row")),
+        layer(apart, "text", {"align": "left", "dx": 7}, x=x, y=y, text=words("row")),
     )
     reading = (
-        "Rows far to the right and far from zero pull the linear fit hardest. The numbered data rows have the "
-        f"largest Cook's distance, at most {top['cooks_distance'][0]:.2g}; near 1, a single row sways the fit."
+        f"Rows far to the right and far from zero pull the linear fit hardest: here, data rows {listing(top['row'])}. "
+        f"Their Cook's distance is at most {top['cooks_distance'][0]:.2g}; near 1, a single row sways the fit."
     )
     yield Figure("influence", "Influential rows", reading + note, [panel])
 
