@@ -1,7 +1,7 @@
 """Hold the contests: choose on all the rows, and again inside each outer fold to learn what that is worth."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -14,10 +14,13 @@ from foldwise.search.study import Study
 from foldwise.tables.dataset import Chunk
 from foldwise.validation.assessment import Assessment, Assessor, HeldOut, predict_by_fold
 from foldwise.validation.error_interval import LEVEL, rmse_interval
-from foldwise.validation.selection import Ranking, Rule
+from foldwise.validation.selection import Ranking
 from foldwise.validation.splits import Contest, Split
 
 Progress = Callable[[str], None]
+
+# Standard errors of the difference from the best within which the automatic search prefers a simpler model.
+STRAIGHT_REACH, CURVED_REACH = 0.5, 0.2
 
 
 @dataclass(frozen=True)
@@ -103,15 +106,19 @@ def _ranking(study: Study, scores: Scores) -> Ranking:
 
 
 def _choose(study: Study, scores: Scores, contest: Contest) -> int:
-    options, ranking = study.options, _ranking(study, scores)
-    rule: Rule = "simplest" if options.select == "simplest" else "best"
+    """The simplest of the candidates that count as good enough."""
+    options, ranking, candidates = study.options, _ranking(study, scores), scores.candidates
+    mean, best = ranking.mean, int(ranking.mean.argmin())
+    good = ranking.within(ranking.std_error()[best] if options.select == "simplest" else 0.0)
     if options.model == "auto" and not (options.select or options.degree or options.alpha):
-        rule = "paired"
-        flattery = np.array([candidate.family.flattery for candidate in scores.candidates])
-        ranking = replace(ranking, loss=ranking.loss * np.exp(flattery / study.census.rows(contest.cells)))
-    numbers: dict[Family, int] = {}
-    family = np.array([numbers.setdefault(candidate.family, len(numbers)) for candidate in scores.candidates])
-    return ranking.choose(rule, family, [candidate.complexity for candidate in scores.candidates])
+        # Each family's best may stand in for the best of all if the two cannot be told apart. A straight line
+        # is much the easiest to read, so it gets more of the doubt.
+        straight = np.array([one.family.has_coefficients and one.degree in (0, 1) for one in candidates])
+        flattery = mean[best] * np.expm1(candidates[best].family.flattery / study.census.rows(contest.cells))
+        reach = np.where(straight, STRAIGHT_REACH, CURVED_REACH) * ranking.std_error(best) + straight * flattery
+        leaders = {candidates[place].family: place for place in np.argsort(mean, kind="stable")[::-1].tolist()}
+        good |= ranking.within(reach) & np.isin(np.arange(len(mean)), list(leaders.values()))
+    return min(np.flatnonzero(good).tolist(), key=lambda place: candidates[place].complexity)
 
 
 def _leaderboard(study: Study, scores: Scores, winner: int) -> pl.DataFrame:

@@ -1,16 +1,10 @@
 """Choosing among candidates by their held-out losses."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Integers, Mask
-
-Rule = Literal["best", "simplest", "paired"]
-
-PAIRED_REACH = 1.0  # standard errors of the difference within which the automatic search prefers simplicity
+from foldwise.linalg.arrays import Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -41,14 +35,3 @@ class Ranking:
     def tied(self) -> Mask:
         """Which candidates cannot be told from the best: within two standard errors of the difference."""
         return self.within(np.maximum(2 * self.std_error(int(self.mean.argmin())), 1e-3 * self.mean.min()))
-
-    def choose(self, rule: Rule, family: Integers, complexity: Sequence[tuple[float, ...]]) -> int:
-        """The simplest of the candidates that the rule counts as good enough."""
-        mean, best = self.mean, int(self.mean.argmin())
-        if rule == "paired":
-            lowest = np.full(family.max() + 1, np.inf)
-            np.minimum.at(lowest, family, mean)
-            good = self.within(PAIRED_REACH * self.std_error(best)) & (mean == lowest[family])
-            return min(np.flatnonzero(good).tolist(), key=lambda place: (complexity[place][0], mean[place]))
-        good = self.within(self.std_error()[best] if rule == "simplest" else 0.0)
-        return min(np.flatnonzero(good).tolist(), key=complexity.__getitem__)
