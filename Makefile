@@ -17,15 +17,17 @@ check: test
 	$(BIN)/lint-imports
 
 bench: .venv/installed-bench
-	$(BIN)/python -m benchmarks $(JOBS)
+	$(BIN)/python -m benchmarks.speed $(JOBS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m compileall -q src
 	touch $@ .venv/installed

@@ -1,6 +1,5 @@
 """The speed jobs. Each gives its data, foldwise's way and the peers' ways, which must return the same answer."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -85,11 +84,12 @@ def as_file(make):
 
 
 def process(*words):
-    """Run a program to its end, and note its peak memory."""
-    child = subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, words
-    return Timed(megabytes=usage.ru_maxrss / 1024)
+    """Run a program from a small parent, since a child's peak memory starts from its parent's."""
+    watcher = """import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"""
+    return Timed(None, *map(float, subprocess.check_output([sys.executable, "-c", watcher, *words]).split()))
 
 
 def command(*words):

@@ -1,5 +1,6 @@
 """The command line: arguments in, exit status out. Heavy imports wait until a command needs them."""
 
+import gc
 import json
 import math
 import os
@@ -242,6 +243,8 @@ def main() -> None:
     # An exception, unlike the default, lets temporary files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # A run makes few cycles, and collecting among the libraries' objects costs a tenth of a small fit.
+    gc.set_threshold(200_000)
     try:
         app()
     except FoldwiseError as error:
@@ -251,3 +254,5 @@ def main() -> None:
         sys.exit(2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        gc.freeze()

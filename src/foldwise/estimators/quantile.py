@@ -8,7 +8,7 @@ from sklearn.utils import assert_all_finite
 from foldwise.estimators.base import LinearRegressor, reported_terms
 from foldwise.models.linear import Linear
 from foldwise.models.quantile.fit import fit_quantile
-from foldwise.models.quantile.inference import quantile_inference, quantile_uncertainty
+from foldwise.models.quantile.inference import laplace_likelihood, quantile_inference, quantile_uncertainty
 from foldwise.tables.blocks import ArrayRows, Block
 from foldwise.validation.penalties import Penalties
 
@@ -21,10 +21,11 @@ class QuantileRegressor(LinearRegressor):
     quantile : between 0 and 1.
     alpha : the L1 penalty. Unlike scikit-learn's, it is zero by default.
     fit_intercept : whether to fit an intercept, which is never penalised.
-    std_errors : whether to estimate, without a penalty, the attributes below. It takes further passes.
+    std_errors : whether to estimate standard errors, which doubles the time.
 
     Attributes
     ----------
+    Without a penalty:
     std_errors_, intercept_std_error_ : from a sandwich estimate that allows for uneven noise.
     scale_, log_likelihood_ : of the (asymmetric) Laplace distribution of the noise.
     """
@@ -35,7 +36,7 @@ class QuantileRegressor(LinearRegressor):
         quantile: float = 0.5,
         alpha: float = 0.0,
         fit_intercept: bool = True,
-        std_errors: bool = True,
+        std_errors: bool = False,
     ) -> None:
         self.quantile = quantile
         self.alpha = alpha
@@ -52,12 +53,12 @@ class QuantileRegressor(LinearRegressor):
             return self
         found = fit_quantile(rows, self.quantile, intercept=self.fit_intercept)
         self._keep(found.model)
+        self.scale_, self.log_likelihood_ = laplace_likelihood(rows, found, self.quantile)
         if self.std_errors:
             inference = quantile_inference(rows, found, self.quantile, intercept=self.fit_intercept)
             uncertainty = quantile_uncertainty(rows, found, inference, self.fit_intercept)
             errors = np.sqrt(np.vstack([*map(uncertainty.variance, reported_terms(found.centre))])[:, 0])
             self.intercept_std_error_, self.std_errors_ = errors[0], errors[1:]
-            self.scale_, self.log_likelihood_ = inference.scale, inference.log_likelihood
         return self
 
     def _penalised(self, block: Block, alpha: float) -> Linear:

@@ -24,6 +24,7 @@ MOST_WIDE_COLUMNS = 200_000
 class Recipe:
     degree: int = 1
     intercept: bool = True
+    orthogonal: bool = True
     knots: int = 0  # splines in place of polynomials
     ramps: int = 0  # likewise
     logs: bool = False  # of skewed columns
@@ -86,7 +87,7 @@ class Builder:
         elif recipe.ramps:
             curve = Ramps.fit(values, weight, recipe.ramps)
         elif recipe.degree > 1:
-            curve = Polynomial.fit(values, weight, recipe.degree, recipe.intercept)
+            curve = Polynomial.fit(values, weight, recipe.degree, recipe.intercept, recipe.orthogonal)
         if curve is None:
             return term
         means = np.average(curve.columns(values), axis=0, weights=weight)

@@ -20,6 +20,9 @@ class Polynomial:
 
     The columns are p_2 ... p_degree, which span with 1 and x what the powers span, and are as well
     conditioned as the powers are badly. Through the origin they are x p_1 ... x p_(degree-1) instead.
+
+    A penalty would shrink orthonormal columns all alike, and smooth nothing. So for ridge they are the plain
+    powers of the centred number: b = 0 and a constant.
     """
 
     shift: float
@@ -28,7 +31,9 @@ class Polynomial:
     through_origin: bool
 
     @classmethod
-    def fit(cls, values: Floats, weight: Floats, degree: int, intercept: bool) -> "Polynomial | None":
+    def fit(
+        cls, values: Floats, weight: Floats, degree: int, intercept: bool, orthogonal: bool = True
+    ) -> "Polynomial | None":
         """None if the values allow no more than a line. m distinct values allow degree m - 1."""
         distinct = np.unique(values)
         degree = min(degree, len(distinct) - 1 if intercept else int(np.count_nonzero(distinct)))
@@ -38,6 +43,8 @@ class Polynomial:
         z, share = (values - shift) * unit, weight / weight.sum()
         before, current, size = np.zeros_like(z), np.ones_like(z), 0.0
         steps = []
+        if not orthogonal:
+            return cls(shift, unit, np.tile([share @ z, 0, 1], (degree - (not intercept), 1)), not intercept)
         for _ in range(degree - (not intercept)):
             centre = share @ (z * current**2)
             following = (z - centre) * current - size * before

@@ -16,6 +16,8 @@ from foldwise.linalg.arrays import Floats, Integers, dense
 
 Result = TypeVar("Result")
 
+CACHED_CELLS = 90_000
+
 
 class Imprecise(ArithmeticError):
     """Cross-products would leave too few correct digits."""
@@ -123,15 +125,22 @@ class Products(Moments):
         if root is not None:
             right *= root
         if isinstance(x, np.ndarray):
-            x = x - origin[:width]
-            if root is not None:
-                x *= root
-            xx = x.T @ x
+            # Shifting a few rows at a time keeps them in the fastest cache until they are multiplied.
+            step = max(CACHED_CELLS // (width + 1), 2 * width)
+            buffer = np.empty_like(x[:step], dtype=np.float64)
+            xx, xy = np.zeros((width, width)), np.zeros((right.shape[1], width))
+            for start in range(0, count, step):
+                rows = slice(start, start + step)
+                part = np.subtract(x[rows], origin[:width], out=buffer[: count - start])
+                if root is not None:
+                    part *= root[rows]
+                xx += part.T @ part
+                xy += right[rows].T @ part
+            xy = xy.T
         else:
             x = x - type(x)(np.ones((count, 1))) @ type(x)(origin[None, :width])
             x = x if root is None else x.multiply(root).tocsr()
-            xx = (x.T @ x).toarray()
-        xy = (right.T @ x).T
+            xx, xy = (x.T @ x).toarray(), x.T @ right
         sums = np.concatenate([xy[:, -1], right[:, -1] @ right])
         total = float(sums[-1])
         offset = sums[:-1] / total

@@ -1,5 +1,6 @@
 """Decompositions of a summary, with the decision of which directions the rows determine."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.linalg import lapack
 
 from foldwise.linalg.arrays import EPSILON, Floats, Mask
 from foldwise.linalg.moments import Imprecise, Moments, Products
+from foldwise.linalg.threads import one_blas_thread
 
 # Past this condition number of X'X, fewer than about half the digits would survive in cross-products.
 CONDITION_LIMIT = 1e8
@@ -45,14 +47,12 @@ def inverse_root(matrix: Floats) -> tuple[Floats, float] | None:
     """B with B B' = inverse(matrix), and its rounding, by Cholesky; None if poorly conditioned."""
     unit = matrix.diagonal() ** -0.5
     balanced = matrix * unit * unit[:, None]
-    try:
-        upper = np.linalg.cholesky(balanced).T
-    except np.linalg.LinAlgError:
-        return None
-    reciprocal = lapack.dpocon(upper, np.abs(balanced).sum(axis=0).max())[0]
-    if reciprocal * CONDITION_LIMIT < 1:
-        return None
-    return unit[:, None] * lapack.dtrtri(upper, overwrite_c=True)[0], EPSILON / reciprocal
+    with one_blas_thread() if 32 < len(matrix) < 1500 else nullcontext():
+        upper, failed = lapack.dpotrf(balanced)
+        reciprocal = 0 if failed else lapack.dpocon(upper, np.abs(balanced).sum(axis=0).max())[0]
+        if reciprocal * CONDITION_LIMIT < 1:
+            return None
+        return unit[:, None] * lapack.dtrtri(upper, overwrite_c=True)[0], EPSILON / reciprocal
 
 
 def _of_products(moments: Products, unit: Floats, binary: Mask, floor: float) -> Spectrum:

@@ -16,8 +16,16 @@ Result = TypeVar("Result")
 # Below this many floating-point operations in all, starting threads costs more than it saves.
 THREADED_WORK = 2e7
 
-# BLAS's thread count belongs to the process, so one map at a time may lower and restore it.
-_busy = threading.Lock()
+_lock = threading.Lock()
+_thread = threading.local()
+
+
+class _Hold:
+    """BLAS's thread count belongs to the process: the first holder lowers it and the last restores it."""
+
+    holders = 0
+    threads = 1
+    limiter: Any = None
 
 
 @cache
@@ -29,19 +37,22 @@ def _blas() -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[int]:
-    """Hold BLAS to one thread, and yield how many it had: 1 if it is held already.
+    """Hold BLAS to one thread, and yield how many it had.
 
-    NumPy and SciPy each have a pool of threads, and in a loop of small products the two contend.
+    NumPy and SciPy each have a pool of threads, and among small products the two contend.
     """
-    if not _busy.acquire(blocking=False):
-        yield 1
-        return
+    with _lock:
+        if not _Hold.holders:
+            _Hold.threads = max((library.num_threads for library in _blas().lib_controllers), default=1)
+            _Hold.limiter = _blas().limit(limits=1)
+        _Hold.holders += 1
     try:
-        threads = max((library.num_threads for library in _blas().lib_controllers), default=1)
-        with _blas().limit(limits=1):
-            yield threads
+        yield _Hold.threads
     finally:
-        _busy.release()
+        with _lock:
+            _Hold.holders -= 1
+            if not _Hold.holders:
+                _Hold.limiter.restore_original_limits()
 
 
 def each(function: Callable[[Item], Result], items: Sequence[Item], work: float) -> Iterator[Result]:
@@ -50,13 +61,13 @@ def each(function: Callable[[Item], Result], items: Sequence[Item], work: float)
     Only a few results wait at a time, so memory stays bounded. A map inside another runs serially.
     The number of threads is BLAS's, so `OMP_NUM_THREADS` and threadpoolctl are respected.
     """
-    if work < THREADED_WORK or len(items) < 2:
+    if work < THREADED_WORK or len(items) < 2 or hasattr(_thread, "in_pool"):
         yield from map(function, items)
         return
-    with one_blas_thread() as threads, ThreadPoolExecutor(threads) as pool:
-        if threads == 1:
-            yield from map(function, items)
-            return
+    with (
+        one_blas_thread() as threads,
+        ThreadPoolExecutor(threads, "foldwise", setattr, (_thread, "in_pool", 1)) as pool,
+    ):
         waiting: deque[Future[Result]] = deque()
         try:
             for item in items:

@@ -74,6 +74,25 @@ class Dual:
         inverse = np.where(path.values > 0, path.values + alpha, np.inf) ** -1.0
         return path.vectors @ (inverse[:, None] * (path.vectors.T @ right))
 
+    def solved(self, alphas: Floats) -> Floats:
+        """G y, (rows, alphas, targets), from one tridiagonalisation: a third of an eigendecomposition's cost."""
+        count, targets = self.y.shape
+        if count < 3 or alphas.min() < 1e-11 * self.matrix.trace():
+            return self.path().solved(alphas)
+        lapack = linalg.lapack
+        packed, diagonal, beside, scalars, _ = lapack.dsytrd(self.matrix.T, lower=True, lwork=64 * count)
+        reflectors = np.asfortranarray(packed[1:, :-1])
+
+        def turned(columns: Floats, transposed: str) -> Floats:
+            rest = lapack.dormqr("L", transposed, reflectors, scalars, columns[1:], 64 * columns.shape[1] + 4160)[0]
+            return np.vstack([columns[:1], rest])
+
+        right = turned(self.y, "T")
+        solutions = [lapack.dptsv(diagonal + alpha, beside, right)[2:] for alpha in alphas]
+        if any(failed for _, failed in solutions):
+            raise _indefinite()
+        return turned(np.hstack([solution for solution, _ in solutions]), "N").reshape(count, len(alphas), targets)
+
     def inverse(self, alpha: float) -> Floats:
         """G, less the constant direction, by Cholesky. It uses up the matrix, to spare a copy."""
         matrix, constant = self.matrix, self.root / np.linalg.norm(self.root) * self.share.any()

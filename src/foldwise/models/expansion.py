@@ -28,7 +28,7 @@ class Expansion:
         def piece(start: int) -> Floats:
             return self.kernel((x[start : start + step] - self.centre) * self.unit, self.points) @ self.dual
 
-        return (
+        return np.asarray(
             np.concatenate(list(each(piece, range(0, max(len(x), 1), step), 50 * len(x) * len(self.points))))
             + self.level
         )

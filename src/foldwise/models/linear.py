@@ -1,5 +1,6 @@
 """A fitted linear function."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,13 @@ class Linear:
     centre: Floats  # (columns,)
     weights: Floats  # (columns, outputs)
     level: Floats  # (outputs,)
+
+    @classmethod
+    def joined(cls, models: Sequence["Linear"]) -> "Linear":
+        """One function with the outputs of them all."""
+        centre = np.median([model.centre for model in models], axis=0)
+        levels = [model.level + (centre - model.centre) @ model.weights for model in models]
+        return cls(centre, np.hstack([model.weights for model in models]), np.concatenate(levels))
 
     @property
     def intercept(self) -> Floats:

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.models.kernels import fill_in_pieces, for_distances
 
-BATCH = 288
+BATCH = (150, 288)  # half the rows, within these limits
 FEW_ROWS = 200  # fewer cannot tell two kernels apart, and get the rough one alone
 REACH = 5.0  # inputs are held within this many standard deviations, so that no row is far from all others
 SOFTENING = 1e-6  # rounds the rough kernel's corner, where distances from products have few digits
@@ -73,14 +73,15 @@ def learn(given: Inputs, y: Floats, weight: Floats, steps: int, seed: int) -> tu
     usual = np.log([0.1, 0.3, *amplitudes])
     logs, levels = prior.copy(), usual.copy()
     momentum, energy = np.zeros((2, logs.size + levels.size))
+    batch = int(np.clip(len(y) // 2, *BATCH))
     for step in range(steps):
         rows: Integers | slice = slice(None)
-        if len(y) > BATCH and step > 3 and step % 2 == 0:
+        if len(y) > batch and step > 3 and step % 2 == 0:
             # Neighbours show the fine detail that scattered rows miss.
             distances = np.square(z - z[random.integers(len(y))]) @ np.exp(2 * logs[0])[group]
-            rows = np.argsort(distances.round(9), kind="stable")[:BATCH]
-        elif len(y) > BATCH:
-            rows = random.choice(len(y), BATCH, replace=False)
+            rows = np.argsort(distances.round(9), kind="stable")[:batch]
+        elif len(y) > batch:
+            rows = random.choice(len(y), batch, replace=False)
         scaled = [z[rows] * np.exp(one)[group] for one in logs]
         by_input, by_level = _gradient(scaled, lines[rows], y[rows], weight[rows] / weight.mean(), np.exp(levels))
         repeat, moved = len(y) / len(y[rows]), logs - prior

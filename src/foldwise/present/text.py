@@ -13,7 +13,7 @@ def number(value: float | None, digits: int = 4) -> str:
     if value is None or math.isnan(value):
         return ""
     if value == 0 or not 1e-4 <= abs(value) < 1e10:
-        return f"{value:.{digits - 1}g}"
+        return f"{value:.{digits}g}"
     return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
 
 

@@ -19,8 +19,7 @@ from foldwise.validation.splits import Contest, Split
 
 Progress = Callable[[str], None]
 
-# Standard errors of the difference from the best within which the automatic search prefers a simpler model.
-STRAIGHT_REACH, CURVED_REACH = 0.5, 0.2
+STRAIGHT = 1.1  # the highest tier of the mean, least squares and ridge on the columns as given
 
 
 @dataclass(frozen=True)
@@ -111,13 +110,15 @@ def _choose(study: Study, scores: Scores, contest: Contest) -> int:
     mean, best = ranking.mean, int(ranking.mean.argmin())
     good = ranking.within(ranking.std_error()[best] if options.select == "simplest" else 0.0)
     if options.model == "auto" and not (options.select or options.degree or options.alpha):
-        # Each family's best may stand in for the best of all if the two cannot be told apart. A straight line
-        # is much the easiest to read, so it gets more of the doubt.
-        straight = np.array([one.family.has_coefficients and one.degree in (0, 1) for one in candidates])
+        # The best straight line is much the easiest to read, so it stands unless it is clearly beaten.
+        straight = np.array([one.family.tier <= STRAIGHT for one in candidates])
+        line = int(np.where(straight, mean, np.inf).argmin())
         flattery = mean[best] * np.expm1(candidates[best].family.flattery / study.census.rows(contest.cells))
-        reach = np.where(straight, STRAIGHT_REACH, CURVED_REACH) * ranking.std_error(best) + straight * flattery
+        if ranking.within(ranking.doubt() + flattery)[line]:
+            best = line
         leaders = {candidates[place].family: place for place in np.argsort(mean, kind="stable")[::-1].tolist()}
-        good |= ranking.within(reach) & np.isin(np.arange(len(mean)), list(leaders.values()))
+        reach = mean[best] - mean.min() + (0.5 if straight[best] else 0.2) * ranking.doubt(best)
+        good = ranking.within(reach) & np.isin(np.arange(len(mean)), list(leaders.values()))
     return min(np.flatnonzero(good).tolist(), key=lambda place: candidates[place].complexity)
 
 

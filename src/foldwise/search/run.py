@@ -1,5 +1,6 @@
 """One fit from start to finish: roles, folds, contests, the final model and its findings."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 
 from foldwise.errors import listing
 from foldwise.features.survey import Survey, refuse_infinite, survey
+from foldwise.linalg.threads import one_blas_thread
 from foldwise.models.fitted import Model
 from foldwise.results import ErrorEstimate, Finding, Result
 from foldwise.search.contest import Outcome, Progress, error_estimate, hold
@@ -41,6 +43,12 @@ class Job:
 
 
 def run(job: Job) -> tuple[Result, Forecaster]:
+    # Folds and blocks keep the cores busy, except while one large kernel matrix is decomposed.
+    with nullcontext() if job.options.model == "kernel" else one_blas_thread():
+        return _run(job)
+
+
+def _run(job: Job) -> tuple[Result, Forecaster]:
     table, options, roles = job.table, job.options, job.roles
     weights = roles.weights.name if roles.weights else None
     dataset = usable = Dataset.of(table, roles.target.name, weights, job.runner)

@@ -1,6 +1,7 @@
 """The one pass: rows in, a summary per cell out."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,29 +17,32 @@ Sets = Sequence[Integers | range]
 
 def summarise(rows: Rows, kind: type[Moments]) -> Moments:
     """The summary of all the rows."""
-    return summarise_by(rows, lambda block: [range(len(block.y))], kind)[0]
+    return summarise_by(rows, lambda block: (block, [range(len(block.y))]), kind)[0]
 
 
 def summarise_cells(rows: Rows, kind: type[Moments]) -> Cells:
     """The summary of each cell that `Block.cell` names."""
 
-    def by_cell(block: Block) -> Sets:
+    def by_cell(block: Block) -> tuple[Block, Sets]:
         assert block.cell is not None
         labels = block.cell.ravel()
-        order = np.argsort(labels, kind="stable") // block.cell.shape[1]
-        return np.split(order, np.bincount(labels).cumsum()[:-1])
+        order, ends = np.argsort(labels, kind="stable") // block.cell.shape[1], np.bincount(labels).cumsum()
+        if len(order) > len(block.y):
+            return block, np.split(order, ends[:-1])
+        # Designs lie in memory by columns, where one gather of all the cells costs less than one for each.
+        return block.take(order), [range(*span) for span in pairwise([0, *ends])]
 
     return summarise_by(rows, by_cell, kind)
 
 
-def summarise_by(rows: Rows, sets: Callable[[Block], Sets], kind: type[Moments]) -> Cells:
+def summarise_by(rows: Rows, sets: Callable[[Block], tuple[Block, Sets]], kind: type[Moments]) -> Cells:
     """The summary of each set that the function picks from a block. Arrays count as one block."""
     source, transform, width = (
         (rows.rows, rows.transform(), rows.width) if isinstance(rows, Mapped) else (rows, None, 0)
     )
 
     def on_block(block: Block) -> Cells:
-        return summarise_sets(block, sets(block), kind, transform, width)
+        return summarise_sets(*sets(block), kind, transform, width)
 
     if isinstance(source, ArrayRows):
         return on_block(source.block)
@@ -58,7 +62,10 @@ def summarise_sets(
     most = block_rows(width) * (100 if stays_sparse else 1)
     pieces = []
     for cell, rows in enumerate(sets):
-        count = max(round(len(rows) / most), min(len(rows), 1))
+        # Products of a run of rows copy nothing, so longer pieces only spare merges.
+        longer = 5 if isinstance(rows, range) and kind is Products and not transform and block.y.shape[1] < width else 1
+        count = max(round(len(rows) / most / longer), min(len(rows), 1))
+        count += count % 2 * (len(sets) == 1 and len(rows) > most)
         pieces += [(cell, rows[len(rows) * i // count : len(rows) * (i + 1) // count]) for i in range(count)]
 
     def on_piece(piece: tuple[int, Integers | range]) -> Moments:

@@ -8,6 +8,7 @@ import polars as pl
 
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.models.fitted import Model
+from foldwise.models.linear import Linear
 from foldwise.tables.dataset import Chunk, Dataset
 
 CLUSTERS = 4096  # the errors of more rows or groups than this are summed in batches, for their variance
@@ -74,14 +75,17 @@ class Assessor:
 
 def predict_by_fold(chunk: Chunk, fold: Integers, models: Sequence[Model], baselines: Floats) -> HeldOut:
     prediction = np.zeros(len(fold))
-    order = np.argsort(fold.astype(np.int16), kind="stable")
-    members = np.split(order, np.bincount(fold + 1, minlength=len(models) + 1).cumsum()[:-1])[1:]
     for design in dict.fromkeys(model.design for model in models):
-        served = [(model, rows) for model, rows in zip(models, members, strict=True) if model.design is design]
-        for start in range(0, len(fold), step := max(4_000_000 // (design.width + 1), 1000)):
-            columns = design.encode(chunk.frame[start : start + step]).T
-            for model, rows in served:
-                inside = rows[slice(*np.searchsorted(rows, [start, start + step]))]
-                if len(inside):
-                    prediction[inside] = model.predict_encoded(columns.take(inside - start, axis=1).T)
+        served = {place: model for place, model in enumerate(models) if model.design is design}
+        lines = {place: model.function for place, model in served.items() if isinstance(model.function, Linear)}
+        # Giving every row the predictions of a dozen linear models costs less than sorting the rows.
+        together = Linear.joined(list(lines.values())) if 0 < len(lines) == len(served) <= 12 else None
+        for start in range(0, len(fold), step := max(1_000_000 // (design.width + 1), 5000)):
+            labels = fold[start : start + step]
+            x = design.encode(chunk.frame[start : start + step]) if design.terms else np.empty((len(labels), 0))
+            values = together.predict(x) if together else None
+            for column, (place, model) in enumerate(served.items()):
+                if len(rows := np.flatnonzero(labels == place)):
+                    found = model.predict_encoded(x[rows]) if values is None else model.output(values[rows, column])
+                    prediction[start + rows] = found
     return HeldOut(fold, prediction, baselines[fold])

@@ -22,7 +22,7 @@ class KernelProblem:
 
     def on(self, rows: Integers) -> Dual:
         weight = None if self.weight is None else self.weight[rows]
-        return Dual.of(self.matrix[rows][:, rows], self.y[rows], weight, self.intercept)
+        return Dual.of(self.matrix.take(rows, axis=0).take(rows, axis=1), self.y[rows], weight, self.intercept)
 
     @cached_property
     def path(self) -> DualPath:
@@ -31,19 +31,23 @@ class KernelProblem:
     def residuals(self, pairs: Sequence[Pair], alphas: Floats) -> list[Floats]:
         """Each pair's held-out residuals, (rows, alphas, targets).
 
-        A training set of most of the rows comes from the decomposition of all; another gets its own.
+        Training sets come from the one decomposition of all the rows, or each from its own, whichever is cheaper.
         """
         count = len(self.y)
         sets = {train.tobytes(): train for train, _ in pairs}
         outside = {key: np.setdiff1d(np.arange(count), train) for key, train in sets.items()}
-        shared = {key for key, train in sets.items() if len(train) + len(outside[key]) == count < 1.6 * len(train)}
-        shared -= {train.tobytes() for train, test in pairs if np.isin(test, train).any()}
-        keys = [key for key in sets if key in shared and len(shared) > 1]
-        found = dict(zip(keys, self.path.held_out(alphas, [outside[key] for key in keys]), strict=True)) if keys else {}
+        irregular = {train.tobytes() for train, test in pairs if np.isin(test, train).any()}
+        keys = [k for k in sets if len(sets[k]) + len(outside[k]) == count < 1.6 * len(sets[k]) and k not in irregular]
+        # Measured costs, in units of count^3.
+        held = np.array([len(outside[key]) / count for key in keys])
+        shared = 8.5 * ("path" not in vars(self)) + len(alphas) * (1.6 * min(held @ held, 1) + (held**3).sum())
+        found: dict[bytes, Floats] = {}
+        if shared < (2.8 + 8 * len(alphas) * self.y.shape[1] / count) * ((1 - held) ** 3).sum():
+            found = dict(zip(keys, self.path.held_out(alphas, [outside[key] for key in keys]), strict=True))
         own = {}
         for key in sets.keys() - found.keys():
             problem = self.on(sets[key])
-            own[key] = problem.expansion(problem.path().solved(alphas))
+            own[key] = problem.expansion(problem.solved(alphas))
 
         def of(train: Integers, test: Integers) -> Floats:
             if (key := train.tobytes()) in found:

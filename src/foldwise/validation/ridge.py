@@ -44,7 +44,7 @@ def validate_ridge(rows: Rows, folds: Folds | None, specification: Specification
     """`folds` of None is leave-one-out."""
 
     def work(kind: type[Moments]) -> Validated:
-        cells = summarise_by(rows, lambda _: folds.cells, kind) if folds else {}
+        cells = summarise_by(rows, lambda block: (block, folds.cells), kind) if folds else {}
         whole = merged(cells, folds.whole) if folds else summarise(rows, kind)
         path = ridge_path(whole, specification, given.alphas.min() if given else 0.0)
         penalties = given or Penalties.spanning(1 / path.softness[path.softness > 0])

@@ -32,6 +32,11 @@ class Ranking:
     def within(self, reach: Floats | float) -> Mask:
         return np.asarray(self.mean <= self.mean.min() * (1 + 1e-10) + self.negligible + reach)
 
+    def doubt(self, best: int | None = None) -> Floats:
+        """The standard error of each difference from the best. Being erratic earns no more than the best's own."""
+        best = int(self.mean.argmin()) if best is None else best
+        return np.asarray(np.minimum(self.std_error(best), self.std_error()[best]))
+
     def tied(self) -> Mask:
-        """Which candidates cannot be told from the best: within two standard errors of the difference."""
-        return self.within(np.maximum(2 * self.std_error(int(self.mean.argmin())), 1e-3 * self.mean.min()))
+        """Which candidates cannot be told from the best."""
+        return self.within(np.maximum(2 * self.doubt(), 1e-3 * self.mean.min()))

@@ -37,9 +37,6 @@ def quantile_inference(rows: Rows, fit: QuantileFit, quantile: float, *, interce
     for estimable contrasts. It is NaN if fewer than two rows are left over by the fit.
     """
     coordinates = find_coordinates(rows, intercept)
-    mean_loss, mean_weight = fit.loss / coordinates.weight, coordinates.weight / rows.count
-    unevenness = float(total(rows, lambda block: np.log(block.weights / mean_weight).sum()))
-    per_row = np.log(quantile * (1 - quantile) / mean_loss) - 1 if mean_loss else np.inf
     # Row 0 gives the level at the fit's centre and the others the weights, from whitened coefficients.
     to_terms = np.zeros((rows.width + 1, coordinates.rank))
     to_terms[0], to_terms[1:, int(intercept) :] = coordinates.whiten(fit.centre[None])[0], coordinates.axes
@@ -48,7 +45,15 @@ def quantile_inference(rows: Rows, fit: QuantileFit, quantile: float, *, interce
         covariance[0] = covariance[:, 0] = np.nan if intercept else 0
     else:
         covariance = to_terms @ _sandwich(rows, fit, quantile, coordinates) @ to_terms.T
-    return QuantileInference(2 * mean_loss, float(rows.count * per_row + unevenness), covariance)
+    return QuantileInference(*laplace_likelihood(rows, fit, quantile), covariance)
+
+
+def laplace_likelihood(rows: Rows, fit: QuantileFit, quantile: float) -> tuple[float, float]:
+    """The scale and the log-likelihood."""
+    weight, logs = total(rows, lambda block: np.array([block.weights.sum(), np.log(block.weights).sum()]))
+    mean_loss, unevenness = fit.loss / weight, logs - rows.count * np.log(weight / rows.count)
+    per_row = np.log(quantile * (1 - quantile) / mean_loss) - 1 if mean_loss else np.inf
+    return float(2 * mean_loss), float(rows.count * per_row + unevenness)
 
 
 def quantile_uncertainty(rows: Rows, fit: QuantileFit, inference: QuantileInference, intercept: bool) -> Uncertainty:

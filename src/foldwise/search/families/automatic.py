@@ -48,10 +48,10 @@ def automatic(study: Study) -> list[Family]:
     degrees = options.degree or [
         degree for degree in (1, 2, 3) if degree == 1 or (numbers and affordable((degree - 1) * numbers))
     ]
-    powers = replace(plain, degree=max(degrees))
+    powers = replace(plain, degree=max(degrees), orthogonal=False)
     for degree in filter(None, degrees):
         if options.degree or (width + (degree - 1) * numbers < rows and (degree == 1 or width <= WIDE)):
-            families.append(ridge(powers, "ols", degree, degree))
+            families.append(ridge(replace(powers, orthogonal=max(degrees) > 3), "ols", degree, degree))
         families.append(ridge(powers, "ridge", degree, degree + 0.1))
     if options.degree or options.alpha or not options.intercept or not options.standardize:
         study.notes.append("The search kept to polynomials, since --degree, --alpha or a --no- flag was given.")

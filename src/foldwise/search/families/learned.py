@@ -77,7 +77,8 @@ class LearnedFamily(Family):
         """A quick ridge fit decides how to transform the target, and places each category's labels on a line."""
         block, design = self.sample.take(self.sample.within(cells)), self.encoded.design
         y, weight, linear = block.y[:, 0], block.weights, np.ones(design.width, dtype=bool)
-        group, start = np.zeros(design.width, dtype=int), []
+        group = np.zeros(design.width, dtype=int)
+        start: list[float] = []
         for term, span in design.spans():
             group[span] = len(start)
             start.append(1.0)
@@ -172,7 +173,7 @@ class LearnedFamily(Family):
             held = [np.arange(len(part.y)), *(part.within(split.test) for split in splits)]
             return np.stack([loss.sums(residuals[at, k, None], part.weights[at]) for k, at in enumerate(held)])
 
-        sums = Mapped(rows, features, len(points)).reduce(tally, np.add)
+        sums: Floats = Mapped(rows, features, len(points)).reduce(tally, np.add)
         fitted = fits[:-1, :1], fits[-1, :1]
         return self._scores(contest, replace(learned, output=output), points, fitted, sums[1:], sums[0, 1] / sums[0, 2])
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from foldwise.linalg.arrays import Mask
+from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.linalg.compensated import Double
 from foldwise.linalg.moments import Products
 from foldwise.models.fitted import Model
@@ -72,7 +72,8 @@ class QuantileFamily(Family):
         """The fit to these cells, with missing numbers filled by those cells' means."""
         if (key := cells.tobytes()) not in self._models:
             anatomy, rows = self.encoded.design.anatomy, self.study.among(self.encoded.rows, cells)
-            markers, amounts = np.zeros(0, dtype=int), np.zeros((0, rows.width))
+            markers: Integers = np.zeros(0, dtype=int)
+            amounts: Floats = np.zeros((0, rows.width))
             if (anatomy.marker >= 0).any() and rows.count < self.encoded.rows.count:
                 moments = merged(self.encoded.summaries(Products), cells)
                 specification = Specification(marker=anatomy.marker, fill=anatomy.fill)

@@ -17,7 +17,7 @@ def _polynomials(study: Study, family: type[RidgeFamily] = RidgeFamily) -> list[
     """Every degree comes from the summaries of the highest."""
     options = study.options
     degrees, penalties = options.degree or (1,), Penalties.given(options.alpha) if options.alpha else None
-    encoded = study.encoded(Recipe(max(degrees), options.intercept) if max(degrees) else None)
+    encoded = study.encoded(Recipe(max(degrees), options.intercept, options.model == "ols") if max(degrees) else None)
     return [
         family(study, encoded, Form(options.model, degree, degree, penalties=penalties))
         if degree

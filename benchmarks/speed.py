@@ -1,4 +1,4 @@
-"""Time named jobs beside their peers: python -m benchmarks [JOB ...]
+"""Time named jobs beside their peers: python -m benchmarks.speed [JOB ...]
 
 Each contender runs in a process of its own, one after another, with its memory capped. Its time is the best of
 as many runs as fit in three seconds, after one that warms it up; one that takes longer runs once. Memory is the
