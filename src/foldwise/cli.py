@@ -90,6 +90,7 @@ def fit(
     out: Annotated[Path | None, _option("Save the model.", "MODEL")] = None,
     report: Report = None,
     as_json: Json = False,
+    scheduler: Annotated[str | None, _option("Run each pass on this Dask cluster.", "ADDRESS")] = None,
     sheet: Sheet = None,
     decimal: Decimal = None,
     date_order: DateOrder = None,

@@ -9,13 +9,13 @@ from typing import Any
 from foldwise import __version__
 from foldwise.api import model_file
 from foldwise.api.result import Fit
-from foldwise.errors import FoldwiseError
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles
 from foldwise.search.run import Job, run
-from foldwise.tables.dataset import on_threads
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.sources import open_table
+from foldwise.tables.runners import runner
+from foldwise.tables.table import check_usable
 from foldwise.tables.writing import check_outputs
 
 Names = Sequence[str] | str
@@ -56,11 +56,12 @@ def fit(
     separator: str | None = None,
     encoding: str | None = None,
     missing: Names = (),
+    scheduler: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> Fit:
     """Compare models of `target` by cross-validation, fit the winner, and estimate its error on new rows.
 
-    `data` is a path, a glob, a list of paths, or a polars, pandas or Arrow table. Each keyword is the flag
+    `data` is a path, a glob, a list of paths, or a polars, pandas, Arrow or Dask table. Each keyword is the flag
     of `foldwise fit` with the same name; docs/reference.md lists them. `progress` is told of each step.
     """
     return fit_settings(data, dict(locals()))
@@ -68,30 +69,39 @@ def fit(
 
 def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = ()) -> Fit:
     """`fit` from a mapping of its keywords. It first checks that `outputs` can be written."""
-    options, reading = (
-        kind(**{name: value for name, value in settings.items() if name in kind.__dataclass_fields__})
-        for kind in (Options, Reading)
-    )
-    assert isinstance(options, Options) and isinstance(reading, Reading)
-    progress = settings.get("progress") or (lambda _: None)
+    options = Options(**{name: settings[name] for name in Options.__dataclass_fields__})
+    reading = Reading(**{name: settings[name] for name in Reading.__dataclass_fields__})
+    progress = _Progress(settings["progress"] or (lambda _: None))
     check_outputs(outputs, ())
-    progress("Reading the table")
-    labels = (*reading.categorical, *filter(None, [options.group]))
-    table = open_table(data, replace(reading, categorical=labels))
-    roles, inputs, test_table = Roles.of(table, options), table.files, None
-    if not isinstance(options.test, float | None):
-        needed = [roles.target, *roles.features, *filter(None, [roles.weights])]
-        test_table = open_table(options.test, replace(reading, categorical=()), like=needed)
-        for column in test_table.find(column.name for column in needed):
-            if column.problem:
-                raise FoldwiseError(column.problem)
-        inputs += test_table.files
-    check_outputs(outputs, inputs)
-    command = options.command([str(path) for path in table.files] or ["DATA"], reading)
-    result, forecaster = run(Job(table, roles, options, test_table, on_threads, command, __version__, progress))
+    with runner(settings["scheduler"], progress.tick) as passes:
+        progress("Reading the table")
+        table = open_table(data, replace(reading, categorical=(*reading.categorical, *filter(None, [options.group]))))
+        roles, test_table = Roles.of(table, options), None
+        if not isinstance(options.test, float | None):
+            needed = [roles.target, *roles.features, *filter(None, [roles.weights])]
+            test_table = open_table(options.test, replace(reading, categorical=()), like=needed)
+            check_usable(test_table.find(column.name for column in needed))
+        inputs = table.files + (test_table.files if test_table else ())
+        check_outputs(outputs, inputs)
+        command = options.command([str(path) for path in table.files] or ["DATA"], reading)
+        result, forecaster = run(Job(table, roles, options, test_table, passes, command, __version__, progress))
     found = Fit(**vars(result), forecaster=forecaster)
     vars(found)["_inputs"] = [path.absolute() for path in inputs]
     return found
+
+
+class _Progress:
+    """Reports each step, and how far its current pass has come."""
+
+    def __init__(self, report: Callable[[str], None]) -> None:
+        self.report, self.step = report, ""
+
+    def __call__(self, step: str) -> None:
+        self.step = step
+        self.report(step)
+
+    def tick(self, share: float) -> None:
+        self.report(f"{self.step} ({share:.0%} of a pass)")
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -18,7 +18,7 @@ from foldwise.results import Result
 from foldwise.search.forecaster import Forecaster
 from foldwise.tables.reading.options import Reading, name_list
 from foldwise.tables.reading.sources import open_table
-from foldwise.tables.table import Part, Table, verbatim_name
+from foldwise.tables.table import Part, Table, check_usable, verbatim_name
 from foldwise.tables.writing import check_outputs, replacing
 
 if TYPE_CHECKING:
@@ -60,9 +60,7 @@ class Fit(Result):
         forecaster, names = self.forecaster, [column.name for column in self.forecaster.columns]
         checked_level(level)
         forecaster.check(interval)
-        for column in table.find(names):
-            if column.problem:
-                raise FoldwiseError(column.problem)
+        check_usable(table.find(names))
         kept = {verbatim_name(column.name): column.name for column in table.find(keep)}
         if clash := set(kept.values()) & set(OUTPUTS):
             raise FoldwiseError(f"The output has its own column {clash.pop()!r}. Rename the one to --keep.")

@@ -56,7 +56,8 @@ class _Tally:
         return _Tally(numbers, labels, self.sample + other.sample)
 
 
-def survey(dataset: Dataset, columns: Sequence[Column], seed: int) -> Survey:
+def survey(dataset: Dataset, columns: Sequence[Column], seed: int, beside: Sequence[Column] = ()) -> Survey:
+    """The sample also holds the columns `beside`."""
     sources = [source for column in columns for source in sources_of(column)]
     numeric = [source for source in sources if source.numeric]
     categorical = [source for source in sources if not source.numeric]
@@ -69,7 +70,7 @@ def survey(dataset: Dataset, columns: Sequence[Column], seed: int) -> Survey:
         labels = [frozenset(values) if len(values) <= MOST_LEVELS else None for values in found]
         return _Tally(numbers, labels, [chunk.take(sampled(chunk))])
 
-    total = dataset.reduce([column.name for column in columns], tally, _Tally.__add__)
+    total = dataset.reduce([column.name for column in (*columns, *beside)], tally, _Tally.__add__)
     extents = {
         source: Extent(low, high, summed / weight if weight else 0.0, missing > 0)
         for source, (low, high, summed, weight, missing) in zip(numeric, total.numbers.tolist(), strict=True)

@@ -55,6 +55,17 @@ def one_blas_thread() -> Iterator[int]:
                 _Hold.limiter.restore_original_limits()
 
 
+@contextmanager
+def one_core() -> Iterator[None]:
+    """For a thread that is already one of many: whatever it calls runs serially."""
+    _thread.in_pool = True
+    try:
+        with one_blas_thread():
+            yield
+    finally:
+        del _thread.in_pool
+
+
 def each(function: Callable[[Item], Result], items: Sequence[Item], work: float) -> Iterator[Result]:
     """Yield `function(item)` in order. `work` is a rough count of the operations that all the calls need.
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from markupsafe import Markup
 
-from foldwise.present.charts.choice import answer, choice, leaders
-from foldwise.present.charts.drivers import MOST_LISTED, clearest, drivers
+from foldwise.present.charts.choice import answer, choice
+from foldwise.present.charts.drivers import MOST_LISTED, drivers
 from foldwise.present.charts.grammar import THEME, Figure, Spec
 from foldwise.present.charts.trust import trust
 from foldwise.present.templating import render
+from foldwise.present.text import by_absolute_loss, clearest, leaders
 from foldwise.results import Result
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def _tables(result: Result, most_terms: int) -> dict[str, Any]:
     return {
         "result": result,
         "board": board.to_dicts() if result.leaderboard.height > 1 else [],
-        "by_loss": not board["cv_loss"].equals(board["cv_mse"], check_names=False),
+        "by_loss": by_absolute_loss(board),
         "terms": terms.to_dicts(),
         "known": [column.name for column in terms if column.is_not_null().any()],
     }

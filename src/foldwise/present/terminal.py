@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterable, Iterator, Sequence
 
-import polars as pl
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -11,8 +10,11 @@ from rich.text import Text
 from foldwise.errors import listing
 from foldwise.present.text import (
     best_of_each,
+    by_absolute_loss,
     candidate_name,
+    clearest,
     coefficients_caption,
+    leaders,
     number,
     p_value,
     printable,
@@ -70,10 +72,8 @@ def _leaderboard(result: Result) -> Iterator[RenderableType]:
     if board["model"].n_unique() == 1 or set(board["model"]) in ({"mean", "ols"}, {"mean", "bayes"}):
         shown = board.sort("degree")  # a table of degrees reads best whole and in order
     else:
-        shown = board.filter(
-            (pl.int_range(pl.len()) < MOST_CANDIDATES) | pl.col("chosen") | (pl.col("model") == "mean")
-        )
-    by_loss = not board["cv_loss"].equals(board["cv_mse"], check_names=False)
+        shown = leaders(result, MOST_CANDIDATES)
+    by_loss = by_absolute_loss(board)
     header = ["", "Model", "alpha", "Train MSE", "Held-out MSE", "Abs. loss" if by_loss else "± SE"]
     rows = [
         [
@@ -98,9 +98,7 @@ def _coefficients(result: Result) -> Iterator[RenderableType]:
             yield _labelled([("Importance", words, "")])
     if table.is_empty():
         return
-    strength = (pl.col("estimate") / pl.col("std_error")).abs().fill_nan(0).fill_null(0)
-    shown = table.filter(pl.col("column").is_null() | (strength.rank("ordinal", descending=True) < MOST_TERMS))
-    shown = table if table.height <= MOST_TERMS else shown
+    shown = clearest(table, MOST_TERMS)
     columns = {
         "estimate": "Estimate",
         "std_error": "Std error",

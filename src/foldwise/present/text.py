@@ -39,6 +39,22 @@ def best_of_each(result: Result) -> pl.DataFrame:
     )
 
 
+def leaders(result: Result, most: int = 10) -> pl.DataFrame:
+    """The best few kinds of model, with the winner and the mean."""
+    return best_of_each(result).filter((pl.int_range(pl.len()) < most) | pl.col("chosen") | (pl.col("model") == "mean"))
+
+
+def by_absolute_loss(board: pl.DataFrame) -> bool:
+    return not board["cv_loss"].equals(board["cv_mse"], check_names=False)
+
+
+def clearest(coefficients: pl.DataFrame, count: int) -> pl.DataFrame:
+    """The intercept and the terms that lie most standard errors from zero, in the table's order."""
+    strength = (pl.col("estimate") / pl.col("std_error")).abs().fill_nan(0).fill_null(0)
+    strength = pl.when(pl.col("column").is_null()).then(math.inf).otherwise(strength)
+    return coefficients.filter(strength.rank("ordinal", descending=True) <= count)
+
+
 def candidate_name(row: dict[str, object]) -> str:
     degree = row["degree"] not in (None, 0, 1) and row["model"] != "interactions"
     return ", ".join(

@@ -13,7 +13,7 @@ from foldwise.search.families.family import Candidate, Family, Scores
 from foldwise.search.study import Study
 from foldwise.tables.dataset import Chunk
 from foldwise.validation.assessment import Assessment, Assessor, HeldOut, predict_by_fold
-from foldwise.validation.error_interval import LEVEL, rmse_interval
+from foldwise.validation.error_interval import LEVEL, Refitting, rmse_interval
 from foldwise.validation.selection import Ranking
 from foldwise.validation.splits import Contest, Split
 
@@ -62,26 +62,28 @@ def hold(study: Study, families: Sequence[Family], progress: Progress) -> Outcom
     )
     leaderboard = _leaderboard(study, scores[0], winners[0])
     own, trained = leaderboard.select("cv_mse", "train_mse").row(winners[0])
-    method = f"{plan.description}"
+    method = plan.description
     if nested:
         method = f"nested: {len(splits) // plan.repeats} outer folds, choosing by {plan.description}"
-    optimism = assessment.mean("squared") / trained if trained > 0 else np.inf
-    error = error_estimate(assessment, method, plan.repeats, optimism, own**0.5 if nested else None, bool(study.times))
-    held_out = pl.concat(assessment.rows).sort("repeat", maintain_order=True)
     folds = _folds(study, assessment, splits, picks)
+    share = float(folds["train_rows"].to_numpy().mean()) / study.dataset.count
+    optimism = assessment.mean("squared") / trained if trained > 0 else np.inf
+    refitting = Refitting(optimism, 1.0 if study.times else share, chosen[0].model not in ("ols", "lad"))
+    error = error_estimate(assessment, method, refitting, plan.repeats, own**0.5 if nested else None, bool(study.times))
+    held_out = pl.concat(assessment.rows).sort("repeat", maintain_order=True)
     return Outcome(scores[0], winners[0], nested, leaderboard, error, folds, held_out)
 
 
 def error_estimate(
     assessment: Assessment,
     method: str,
+    refitting: Refitting,
     repeats: int = 1,
-    optimism: float = 1.0,
     selection_rmse: float | None = None,
     timed: bool = False,
 ) -> ErrorEstimate:
     squared, baseline = assessment.mean("squared"), assessment.mean("baseline")
-    low, high = rmse_interval(assessment.clusters, optimism)
+    low, high = rmse_interval(assessment.clusters, refitting)
     return ErrorEstimate(
         rmse=squared**0.5,
         low=low,

@@ -6,7 +6,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.results import ColumnUse
 from foldwise.search.options import Options
 from foldwise.tables.dataset import Dataset
-from foldwise.tables.table import Column, Table
+from foldwise.tables.table import Column, Table, check_usable
 from foldwise.validation.plans import in_share
 from foldwise.validation.units import GroupUnits, RowUnits, TimeUnits
 
@@ -37,9 +37,7 @@ class Roles:
                 f"{target.name!r} is the target, so it cannot be a feature too. Take it from --features."
             )
         features = tuple({column.name: column for column in wanted if column.name not in dropped}.values())
-        for column in filter(None, (target, weights, group, time, *features)):
-            if column.problem:
-                raise FoldwiseError(column.problem)
+        check_usable(filter(None, (target, weights, group, time, *features)))
         for role, numeric in (("target", target), ("weights", weights)):
             if numeric and numeric.kind != "number":
                 raise _not_numbers(table, numeric, role)

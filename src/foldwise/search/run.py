@@ -21,10 +21,12 @@ from foldwise.search.forecaster import Forecaster, Neighbourhood
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles, set_aside
 from foldwise.search.study import Study
-from foldwise.tables.dataset import Chunk, Dataset, Runner
+from foldwise.tables.dataset import Chunk, Dataset
+from foldwise.tables.runners import Runner
 from foldwise.tables.table import Table
 from foldwise.validation.assessment import MOST_ROWS_KEPT, Assessor, HeldOut, predict_by_fold
 from foldwise.validation.calibration import Calibration
+from foldwise.validation.error_interval import Refitting
 from foldwise.validation.units import GroupUnits, TimeUnits
 
 MOST_POINTS = 2000
@@ -57,7 +59,8 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
         dataset, test = set_aside(usable, roles, options)
 
     job.progress("Surveying the columns")
-    roles, surveyed, findings = _screened(survey(dataset, roles.features, options.seed), roles, options)
+    surveyed = survey(dataset, roles.features, options.seed, [one for one in (roles.group, roles.time) if one])
+    roles, surveyed, findings = _screened(surveyed, roles, options)
     study, outcome, more = _validated(dataset, surveyed, roles, options, job.progress)
 
     job.progress("Fitting the winner to all rows")
@@ -167,7 +170,7 @@ def _tested(study: Study, model: Model, test: Dataset) -> ErrorEstimate:
     groups = own_groups and GroupUnits.of(test, own_groups.names, options.seed, complete=True)
     names = [*model.design.names, *(groups.names if groups else ())]
     assessor = Assessor(names, 1, predict, groups.numbers if groups else lambda chunk: chunk.number)
-    return error_estimate(assessor.run(test, options.seed), "untouched test rows")
+    return error_estimate(assessor.run(test, options.seed), "untouched test rows", Refitting())
 
 
 def _points(surveyed: Survey) -> pl.DataFrame:

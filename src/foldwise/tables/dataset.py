@@ -3,8 +3,8 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from typing import Any, Protocol, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats, Integers, Mask
-from foldwise.linalg.threads import each
+from foldwise.tables.runners import Runner, Threads
 from foldwise.tables.table import Part, Table
 
 Summary = TypeVar("Summary")
@@ -49,38 +49,19 @@ class Portion:
         return np.arange(self.count) if self.kept is None else np.flatnonzero(np.unpackbits(self.kept))
 
 
-class Runner(Protocol):
-    """Where a pass runs."""
-
-    def __call__(
-        self,
-        summarise: Callable[[Portion], Summary],
-        merge: Callable[[Summary, Summary], Summary],
-        portions: Sequence[Portion],
-    ) -> Summary: ...
-
-
-def on_threads(
-    summarise: Callable[[Portion], Summary],
-    merge: Callable[[Summary, Summary], Summary],
-    portions: Sequence[Portion],
-) -> Summary:
-    return reduce(merge, each(summarise, portions, work=np.inf))
-
-
 @dataclass(frozen=True)
 class Dataset:
     portions: tuple[Portion, ...]
     target: str
     weights: str | None
-    runner: Runner = on_threads
+    runner: Runner
 
     @classmethod
-    def of(cls, table: Table, target: str, weights: str | None, runner: Runner = on_threads) -> "Dataset":
+    def of(cls, table: Table, target: str, weights: str | None, runner: Runner | None = None) -> "Dataset":
         """The rows that have a target and some weight. A row of weight zero is an absent row."""
         starts = np.cumsum([0, *(part.rows for part in table.parts)]).tolist()
         portions = [Portion(part, start, start, part.rows) for part, start in zip(table.parts, starts, strict=False)]
-        everything = cls(tuple(portion for portion in portions if portion.count), target, weights, runner)
+        everything = cls(tuple(portion for portion in portions if portion.count), target, weights, runner or Threads())
         usable = everything.where(partial(_usable, target, weights)) if everything.count else everything
         if not usable.count:
             lack = f"a value of {target!r}" + (f" and a positive {weights!r}" if weights else "")
@@ -140,7 +121,9 @@ class Dataset:
         """Which rows of a chunk are in a seeded sample. That is all, if there are no more than `most`."""
         if self.count <= most:
             return lambda _: slice(None)
-        chosen = np.sort(np.random.default_rng([seed, most]).choice(self.count, most, replace=False))
+        # One row from each of `most` equal runs, which needs no array as long as the table.
+        edges = np.arange(most + 1) * self.count // most
+        chosen = np.random.default_rng([seed, most]).integers(edges[:-1], edges[1:])
 
         def positions(chunk: Chunk) -> Integers:
             start, stop = np.searchsorted(chosen, [chunk.number[0], chunk.number[-1] + 1])

@@ -35,20 +35,6 @@ class Part(Protocol):
 
 
 @dataclass(frozen=True)
-class FramePart:
-    """Rows held in memory."""
-
-    frame: pl.DataFrame
-
-    @property
-    def rows(self) -> int:
-        return self.frame.height
-
-    def load(self, names: Sequence[str]) -> pl.DataFrame:
-        return self.frame[list(names)]
-
-
-@dataclass(frozen=True)
 class Table:
     columns: tuple[Column, ...]
     parts: tuple[Part, ...]
@@ -70,6 +56,12 @@ class Table:
                 raise FoldwiseError(f"The table has no column {name!r}. {suggestion(name, exact)}")
             found.append(column)
         return found
+
+
+def check_usable(columns: Iterable[Column]) -> None:
+    for column in columns:
+        if column.problem:
+            raise FoldwiseError(column.problem)
 
 
 def name_key(name: str) -> str:

@@ -1,4 +1,20 @@
-"""An interval for the error that the fitted model will have on new rows."""
+"""An interval for the error that the fitted model will have on new rows.
+
+It starts from the usual t interval for the log of the pooled squared error, and mends three faults. The forms
+below come from least squares; their constants were set on simulations, and benchmarks/coverage.py checks them
+on fresh ones.
+
+Held-out errors share their training rows, and the fitted model's own error varies too. Both grow with g, the
+ratio of columns to rows, and the ratio of held-out to training error is 1 / (1 - g)^2 for any model's
+effective g. So the variance is multiplied by 1 + 3 g / (1 - g).
+
+A fold trains on a share of the rows, so the final model is better, by up to (1 - g) / (1 - g * share).
+
+Squared errors are skewed, and a sample more often lacks a large one than has too many. The interval reaches
+further up, the more so where the skew exceeds that of Gaussian errors.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -8,15 +24,17 @@ from foldwise.linalg.arrays import Floats
 LEVEL = 0.9
 
 
-def rmse_interval(clusters: Floats, optimism: float = 1.0) -> tuple[float, float]:
-    """From the weight and squared error of independent rows or groups, (2, clusters).
+@dataclass(frozen=True)
+class Refitting:
+    """How the scored models relate to the final one. By default they are the final one."""
 
-    The interval is on the log scale, about the pooled error. Two things are added to the usual one.
-    Held-out errors share their training rows, and the fitted model's own error varies too. For least squares
-    with a share g of columns to rows, that multiplies the variance by (1 + g) / (1 - g), and the ratio of
-    held-out to training error, `optimism`, is 1 / (1 - g)^2. And squared errors are skewed, so a sample
-    more often lacks a large one than has too many: the interval reaches further up than down.
-    """
+    optimism: float = 1.0  # held-out over training error
+    share: float = 1.0  # of the rows, that a fold trains on
+    penalised: bool = False  # then a small training error says much less about instability
+
+
+def rmse_interval(clusters: Floats, refitting: Refitting) -> tuple[float, float]:
+    """From the weight and squared error of independent rows or groups, (2, clusters)."""
     weight, squared = clusters[:, clusters[0] > 0]
     count, total = len(weight), squared.sum()
     if not total > 0:
@@ -24,10 +42,11 @@ def rmse_interval(clusters: Floats, optimism: float = 1.0) -> tuple[float, float
     if count < 2:
         return 0.0, np.inf
     influence = squared / total - weight / weight.sum()
-    size = np.linalg.norm(influence) or 1.0
-    skew, peak = ((influence / size) ** 3).sum(), ((influence / size) ** 4).sum()
-    inflation = 2 * np.sqrt(np.clip(optimism, 1, 6)) - 1
-    std_error = np.linalg.norm(influence) * np.sqrt(count / (count - 1) * inflation)
-    reach = special.stdtrit(count - 1, (1 + LEVEL) / 2) * std_error
-    ends = total / weight.sum() * np.exp([-reach, reach * (1 + max(skew, 0) + 0 * peak)])
+    size = np.linalg.norm(influence)
+    skew = max(((influence / (size or 1)) ** 3).sum(), 0)
+    g = 1 - np.clip(refitting.optimism, 1, 2 if refitting.penalised else 9) ** -0.5
+    reach = special.stdtrit(count - 1, (1 + LEVEL) / 2) * size * np.sqrt(count / (count - 1) * (1 + 3 * g / (1 - g)))
+    centre = 0.7 * np.log((1 - g) / (1 - g * refitting.share))
+    further = min(reach * (2 * skew + 4 * max(skew - 2 / np.sqrt(count), 0)), 0.5)
+    ends = total / weight.sum() * np.exp([centre - reach * (1 - 0.4 * skew), max(centre + reach + further, 0)])
     return float(np.sqrt(ends[0])), float(np.sqrt(ends[1]))

@@ -5,7 +5,7 @@ never depend on how the rows are cut into blocks.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -43,6 +43,7 @@ class GroupUnits:
     sizes: Integers  # by number
     seed: int
     noun: str = "group"
+    _places: dict[int, Integers] = field(default_factory=dict)
 
     @classmethod
     def of(cls, dataset: Dataset, names: tuple[str, ...], seed: int, complete: bool) -> "GroupUnits":
@@ -64,11 +65,11 @@ class GroupUnits:
         return self.order[np.searchsorted(self.keys, row_keys(chunk.frame, self.names))]
 
     def places(self, chunk: Chunk, draw: int) -> Integers:
-        # Ordering by blurred size and dealing in turn balances the rows as well as the groups.
-        blurred = self.sizes * np.random.default_rng([self.seed, draw]).uniform(1, 2, self.count)
-        places = np.empty(self.count, dtype=int)
-        places[np.argsort(-blurred)] = np.arange(self.count)
-        return places[self.numbers(chunk)]
+        if draw not in self._places:
+            # Ordering by blurred size and dealing in turn balances the rows as well as the groups.
+            blurred = self.sizes * np.random.default_rng([self.seed, draw]).uniform(1, 2, self.count)
+            self._places[draw] = np.argsort(np.argsort(-blurred))
+        return self._places[draw][self.numbers(chunk)]
 
 
 @dataclass(frozen=True)

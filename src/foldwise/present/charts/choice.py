@@ -6,10 +6,9 @@ import polars as pl
 
 from foldwise.present.charts import grammar as g
 from foldwise.present.charts.grammar import PLACE, Figure, Spec, axis, by_row, labelled, layer, words
-from foldwise.present.text import best_of_each, candidate_name, number
+from foldwise.present.text import best_of_each, candidate_name, leaders, number
 from foldwise.results import Result
 
-MOST_CANDIDATES = 10
 MOST_FOLDS = 12
 COLOURS = {"Training rows": g.ORANGE, "Held-out rows": g.BLUE}
 SHAPES = {"Training rows": "diamond", "Held-out rows": "circle"}
@@ -47,12 +46,6 @@ def choice(result: Result) -> Iterator[Figure]:
     yield from _folds(result)
     yield from _degree(result)
     yield from _penalty(result)
-
-
-def leaders(result: Result) -> pl.DataFrame:
-    """The best few kinds of model, with the winner and the mean."""
-    keep = (pl.int_range(pl.len()) < MOST_CANDIDATES) | pl.col("chosen") | (pl.col("model") == "mean")
-    return best_of_each(result).filter(keep)
 
 
 def _errors(board: pl.DataFrame, *kept: str) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import polars as pl
 from foldwise.errors import listing
 from foldwise.present.charts import grammar as g
 from foldwise.present.charts.grammar import PLACE, Figure, Spec, axis, by_row, labelled, layer, short, words
-from foldwise.present.text import number
+from foldwise.present.text import clearest, number
 from foldwise.results import Result
 
 MOST_LINES = 12
@@ -31,13 +31,6 @@ def drivers(result: Result) -> Iterator[Figure]:
         yield from _effects(result, MOST_EFFECTS)
     yield from _ridge_path(result)
     yield from _spectrum(result)
-
-
-def clearest(coefficients: pl.DataFrame, count: int) -> pl.DataFrame:
-    """The intercept and the terms that lie most standard errors from zero, in the table's order."""
-    strength = (pl.col("estimate") / pl.col("std_error")).abs().fill_nan(0).fill_null(0)
-    strength = pl.when(pl.col("column").is_null()).then(np.inf).otherwise(strength)
-    return coefficients.filter(strength.rank("ordinal", descending=True) <= count)
 
 
 def _column_axis(table: pl.DataFrame, kind: str, title: str | None, ticks: int) -> tuple[pl.DataFrame, Spec]:

@@ -47,8 +47,8 @@ class Learned:
 
 class LearnedFamily(Family):
     tier = 100
-    # In trials, held-out squared error exceeded the inner score by about the factor exp(15 / rows).
-    flattery = 15.0
+    # In trials, held-out squared error exceeded the inner score by about the factor exp(25 / rows).
+    flattery = 25.0
 
     def __init__(self, study: Study, encoded: Encoded, budget: Budget) -> None:
         self.study, self.encoded, self.budget = study, encoded, budget

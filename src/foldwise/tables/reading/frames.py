@@ -49,7 +49,7 @@ def open_frame(data: Any, store: Store) -> Source:
         rows = part_rows(len(data.collect_schema())) // 4
         data.sink_parquet(path := store.new_path(), compression="lz4", statistics=False, row_group_size=rows)
         return open_parquet(path, label, store)
-    names, frame = (data.columns, data) if isinstance(data, pl.DataFrame) else _converted(data)
+    names, frame = (data.columns, data) if isinstance(data, pl.DataFrame) else converted(data)
     return _typed(label, names, frame, frame.height, lambda *cut: FrameSlice(frame.slice(*cut)))
 
 
@@ -78,7 +78,7 @@ def _typed(label: str, names: list[str], head: pl.DataFrame, height: int, cut: C
     return Source(label, names, scan, numeric)
 
 
-def _converted(data: Any) -> tuple[list[str], pl.DataFrame]:
+def converted(data: Any) -> tuple[list[str], pl.DataFrame]:
     """The names and columns of a dict, or of another library's frame. Nothing here needs pyarrow."""
     import narwhals as nw
 

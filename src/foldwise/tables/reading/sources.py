@@ -9,6 +9,7 @@ from foldwise.errors import FoldwiseError, listing, suggestion
 from foldwise.tables.reading.files import STDIN, expand, open_file
 from foldwise.tables.reading.frames import open_frame
 from foldwise.tables.reading.options import Reading
+from foldwise.tables.reading.partitions import open_partitions
 from foldwise.tables.reading.parts import Piece, ReadPart, Rule, Source, refusing
 from foldwise.tables.reading.store import Store
 from foldwise.tables.reading.tally import NUMBER, Tally
@@ -32,7 +33,7 @@ def open_table(
     like: Sequence[Column] = (),
     verbatim: Sequence[str] = (),
 ) -> Table:
-    """Read a path, glob, "-" or list of those; a polars, pandas or Arrow table; or a dict of columns.
+    """Read a path, glob, "-" or list of those; a polars, pandas, Arrow or Dask table; or a dict of columns.
 
     Columns that match one of `like` take its name and kind, and its spelling settles what is ambiguous.
     For each name in `verbatim`, parts can also load `verbatim_name(name)`: the cells as written.
@@ -43,6 +44,8 @@ def open_table(
         if isinstance(named, list | tuple) and all(isinstance(item, str | os.PathLike) for item in named):
             paths, known = expand(named), {name_key(column.name) for column in like}
             sources = [open_file(path, reading, known, store) for path in paths]
+        elif hasattr(type(data), "__dask_graph__"):
+            paths, sources = [], [open_partitions(data)]
         else:
             paths, sources = [], [open_frame(data, store)]
         table = _assemble(sources, reading, like, verbatim)

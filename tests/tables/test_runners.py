@@ -1,0 +1,96 @@
+"""A real scheduler and worker processes on loopback."""
+
+import os
+import signal
+import socket
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import polars as pl
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+from oracles import mixed_table
+
+import foldwise as fw
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster, set_as_default=False) as connected,
+    ):
+        yield connected
+
+
+@pytest.fixture
+def table():
+    return mixed_table(0, 300).with_columns(site=pl.int_range(300) % 17, day=pl.int_range(300) // 3)
+
+
+@pytest.fixture
+def parts(table, tmp_path, monkeypatch):
+    monkeypatch.setattr("foldwise.features.rows.KEPT_CELLS", 0)
+    for start in range(0, 300, 30):
+        table[start : start + 30].write_parquet(tmp_path / f"{start:03}.parquet")
+    return tmp_path / "*.parquet"
+
+
+def assert_same(found, expected):
+    assert found.model == expected.model
+    assert found.error.rmse == pytest.approx(expected.error.rmse, rel=1e-10)
+    assert_allclose(found.leaderboard["cv_mse"], expected.leaderboard["cv_mse"], rtol=1e-10)
+    assert_allclose(*(fit.coefficients["estimate", "std_error"] for fit in (found, expected)), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": "ols", "degree": [1, 2], "group": "site", "test": 0.2},
+        {"model": "ridge", "cv": "loo", "degree": 2, "alpha": 3},
+        {"model": "bayes", "time": "day", "weights": "w"},
+        {"model": "lad", "cv": 2},
+        {"effort": "quick", "features": "a,c", "cv": 2},
+    ],
+)
+def test_a_cluster_gives_the_answer_of_memory(client, table, parts, options):
+    assert_same(fw.fit(parts, "y", scheduler=client.scheduler.address, **options), fw.fit(table, "y", **options))
+
+
+def test_dask_frames_and_arrays(client, table):
+    frame, expected = dd.from_pandas(table.to_pandas(), npartitions=3), fw.fit(table, "y", model="ridge")
+    assert_same(fw.fit(frame, "y", model="ridge"), expected)
+    assert_same(fw.fit(frame, "y", model="ridge", scheduler=client), expected)
+    assert_same(fw.fit(client.persist(frame), "y", model="ridge", scheduler=client), expected)
+    x = np.random.default_rng(0).normal(size=(90, 3))
+    expected = fw.fit({f"column_{j + 1}": x[:, j] for j in range(3)}, "column_3", model="ols")
+    assert_same(fw.fit(da.from_array(x, chunks=(40, 2)), "column_3", model="ols", scheduler=client), expected)
+
+
+def test_a_part_that_changes_or_vanishes_is_an_error(client, parts):
+    def remove(step):
+        if step.startswith("Comparing"):
+            (parts.parent / "030.parquet").unlink(missing_ok=True)
+
+    with pytest.raises(fw.FoldwiseError, match=r"Cannot read .*030\.parquet"):
+        fw.fit(parts, "y", model="ols", scheduler=client, progress=remove)
+
+
+def test_an_unreachable_scheduler_is_an_error(table, monkeypatch):
+    monkeypatch.setattr("foldwise.tables.runners.PATIENCE", 0.3)
+    with socket.socket() as deaf, pytest.raises(fw.FoldwiseError, match="No Dask scheduler answers"):
+        deaf.bind(("127.0.0.1", 0))
+        fw.fit(table, "y", scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+
+
+def test_killing_a_worker_in_a_pass_changes_nothing(client, table, parts):
+    victims = list(client.run(os.getpid).values())[:1]
+
+    def kill(step):
+        if step.startswith("Comparing") and "pass" in step and victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    assert_same(fw.fit(parts, "y", model="ridge", scheduler=client, progress=kill), fw.fit(table, "y", model="ridge"))
+    assert not victims
