@@ -78,6 +78,7 @@ def test_every_flag_is_a_keyword():
         ("fit odd.csv --target y --features x --out old.fw", "'x' is infinite in data row 2"),
         ("fit odd.csv --target x", "'x' is infinite in data row 2"),
         ("fit odd.csv --target y --weights zero", "No usable rows"),
+        ("fit p.csv --target year --test ./p.csv", "both the data and the test file"),
         ("predict old.fw p.csv", "is damaged, or is not a foldwise model"),
         ("show absent.fw", "Cannot read the model"),
     ],

@@ -21,6 +21,8 @@ class ErrorEstimate:
     rows: int  # that were scored
     selection_rmse: float | None = None  # the winner's own score, which the choosing flatters
     last_value_rmse: float | None = None  # of predicting the previous time's value
+    loss: float | None = None  # where absolute loss selects: twice the mean pinball loss
+    baseline_loss: float | None = None  # that of the training rows' quantile
 
 
 @dataclass(frozen=True)

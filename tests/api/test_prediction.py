@@ -74,7 +74,7 @@ def test_one_far_row_cannot_ruin_the_error_of_the_search():
 
 
 def test_a_missing_column_is_named_and_a_model_of_no_columns_predicts_every_row():
-    with pytest.raises(fw.FoldwiseError, match="no column 'size'. Did you mean 'sise'"):
+    with pytest.raises(fw.FoldwiseError, match=r"no column 'size'\. Did you mean 'sise'"):
         fw.fit(prices(0, 30), "y", model="ols").predict({"sise": [1], "age": [1]})
     assert fw.fit({"y": [1, 2, 6]}, "y").predict({"other": [1, 2]})["prediction"].to_list() == [3, 3]
 
@@ -97,3 +97,24 @@ def test_a_hundred_thousand_labels_are_pooled():
     fit = fw.fit(table, "y", model="ridge", categorical="label")
     assert fit.coefficients.height == 4
     assert fit.error.rmse == pytest.approx(0.1, rel=0.02)
+
+
+def test_a_marker_of_missing_cells_is_remembered():
+    table = prices(0, 30).with_columns(age=pl.when(pl.col("age") < 0.2).then(-999).otherwise("age"))
+    fit = fw.fit(table, "y", model="ols", missing="-999")
+    assert fit.predict({"size": [1, 1], "age": [-999, None]})["prediction"].n_unique() == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"intercept": None}, {"model": "bayes", "noise_var": "1"}, {"progress": True}, {"alpha": 1e308}, {"degree": 1.5}],
+)
+def test_odd_keywords_are_mistakes_and_no_tracebacks(options):
+    with pytest.raises(fw.FoldwiseError):
+        fw.fit(prices(0, 30), "y", **options)
+
+
+@pytest.mark.parametrize("options", [{"level": None}, {"level": 90}, {"levle": 0.5}, {"interval": "mean"}])
+def test_odd_keywords_of_predict_are_mistakes(options):
+    with pytest.raises(fw.FoldwiseError):
+        fw.fit(prices(0, 30), "y", model="ridge", drop=np.array(["age"])).predict(prices(1, 2), **options)

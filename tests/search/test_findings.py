@@ -35,6 +35,8 @@ def test_the_example_gets_none(penguins):
         ({"cents": (pl.col("y") * 100).round()}, ("cents",)),
         ({"grown": pl.col("y").exp()}, ("grown",)),
         ({"rest": (pl.col("y") - 3 * pl.col("c")).round(2), "c": (3 * pl.col("c")).round(2)}, ("c", "rest")),
+        ({"rest": pl.col("y") - 5 * (pl.col("kind") == "p")}, ("kind", "rest")),
+        ({"copy": pl.when(pl.col("c") > 0.3).then("y")}, ("copy",)),
         ({"rest": pl.col("y") * 2 - 5 * pl.col("c")}, ("c", "rest")),
     ],
 )
@@ -68,6 +70,45 @@ def test_a_date_that_orders_correlated_errors_brings_forward_folds():
     assert "forward" in fit.error.method
     assert fit.error.rmse > 1.3 * shuffled.error.rmse
     assert [one.columns for f in (fit, shuffled) for one in f.findings if one.code == "time_order"] == [("day",)] * 2
+
+
+def test_a_flexible_winner_or_a_missing_date_does_not_hide_time_order():
+    days = pl.date_range(dt.date(2020, 1, 1), dt.date(2020, 7, 18), eager=True)
+    walk = pl.DataFrame({"day": days.scatter(50, None), "y": np.random.default_rng(0).normal(size=200).cumsum()})
+    assert "forward" in fw.fit(walk, "y").error.method
+
+
+def test_the_search_follows_a_straight_trend_into_the_future():
+    y = np.arange(200) + np.random.default_rng(0).normal(size=200)
+    fit = fw.fit({"t": np.arange(200), "y": y}, "y", time="t")
+    assert fit.error.rmse < 1.4
+    assert fit.predict({"t": [1000]})["prediction"][0] == pytest.approx(1000, rel=0.01)
+
+
+def test_a_quantity_named_index_is_no_identifier():
+    table = clean(rows=100).with_columns(price_index=np.random.default_rng(0).permutation(2000)[:100])
+    assert found(table) == {}
+    assert "identifier" in found(table.with_columns(index=pl.int_range(100)))
+
+
+def test_repeated_measurements_of_a_subject_share_a_fold():
+    table = pl.concat(
+        [clean(rows=40).with_columns(pl.col("a") + shift, sample_id=pl.int_range(40)) for shift in (0, 0.01)]
+    )
+    fit = fw.fit(table, "y")
+    assert [finding.code for finding in fit.findings] == ["groups"]
+    assert fit.error.rmse == fw.fit(table, "y", group="sample_id").error.rmse
+
+
+def test_a_quantile_is_judged_by_its_own_loss():
+    fit = fw.fit(clean(noise=3), "y", model="lad", quantile=0.9)
+    residual = (fit.held_out["actual"] - fit.held_out["prediction"]).to_numpy()
+    assert fit.error.loss == pytest.approx(2 * np.maximum(0.9 * residual, -0.1 * residual).mean())
+    assert fit.error.r2 < 0 and fit.error.loss < fit.error.baseline_loss and fit.findings == ()
+
+
+def test_a_constant_target_is_named():
+    assert "same in every row" in found(clean(rows=20).with_columns(y=5.0))["no_gain"].message
 
 
 def test_what_the_errors_reveal():

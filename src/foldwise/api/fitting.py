@@ -9,6 +9,7 @@ from typing import Any
 from foldwise import __version__
 from foldwise.api import model_file
 from foldwise.api.result import Fit
+from foldwise.errors import FoldwiseError
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles
 from foldwise.search.run import Job, run
@@ -71,7 +72,9 @@ def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = 
     """`fit` from a mapping of its keywords. It first checks that `outputs` can be written."""
     options = Options(**{name: settings[name] for name in Options.__dataclass_fields__})
     reading = Reading(**{name: settings[name] for name in Reading.__dataclass_fields__})
-    progress = _Progress(settings["progress"] or (lambda _: None))
+    if not callable(report := settings["progress"] or (lambda _: None)):
+        raise FoldwiseError(f"progress is a function that takes a message, such as print, not {report!r}.")
+    progress = _Progress(report)
     check_outputs(outputs, ())
     with runner(settings["scheduler"], progress.tick) as passes:
         progress("Reading the table")
@@ -81,10 +84,16 @@ def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = 
             needed = [roles.target, *roles.features, *filter(None, [roles.weights])]
             test_table = open_table(options.test, replace(reading, categorical=()), like=needed)
             check_usable(test_table.find(column.name for column in needed))
+        if test_table and (
+            twice := {path.resolve() for path in table.files} & {path.resolve() for path in test_table.files}
+        ):
+            raise FoldwiseError(f"{twice.pop()} is both the data and the test file. Use --test 0.2 to set rows aside.")
         inputs = table.files + (test_table.files if test_table else ())
         check_outputs(outputs, inputs)
         command = options.command([str(path) for path in table.files] or ["DATA"], reading)
-        result, forecaster = run(Job(table, roles, options, test_table, passes, command, __version__, progress))
+        result, forecaster = run(
+            Job(table, roles, options, test_table, passes, reading.missing, command, __version__, progress)
+        )
     found = Fit(**vars(result), forecaster=forecaster)
     vars(found)["_inputs"] = [path.absolute() for path in inputs]
     return found

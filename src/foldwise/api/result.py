@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.api import model_file
-from foldwise.errors import FoldwiseError
+from foldwise.errors import FoldwiseError, suggestion
 from foldwise.linalg.threads import each
 from foldwise.models.expansion import Expansion
 from foldwise.models.uncertainty import checked_level
@@ -48,11 +48,15 @@ class Fit(Result):
         model's own, for a new "row" or for the "mean". Further keywords say how to read a file, as in `fit`.
         """
         keep = name_list(keep)
+        for name in reading.keys() - Reading.__dataclass_fields__:
+            known = ["level", "keep", "interval", *Reading.__dataclass_fields__]
+            raise FoldwiseError(f"predict has no keyword {name!r}. {suggestion(name, known)}")
         table = self.open(data, Reading(**reading), keep)
         return pl.concat(self.predictions(table, level, keep, interval))
 
     def open(self, data: Any, reading: Reading, keep: Sequence[str]) -> Table:
         """New rows, read as the training rows were."""
+        reading = replace(reading, missing=self.forecaster.missing + reading.missing)
         return open_table(data, reading, like=self.forecaster.columns, verbatim=keep)
 
     def predictions(self, table: Table, level: float, keep: Sequence[str], interval: str) -> Iterator[pl.DataFrame]:

@@ -87,6 +87,10 @@ class Builder:
         elif recipe.ramps:
             curve = Ramps.fit(values, weight, recipe.ramps)
         elif recipe.degree > 1:
+            if (span := np.ptp(values)) and abs(np.log10(span)) * recipe.degree > 290:
+                raise FoldwiseError(
+                    f"Powers of {source.name!r} up to {recipe.degree} are beyond floating point. Change its units."
+                )
             curve = Polynomial.fit(values, weight, recipe.degree, recipe.intercept, recipe.orthogonal)
         if curve is None:
             return term

@@ -10,6 +10,7 @@ does not grow with the rows.
 """
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Posterior:
 
 def check_variances(noise_variance: float | None, prior_variance: float | None) -> None:
     for name, value in (("noise", noise_variance), ("prior", prior_variance)):
-        if value is not None and not 0 < value < np.inf:
+        if value is not None and not (isinstance(value, Real) and 0 < value < np.inf):
             raise FoldwiseError(f"The {name} variance must be positive and finite, but it is {value!r}.")
 
 

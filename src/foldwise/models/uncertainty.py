@@ -5,6 +5,7 @@ one for each coefficient: a reported term, or a prediction.
 """
 
 from dataclasses import dataclass, field
+from numbers import Real
 
 import numpy as np
 from scipy import special
@@ -61,8 +62,9 @@ class Uncertainty:
 
     def variance(self, amounts: Floats) -> Floats:
         """(combinations, targets). NaN where the rows do not determine a combination and no prior does."""
-        spread = np.stack([np.square(_sparse_product(amounts, root)).sum(axis=1) for root in self.root], 1)
-        variance: Floats = spread * self.scale**2
+        with np.errstate(over="ignore"):  # the square of a standard error past 1e154 is infinite
+            spread = np.stack([np.square(_sparse_product(amounts, root)).sum(axis=1) for root in self.root], 1)
+            variance: Floats = spread * self.scale**2
         if self.span is None:
             return variance
         if len(self.prior_variance):
@@ -118,7 +120,7 @@ def coefficient_root(path: Path, shares: Floats | float = 1.0) -> Floats:
 
 
 def checked_level(level: float) -> float:
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < level < 1):
         raise FoldwiseError(f"The level of an interval lies between 0 and 1, as in 0.9, but it is {level!r}.")
     return level
 

@@ -53,6 +53,10 @@ def _headline(result: Result) -> Iterator[RenderableType]:
         ("", f"MAE {number(error.mae)}, R2 {error.r2:.3f}", ""),
         ("Mean-only baseline", f"RMSE {number(error.baseline_rmse)}", ""),
     ]
+    if error.loss is not None:
+        lines.append(
+            ("Absolute loss", f"{number(error.loss)}; {number(error.baseline_loss)} for the best constant", "")
+        )
     if error.last_value_rmse is not None:
         lines.append(("Last-value baseline", f"RMSE {number(error.last_value_rmse)}", ""))
     if result.test:

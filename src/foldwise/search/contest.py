@@ -1,18 +1,19 @@
 """Hold the contests: choose on all the rows, and again inside each outer fold to learn what that is worth."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from foldwise.errors import FoldwiseError
+from foldwise.features.survey import quantiles
 from foldwise.linalg.arrays import EPSILON, Floats, Integers
 from foldwise.results import ErrorEstimate
 from foldwise.search.families.family import Candidate, Family, Scores
 from foldwise.search.study import Study
 from foldwise.tables.dataset import Chunk
-from foldwise.validation.assessment import Assessment, Assessor, HeldOut, predict_by_fold
+from foldwise.validation.assessment import MOST_ROWS_KEPT, Assessment, Assessor, HeldOut, predict_by_fold
 from foldwise.validation.error_interval import LEVEL, Refitting, rmse_interval
 from foldwise.validation.selection import Ranking
 from foldwise.validation.splits import Contest, Split
@@ -71,6 +72,8 @@ def hold(study: Study, families: Sequence[Family], progress: Progress) -> Outcom
     refitting = Refitting(optimism, 1.0 if study.times else share, chosen[0].model not in ("ols", "lad"))
     error = error_estimate(assessment, method, refitting, plan.repeats, own**0.5 if nested else None, bool(study.times))
     held_out = pl.concat(assessment.rows).sort("repeat", maintain_order=True)
+    if study.loss.quantile is not None:
+        error = _with_loss(study, error, held_out, splits)
     return Outcome(scores[0], winners[0], nested, leaderboard, error, folds, held_out)
 
 
@@ -97,6 +100,24 @@ def error_estimate(
         selection_rmse=selection_rmse,
         last_value_rmse=assessment.mean("last_value") ** 0.5 if timed else None,
     )
+
+
+def _with_loss(study: Study, error: ErrorEstimate, held_out: pl.DataFrame, splits: Sequence[Split]) -> ErrorEstimate:
+    """A quantile is judged by its own loss, beside that of the training rows' quantile."""
+    sample, share = study.survey.sample, [study.loss.quantile or 0.5]
+    cells = study.plan.assignment(sample) if study.dataset.count <= MOST_ROWS_KEPT else None
+    constants = []
+    for train in [split.train for split in splits] or [study.everything]:
+        rows = slice(None) if cells is None or not train[cells].any() else train[cells].any(axis=1)
+        constants.append(quantiles(sample.y[rows], sample.weights[rows], share)[0])
+    fold, actual, prediction, weight = (
+        held_out[name].to_numpy() for name in ("fold", "actual", "prediction", "weight")
+    )
+    loss, baseline = (
+        float(np.average(study.loss.of(actual - predicted), weights=weight))
+        for predicted in (prediction, np.array(constants)[fold if splits else 0])
+    )
+    return replace(error, loss=loss, baseline_loss=baseline)
 
 
 def _ranking(study: Study, scores: Scores) -> Ranking:
@@ -180,7 +201,7 @@ def _left_out(study: Study, candidate: Candidate) -> Assessor:
     mean, total = study.census.mean(study.everything), study.census.weight(study.everything)
 
     def predict(chunk: Chunk) -> list[HeldOut]:
-        baseline = chunk.y - (chunk.y - mean) * total / (total - chunk.weights)
+        baseline = chunk.y - (chunk.y - mean) * total / np.maximum(total - chunk.weights, EPSILON * total)
         return [HeldOut(np.zeros(len(chunk.y), dtype=int), chunk.y - residuals[chunk.number], baseline, chunk.number)]
 
     return Assessor([], 1, predict, _clusters(study))

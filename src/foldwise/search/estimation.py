@@ -12,7 +12,7 @@ from foldwise.linalg.arrays import Floats, Mask
 from foldwise.linalg.compensated import Double
 from foldwise.models import inference
 from foldwise.models.bayes import Posterior
-from foldwise.models.fitted import Model
+from foldwise.models.fitted import Model, Output
 from foldwise.models.linear import Linear
 from foldwise.models.path import Path, Specification
 from foldwise.models.refinement import solve
@@ -92,7 +92,7 @@ def infer_from_path(
         uncertainty = inference.robust(labelled, path, solution.model, uncertainty, cast(inference.StdErrors, kind))
 
     return Inferred(
-        Model(design, solution.model, study.output(study.everything)),
+        Model(design, solution.model, Output()),
         solution.coefficients,
         used,
         uncertainty,

@@ -1,6 +1,6 @@
 """From the options to a plan of folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from foldwise.errors import FoldwiseError
 from foldwise.search.options import Options
@@ -19,11 +19,11 @@ class Folding:
 def folding(
     dataset: Dataset, options: Options, columns: int, groups: GroupUnits | None, times: TimeUnits | None
 ) -> Folding:
-    """The automatic search has five outer folds, and on a large table five in all."""
+    """The automatic search has five outer folds, and on a large or time-ordered table five in all."""
     automatic, scheme = options.model == "auto", options.cv
     most_outer = 5 if automatic else 10
     units = groups or RowUnits(dataset.count, options.seed)
-    if scheme is None and automatic and (columns > 30 or dataset.count > 1000):
+    if scheme is None and automatic and (times or columns > 30 or dataset.count > 1000):
         scheme = 5 if (times.count - options.gap - 1 if times else units.count) >= 5 else None
     if scheme == "loo" and options.model == "lad" and not (groups or times):
         if dataset.count > MOST_FOLDS:
@@ -31,7 +31,8 @@ def folding(
                 f"Absolute loss has no leave-one-out shortcut, and refitting is limited to {MOST_FOLDS:,} rows, "
                 f"not {dataset.count:,}. Use --cv 10."
             )
-        scheme = max(dataset.count, 2)
+        plan = shuffled_plan(units, max(dataset.count, 2), 1, most_outer)
+        return Folding(replace(plan, description="leave-one-out"), None, None)
     if times and groups:
         by_group = shuffled_plan(groups, min(3, groups.count), 1, 3)
         plan = crossed(forward_plan(times, scheme, options.gap, 3), by_group)

@@ -52,6 +52,7 @@ class Forecaster:
     calibration: Calibration
     neighbourhood: Neighbourhood | None
     uncertainty: Uncertainty | None  # for the intervals that assume the model is right
+    missing: tuple[str, ...]  # the training file's own markers of a missing cell
 
     def check(self, interval: str) -> None:
         if interval not in INTERVALS:

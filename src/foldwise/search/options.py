@@ -67,7 +67,7 @@ class Options:
     def __post_init__(self) -> None:
         parsed = {
             "features": None if self.features is None else name_list(self.features),
-            "drop": name_list(self.drop or ()),
+            "drop": name_list(self.drop),
             "degree": None if self.degree is None else _degrees(self.degree),
             "alpha": None if self.alpha is None else _alphas(self.alpha),
             "cv": None if self.cv is None else _scheme(self.cv),
@@ -78,6 +78,10 @@ class Options:
         for name in ("target", "group", "time", "weights"):
             if not isinstance(value := getattr(self, name), str if name == "target" else str | None):
                 raise FoldwiseError(f"{flag(name)} is the name of one column, not a {type(value).__name__}.")
+        for name in ("intercept", "standardize"):
+            if (value := getattr(self, name)) not in (True, False):
+                raise FoldwiseError(f"{name} is True or False, not {value!r}.")
+            object.__setattr__(self, name, bool(value))
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in choices and (value is not None or name == "model"):
                 raise FoldwiseError(f"{flag(name)} cannot be {value!r}. {suggestion(str(value), choices)}")
@@ -145,8 +149,8 @@ def _alphas(value: Any) -> tuple[float, ...]:
         alphas = tuple(dict.fromkeys(map(float, items)))
     except (TypeError, ValueError):
         alphas = ()
-    if not alphas or not all(0 <= alpha < float("inf") for alpha in alphas):
-        raise FoldwiseError(f"--alpha is a penalty of zero or more, or several as in 0.1,1,10, not {value!r}.")
+    if not alphas or not all(0 <= alpha <= 1e100 for alpha in alphas):
+        raise FoldwiseError(f"--alpha is a penalty from 0 to 1e100, or several as in 0.1,1,10, not {value!r}.")
     return alphas
 
 

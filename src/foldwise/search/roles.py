@@ -71,7 +71,7 @@ class Roles:
 
 def set_aside(dataset: Dataset, roles: Roles, options: Options) -> tuple[Dataset, Dataset]:
     """The training and test rows: the latest times, or else whole groups, or else rows at random."""
-    share = options.test
+    share, size = options.test, f"{dataset.count:,} rows"
     if roles.time:
         times = TimeUnits.of(dataset, roles.time.name)
         cut = times.cut(1 - share)
@@ -81,15 +81,14 @@ def set_aside(dataset: Dataset, roles: Roles, options: Options) -> tuple[Dataset
         units: RowUnits | GroupUnits = RowUnits(dataset.count, options.seed)
         if roles.group:
             units = GroupUnits.of(dataset, (roles.group.name,), options.seed, complete=True)
+            size = f"{units.count:,} groups"
         train, test = (train, test) if roles.time else (dataset, dataset)
         if train.count and test.count:
             train = train.where(lambda chunk: ~in_share(units.places(chunk, 0), share), units.names)
             test = test.where(lambda chunk: in_share(units.places(chunk, 0), share), units.names)
     if not (train.count and test.count):
         lacking = "test" if train.count else "training"
-        raise FoldwiseError(
-            f"--test {share:g} of {dataset.count:,} rows leaves no {lacking} rows. Choose another share."
-        )
+        raise FoldwiseError(f"--test {share:g} of {size} leaves no {lacking} rows. Choose another share.")
     return train, test
 
 

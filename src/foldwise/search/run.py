@@ -1,7 +1,7 @@
 """One fit from start to finish: roles, folds, contests, the final model and its findings."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -10,16 +10,15 @@ from foldwise.errors import listing
 from foldwise.features.survey import Survey, refuse_infinite, survey
 from foldwise.linalg.threads import one_blas_thread
 from foldwise.models.fitted import Model
-from foldwise.results import ErrorEstimate, Finding, Result
-from foldwise.search.contest import Outcome, Progress, error_estimate, hold
+from foldwise.results import ErrorEstimate, Result
+from foldwise.search.contest import Progress, error_estimate
 from foldwise.search.explanation import effects, importances
-from foldwise.search.families.registry import FAMILIES
 from foldwise.search.final import final_fit
-from foldwise.search.findings import errors, rows
-from foldwise.search.folding import folding
+from foldwise.search.findings import errors
 from foldwise.search.forecaster import Forecaster, Neighbourhood
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles, set_aside
+from foldwise.search.safeguards import validate
 from foldwise.search.study import Study
 from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.tables.runners import Runner
@@ -27,7 +26,7 @@ from foldwise.tables.table import Table
 from foldwise.validation.assessment import MOST_ROWS_KEPT, Assessor, HeldOut, predict_by_fold
 from foldwise.validation.calibration import Calibration
 from foldwise.validation.error_interval import Refitting
-from foldwise.validation.units import GroupUnits, TimeUnits
+from foldwise.validation.units import GroupUnits
 
 MOST_POINTS = 2000
 
@@ -39,6 +38,7 @@ class Job:
     options: Options
     test_table: Table | None
     runner: Runner
+    missing: tuple[str, ...]  # the user's own markers of a missing cell
     command: str
     version: str
     progress: Progress
@@ -60,8 +60,8 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
 
     job.progress("Surveying the columns")
     surveyed = survey(dataset, roles.features, options.seed, [one for one in (roles.group, roles.time) if one])
-    roles, surveyed, findings = _screened(surveyed, roles, options)
-    study, outcome, more = _validated(dataset, surveyed, roles, options, job.progress)
+    validated = validate(dataset, surveyed, roles, options, job.progress)
+    roles, study, outcome = validated.roles, validated.study, validated.outcome
 
     job.progress("Fitting the winner to all rows")
     final = final_fit(study, outcome)
@@ -74,7 +74,7 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
         min(outcome.error.rows, calibrating.height),
         off_centre=options.quantile not in (None, 0.5),
     )
-    findings += final.findings + more + errors.error_findings(held_out, outcome.error, study.loss.quantile is not None)
+    findings = final.findings + validated.findings + errors.error_findings(held_out, outcome.error)
     ranked = importances(model, sample, options.seed)
     read = set(model.design.names)
     forecaster = Forecaster(
@@ -83,6 +83,7 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
         calibration,
         Neighbourhood.of(model.design, sample),
         final.uncertainty,
+        job.missing,
     )
     low, high = calibration.interval(held_out["prediction"].to_numpy(), 0.9)
     result = Result(
@@ -98,7 +99,7 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
         folds=outcome.folds,
         importances=ranked,
         effects=effects(model, sample, ranked, calibration, options.seed),
-        points=_points(surveyed),
+        points=_points(study.survey),
         findings=tuple(sorted(findings, key=lambda finding: finding.code != "leak")),
         columns=roles.uses(table),
         notes=(*table.notes, *_notes(job, usable, study), *study.notes),
@@ -107,55 +108,6 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
         version=job.version,
     )
     return result, forecaster
-
-
-def _screened(surveyed: Survey, roles: Roles, options: Options) -> tuple[Roles, Survey, list[Finding]]:
-    """The automatic search leaves out identifiers, unless the features were named."""
-    names = [name for name in rows.identifiers(surveyed, roles.features) if not roles.time or name != roles.time.name]
-    drop = options.model == "auto" and options.features is None
-    findings = [rows.identifier_finding(name, surveyed, drop) for name in names]
-    if drop:
-        roles = roles.without(dict.fromkeys(names, "an identifier"))
-        surveyed = replace(surveyed, sources=tuple(s for s in surveyed.sources if s.column not in names))
-    return roles, surveyed, findings
-
-
-def _validated(
-    dataset: Dataset, surveyed: Survey, roles: Roles, options: Options, progress: Progress
-) -> tuple[Study, Outcome, list[Finding]]:
-    """Validate as asked. Where nothing was asked, keep copies together and respect an order in time."""
-    groups = GroupUnits.of(dataset, (roles.group.name,), options.seed, complete=True) if roles.group else None
-    times = TimeUnits.of(dataset, roles.time.name) if roles.time else None
-    named = set(rows.identifiers(surveyed, roles.features))
-    telling = tuple(column for column in roles.features if column.name not in named)
-    free = not (groups or times or options.cv == "loo")
-    copies = None if groups else rows.copied_rows(surveyed, roles.target.name, telling, grouped=free)
-    if copies and free:
-        names = (roles.target.name, *(column.name for column in telling))
-        groups = replace(GroupUnits.of(dataset, names, options.seed, complete=False), noun="distinct row")
-
-    def validate(groups: GroupUnits | None, times: TimeUnits | None) -> tuple[Study, Outcome]:
-        study = Study(dataset, surveyed, folding(dataset, options, len(roles.features), groups, times), options)
-        return study, hold(study, FAMILIES[options.model](study), progress)
-
-    study, outcome = validate(groups, times)
-    findings = [copies] if copies else []
-    if roles.group or times:
-        return study, outcome, findings
-    date = errors.ordering_date(surveyed.sample, roles.features)
-    if correlation := errors.serial_correlation(outcome.held_out, surveyed.sample, date):
-        said = f"Each error resembles the last (correlation {correlation:.2f}), so shuffled folds flatter the model"
-        if date and options.cv is None and options.repeats == 1:
-            shuffled = outcome.error.rmse
-            study, outcome = validate(None, TimeUnits.of(dataset, date))
-            said += f": their RMSE is {shuffled:.4g}. The error above comes from folds forward in {date!r}. "
-            said += "If you will only fill in gaps between known dates, ask for shuffled folds with --cv 10."
-        elif date:
-            said += f". To predict the future, use --time {date!r}."
-        else:
-            said += " if the rows are in time order or come in batches. If so, use --time or --group."
-        findings.append(Finding("time_order", said, (date,) if date else ()))
-    return study, outcome, findings
 
 
 def _tested(study: Study, model: Model, test: Dataset) -> ErrorEstimate:

@@ -83,6 +83,7 @@ class Study:
         self.plan = replace(plan, selection=selection, outer=tuple(outer))
         absolute = options.loss == "absolute" or (options.loss is None and options.model == "lad")
         self.loss = Loss((options.quantile or 0.5) if absolute else None)
+        self._forecasts = self.times is not None or any(source.aspect == "days" for source in survey.sources)
         self.notes: list[str] = []
         self._encoded: dict[tuple[Recipe | None, bool], Encoded] = {}
         self._designs: dict[Recipe | None, Design] = {None: Design(())}
@@ -106,12 +107,14 @@ class Study:
     def among(self, rows: Rows, cells: Mask) -> Rows:
         return subset(rows, cells, self.census.rows(cells))
 
-    def output(self, cells: Mask, power: float = 1.0) -> Output:
+    def output(self, cells: Mask, power: float = 1.0, straight: bool = False) -> Output:
         """The automatic search holds predictions within reach of the targets that it trained on."""
         if self.options.model != "auto":
             return Output()
         low, high = self.census.extent(cells)
-        return Output(2 * low - high if power == 1 else low / 4, 2 * high - low, power)
+        # A forecast along a straight trend is meant to leave the range that it has seen.
+        margin = (high - low) * (20 if straight and self._forecasts else 1)
+        return Output(low - margin if power == 1 else low / 4, high + margin, power)
 
     def _playable(self, contest: Contest) -> Contest:
         rows = self.census.rows

@@ -53,7 +53,9 @@ class Table:
         for name in names:
             column = exact.get(name) or loose.get(name_key(name))
             if column is None:
-                raise FoldwiseError(f"The table has no column {name!r}. {suggestion(name, exact)}")
+                # These are the notes that can explain an absence.
+                why = [note for note in self.notes if note.startswith("No header") or repr(name) in note]
+                raise FoldwiseError(" ".join([f"The table has no column {name!r}.", *why, suggestion(name, exact)]))
             found.append(column)
         return found
 

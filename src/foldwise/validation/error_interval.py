@@ -39,7 +39,7 @@ def rmse_interval(clusters: Floats, refitting: Refitting) -> tuple[float, float]
     count, total = len(weight), squared.sum()
     if not total > 0:
         return 0.0, 0.0
-    if count < 2:
+    if count < 3:
         return 0.0, np.inf
     influence = squared / total - weight / weight.sum()
     size = np.linalg.norm(influence)

@@ -97,8 +97,10 @@ def forward_plan(units: TimeUnits, scheme: Scheme | None, gap: int, most_outer: 
             start = units.cut(1 - scheme, stop)
             return [(start - gap, window) for window in slices(4, start, stop) if start > gap]
         within = [(start, min(end, stop)) for start, end in folds if gap < start < stop]
-        halves = [((stop + gap + 1) // 2, stop)] if stop > gap + 1 else []
-        return [(window[0] - gap, window) for window in within or halves]
+        if len(within) < 3 and (later := (stop + gap + 1) // 2) > gap and later < stop:
+            # The first outer folds have few folds before them, so their past is cut more finely.
+            within = slices(3, later, stop) if stop < units.count else within
+        return [(window[0] - gap, window) for window in within]
 
     free = units.count - gap - 1
     count = free if scheme == "loo" else scheme if isinstance(scheme, int) else min(DEFAULT_FOLDS, free)

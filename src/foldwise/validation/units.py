@@ -80,12 +80,14 @@ class TimeUnits:
     means: Floats  # of the target at each time
 
     @classmethod
-    def of(cls, dataset: Dataset, name: str) -> "TimeUnits":
+    def of(cls, dataset: Dataset, name: str, complete: bool = True) -> "TimeUnits":
+        """Unless it must be `complete`, a row with no time counts as one of the earliest."""
+
         def tally(chunk: Chunk) -> pl.DataFrame:
-            _refuse_missing(chunk, name, "time")
+            if complete:
+                _refuse_missing(chunk, name, "time")
             weight = chunk.weights
-            times = chunk.frame.get_column(name).to_physical()
-            return pl.DataFrame({"key": times, "size": 1, "weight": weight, "total": weight * chunk.y})
+            return pl.DataFrame({"key": _times(chunk, name), "size": 1, "weight": weight, "total": weight * chunk.y})
 
         totals = _totals(dataset, (name,), tally).sort("key")
         means = totals["total"] / totals["weight"]
@@ -96,7 +98,7 @@ class TimeUnits:
         return len(self.times)
 
     def numbers(self, chunk: Chunk) -> Integers:
-        return np.searchsorted(self.times, chunk.frame.get_column(self.names[0]).to_physical().to_numpy())
+        return np.searchsorted(self.times, _times(chunk, self.names[0]).to_numpy())
 
     def cut(self, share: float, stop: int | None = None) -> int:
         """The number of times that hold about this share of the rows before `stop`; never all or none."""
@@ -109,6 +111,10 @@ def row_keys(frame: pl.DataFrame, names: tuple[str, ...]) -> Integers:
     columns = [frame.get_column(name) for name in names]
     cells = [column.str.to_lowercase() if column.dtype == pl.String else column for column in columns]
     return pl.DataFrame(cells).hash_rows().to_numpy()
+
+
+def _times(chunk: Chunk, name: str) -> pl.Series:
+    return chunk.frame.get_column(name).to_physical().fill_null(-(2**62))
 
 
 @lru_cache(maxsize=16)

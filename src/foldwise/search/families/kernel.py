@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.models.dual import Dual
 from foldwise.models.expansion import Expansion
@@ -33,6 +34,8 @@ class KernelFamily(Family):
     def __init__(self, study: Study, encoded: Encoded) -> None:
         self.study, self.encoded = study, encoded
         options, sample = study.options, study.survey.sample
+        if not encoded.design.width:
+            raise FoldwiseError("A kernel needs at least one feature, and none is left. Check --features and --drop.")
         x = encoded.design.encode(sample.frame)
         self.centre, self.unit = standardisation(
             x, sample.weights, encoded.design.anatomy.standardised & options.standardize

@@ -37,14 +37,14 @@ class QuantileFamily(Family):
     def compare(self, contests: Sequence[Contest]) -> list[Scores]:
         study = self.study
         splits = [*all_splits(contests), Split(study.everything, study.everything)]
-        residuals = [partial(residuals_of, self._model(s.train), study.output(s.train)) for s in splits]
+        residuals = [partial(residuals_of, self._model(s.train), study.output(s.train, straight=True)) for s in splits]
         sums = score_rows(self.encoded.rows, splits, residuals, study.loss)
         detail = "" if self.quantile == 0.5 else f"quantile {self.quantile:g}"
         candidates = [Candidate(self, "lad", self.degree, transform=detail)]
         return [Scores(candidates, sums[span], sums[-1, 1] / sums[-1, 2]) for span in spans(contests)]
 
     def fit(self, cells: Mask, candidate: Candidate) -> Model:
-        return Model(self.encoded.design, self._model(cells), self.study.output(cells))
+        return Model(self.encoded.design, self._model(cells), self.study.output(cells, straight=True))
 
     def infer(self, candidate: Candidate) -> Inferred:
         rows, intercept, fit = (

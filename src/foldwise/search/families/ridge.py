@@ -84,7 +84,8 @@ class RidgeFamily(Family):
             bayes = posterior(path, options.noise_var, options.prior_var) if self.form.model == "bayes" else None
             return infer_from_path(self.study, self.encoded, path, specification, candidate.alpha or 0.0, bayes)
 
-        return self.precisely(work)
+        found = self.precisely(work)
+        return replace(found, model=replace(found.model, output=self._output(self.study.everything)))
 
     def left_out(self, candidate: Candidate) -> Floats:
         return residuals_left_out(self.encoded.rows, self.specification, candidate.alpha or 0.0)[:, 0]
@@ -156,7 +157,9 @@ class RidgeFamily(Family):
         return leave_one_out(self.study.among(self.encoded.rows, cells), path, self.specification, alphas, tally)
 
     def _output(self, cells: Mask) -> Output:
-        return self.study.output(cells, 0.0 if self.encoded.log_target else 1.0)
+        return self.study.output(
+            cells, 0.0 if self.encoded.log_target else 1.0, self.has_coefficients and self.form.degree == 1
+        )
 
     def _bias(self, moments: Moments, path: Path, alphas: Floats) -> Floats:
         """exp(mean of logs) falls short of the mean by the factor exp(variance / 2)."""

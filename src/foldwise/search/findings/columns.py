@@ -46,7 +46,7 @@ class Overlap:
         return cls(terms, columns, collinearity(moments.select(np.array(places))))
 
     def findings(self, rows: int) -> list[Finding]:
-        if len(self.terms) >= rows - 1:
+        if len(self.terms) >= rows:
             message = (
                 f"There are {len(self.terms):,} terms for {rows:,} rows, so the rows cannot settle each weight. "
                 "Predictions can still be good; prefer ridge, and do not read single coefficients."
@@ -56,12 +56,18 @@ class Overlap:
         for group in self.figures.groups:
             names = tuple(dict.fromkeys(self.columns[place] for place in group))
             worst = self.figures.inflation[group].max()
-            if np.isinf(worst):
-                effect = f"exactly the same information, so {listing(self.terms[place] for place in group)} "
-                effect += "cannot be estimated apart"
-            else:
-                effect = f"nearly the same information, so their weights are up to {worst**0.5:,.0f} times less sure"
-            message = f"{listing(names)} carry {effect}. Predictions do not suffer; to read the weights, --drop one."
+            exact, terms = np.isinf(worst), listing(self.terms[place] for place in group)
+            cause = f"carry {'exactly' if exact else 'nearly'} the same information"
+            if len(group) > 2:
+                cause = f"overlap: one is {'exactly' if exact else 'nearly'} a combination of the others"
+            effect = (
+                f"the rows alone cannot tell {terms} apart"
+                if exact
+                else f"their weights are up to {worst**0.5:,.0f} times less sure"
+            )
+            message = (
+                f"{listing(names)} {cause}, so {effect}. Predictions do not suffer; to read the weights, --drop one."
+            )
             if len(names) > 1:
                 found.setdefault(names, Finding("collinear", message, names))
         return list(found.values())
@@ -78,11 +84,12 @@ def leaks(design: Design, sample: Chunk, target: str) -> list[Finding]:
     names, values = [name for name, _ in numbers], x[:, [place for _, place in numbers]]
     explained = _explained(values, y)
     # A logarithm or another rising function of the target gives it away as surely as a copy does.
+    incomplete = np.array([sample.frame.get_column(name).has_nulls() for name in names], dtype=bool)
     middle = np.argsort(y)[rows // 2]
     alike = ((values > values[middle]) == (y > y[middle])[:, None]).mean(axis=0)
-    for place in np.flatnonzero((explained > 0.4) | (np.abs(alike - 0.5) > 0.4)):
+    for place in np.flatnonzero((explained > 0.05) & incomplete | (explained > 0.4) | (np.abs(alike - 0.5) > 0.4)):
         present = sample.frame.get_column(names[place]).is_not_null().to_numpy()
-        if present.mean() > 0.5:
+        if present.sum() >= max(12, rows / 10) and np.ptp(y[present]):
             ranks = [pl.Series(cells[present]).rank().to_numpy() for cells in (values[:, place], y)]
             in_order = _explained(ranks[0][:, None], ranks[1])[0]
             explained[place] = max(
@@ -103,8 +110,11 @@ def leaks(design: Design, sample: Chunk, target: str) -> list[Finding]:
         for name, share in shares.items()
         if share >= GIVEAWAY
     ]
-    if not found and len(parts := _summands(values, y, sample.frame, names)) > 1:
-        culprits = tuple(names[place] for place in parts)
+    owners = [design.terms[place].source.column for place in design.anatomy.term]
+    if (
+        not found
+        and len(culprits := tuple(dict.fromkeys(owners[j] for j in _summands(x, y, sample.frame, owners)))) > 1
+    ):
         message = (
             f"{target!r} is all but exactly a sum of {listing(culprits)}. If those are not known before it is, "
             "the error above is far too good: leave them out with --drop."
@@ -124,7 +134,7 @@ def _summands(x: Floats, y: Floats, frame: pl.DataFrame, names: list[str]) -> In
     if not 2 <= len(names) <= min(MOST_COLUMNS, len(y) / 2):
         return nothing
     complete = np.ones(len(y), dtype=bool)
-    for name in names:
+    for name in set(names):
         if 0 < (cells := frame.get_column(name)).null_count() < 0.05 * len(y):
             complete &= cells.is_not_null().to_numpy()
     rows = ArrayRows.of(x[complete], y[complete]) if complete.sum() >= 2 * len(names) else ArrayRows.of(x, y)

@@ -10,10 +10,11 @@ from foldwise.results import Finding
 from foldwise.tables.table import Column
 from foldwise.validation.units import row_keys
 
-ID_NAME = re.compile(
-    r"((^|[^a-zA-Z])(?i:id|pid|uid|uuid|key|index|idx|row|rownames|unnamed|serial)|[a-z]I[Dd])($|[^a-z])"
+ID_NAME = re.compile(r"((^|[^a-zA-Z])(?i:id|pid|uid|uuid|rownames|unnamed)|[a-z]I[Dd])($|[^a-z])")
+# These also name real quantities, like a price index, so the values must rise with the rows as well.
+COUNTER_NAME = re.compile(
+    r"(?i)(^|[^a-z])(index|idx|key|row|serial|no|nr|number|order|obs|case|instant)($|[^a-z])|^column_1$"
 )
-COUNTER_NAME = re.compile(r"(?i)(^|[^a-z])(no|nr|num|number|order|obs|case|instant|column_1)($|[^a-z])")
 LEAST_ROWS = 12
 
 
@@ -30,7 +31,8 @@ def identifiers(survey: Survey, features: tuple[Column, ...]) -> list[str]:
             values = frame.get_column(column.name).drop_nulls().to_numpy()
             whole = len(values) >= LEAST_ROWS and (values == np.round(values)).all()
             distinct = whole and len(np.unique(values)) > 0.9 * len(values)
-            if distinct and (named or (np.diff(values) > 0).all()):
+            steps = np.diff(values)
+            if distinct and (named or ((steps > 0).all() and (survey.sampled or np.median(steps) == 1))):
                 found.append(column.name)
     return found
 
@@ -42,6 +44,32 @@ def identifier_finding(name: str, survey: Survey, left_out: bool) -> Finding:
         "identifier",
         f"{name!r} looks like an identifier: {cells.n_unique():,} different values in {len(cells):,} rows. "
         f"It can say little about new rows. {action}",
+        (name,),
+    )
+
+
+def repeated_subject(survey: Survey, features: tuple[Column, ...]) -> str | None:
+    """A column that names what was measured several times: its rows share their target, and are few."""
+    frame, y = survey.sample.frame, survey.sample.y
+    if len(features) < 2 or (targets := len(np.unique(y))) < LEAST_ROWS:
+        return None
+    for column in features:
+        named = ID_NAME.search(column.name)
+        if column.kind == "category" or (named and column.kind == "number"):
+            labels = frame.get_column(column.name).alias("label")
+            few = targets <= (count := labels.n_unique()) <= 0.7 * len(y) and (named or count >= len(y) / 12)
+            if few and labels.to_frame().with_columns(y=y).n_unique() == count:
+                return column.name
+    return None
+
+
+def subject_finding(name: str, survey: Survey, target: str, grouped: bool) -> Finding:
+    each = len(survey.sample.y) / survey.sample.frame.get_column(name).n_unique()
+    action = "They were kept in one fold, as --group does." if grouped else f"Use --group {name!r}."
+    return Finding(
+        "groups",
+        f"Rows with the same {name!r}, {each:.1f} on average, always share their {target!r}: they look like repeated "
+        f"measurements, which would predict one another. {action}",
         (name,),
     )
 
@@ -62,7 +90,6 @@ def copied_rows(survey: Survey, target: str, features: tuple[Column, ...], group
     copies, random = int(repeats.sum()), np.random.default_rng(0)
     if copies < max(3, 0.02 * len(repeats)):
         return None
-    # The target keeps its place among rows with the same features only if it is a function of them.
     shuffled = pl.DataFrame([sample.frame.get_column(name)[random.permutation(len(repeats))] for name in names])
     by_chance = int(_repeats(row_keys(shuffled, names)).sum())
     same_features = int(_repeats(row_keys(sample.frame, names[1:])).sum())
