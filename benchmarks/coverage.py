@@ -1,6 +1,6 @@
 """How often intervals hold the truth: python -m benchmarks.coverage [RUNS]
 
-The interval for the error is checked against each fitted model's true error, which is known exactly because
+The interval for the error is checked against each fitted model's true error, which is known because
 the rows are simulated. Prediction intervals are checked on held-out rows of two real tables.
 """
 
@@ -48,7 +48,13 @@ SETTINGS = [
     Setting(200, 5, "ols", groups=10),
     Setting(200, 5, "ridge", groups=40),
     Setting(500, 20, "ols", "t(5)", groups=25),
+    Setting(150, 4, "auto"),
 ]
+
+
+def bend(x):
+    """What the automatic search gets on top of the line."""
+    return 2 * np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2]
 
 
 def trial(setting, seed):
@@ -62,6 +68,11 @@ def trial(setting, seed):
         x = (x + random.normal(size=(setting.groups, d))[group]) / 2**0.5
         noise = (noise + NOISES[setting.noise](random, setting.groups)[group]) / 2**0.5
     table = pl.DataFrame(x, orient="row").with_columns(y=x @ truth + noise, **{"group": group} if options else {})
+    if setting.model == "auto":
+        new = random.normal(size=(4000, d))
+        fit = fw.fit(table.with_columns(pl.col("y") + bend(x)), "y", seed=seed)
+        missed = fit.predict(pl.DataFrame(new))["prediction"].to_numpy() - new @ truth - bend(new)
+        return fit.error, np.sqrt(1 + np.mean(missed**2))
     fit = fw.fit(table, "y", model=setting.model, seed=seed, **options)
     missed = fit.coefficients["estimate"].to_numpy() - np.append(0, truth)
     return fit.error, np.sqrt(1 + missed @ missed)

@@ -23,7 +23,7 @@ class Expansion:
 
     def predict(self, x: Floats) -> Floats:
         """In blocks, so that memory does not grow with rows times points."""
-        step = max(1_000_000 // len(self.points), 500)
+        step = max(3_000_000 // len(self.points), 500)
 
         def piece(start: int) -> Floats:
             return self.kernel((x[start : start + step] - self.centre) * self.unit, self.points) @ self.dual

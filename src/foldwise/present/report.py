@@ -12,7 +12,7 @@ from foldwise.present.charts.drivers import MOST_LISTED, drivers
 from foldwise.present.charts.grammar import THEME, Figure, Spec
 from foldwise.present.charts.trust import trust
 from foldwise.present.templating import render
-from foldwise.present.text import by_absolute_loss, clearest, leaders
+from foldwise.present.text import by_absolute_loss, choice_caption, clearest, leaders
 from foldwise.results import Result
 
 if TYPE_CHECKING:
@@ -58,6 +58,7 @@ def _tables(result: Result, most_terms: int) -> dict[str, Any]:
         "result": result,
         "board": board.to_dicts() if result.leaderboard.height > 1 else [],
         "by_loss": by_absolute_loss(board),
+        "choice_caption": choice_caption(result),
         "terms": terms.to_dicts(),
         "known": [column.name for column in terms if column.is_not_null().any()],
     }

@@ -12,6 +12,7 @@ from foldwise.present.text import (
     best_of_each,
     by_absolute_loss,
     candidate_name,
+    choice_caption,
     clearest,
     coefficients_caption,
     leaders,
@@ -24,7 +25,6 @@ from foldwise.results import Result
 
 MOST_CANDIDATES = 6
 MOST_TERMS = 12
-MOST_FINDINGS = 6
 
 
 def summary(result: Result) -> RenderableType:
@@ -92,6 +92,8 @@ def _leaderboard(result: Result) -> Iterator[RenderableType]:
     ]
     yield _table(header, rows, left=2)
     yield _text(f"* chosen of {result.leaderboard.height:,} candidates   ~ cannot be told from the best", "dim")
+    if caption := choice_caption(result):
+        yield _text(caption, "dim")
 
 
 def _coefficients(result: Result) -> Iterator[RenderableType]:
@@ -122,9 +124,12 @@ def _coefficients(result: Result) -> Iterator[RenderableType]:
 
 
 def _findings(result: Result) -> Iterator[RenderableType]:
-    lines = [(finding.code, finding.message, "") for finding in result.findings[:MOST_FINDINGS]]
-    if rest := result.findings[MOST_FINDINGS:]:
-        lines.append(("more", f"{listing(dict.fromkeys(one.code for one in rest))}: see --json or --report.", "dim"))
+    """The first of each kind, and the columns of the rest."""
+    lines = []
+    for code in dict.fromkeys(finding.code for finding in result.findings):
+        first, *rest = (finding for finding in result.findings if finding.code == code)
+        also = f" Likewise {listing(name for one in rest for name in one.columns)}." * bool(rest)
+        lines.append((code, first.message + also, ""))
     if lines:
         yield _labelled(lines, "bold yellow")
 
@@ -143,7 +148,7 @@ def _reading(result: Result) -> Iterator[RenderableType]:
             for use in sorted(columns, key=lambda use: not use.note)
         ]
         if names:
-            lines.append((label, listing(names, 12), "dim"))
+            lines.append((label, listing(names, 8), "dim"))
     if lines := lines + [("Note", note, "dim") for note in result.notes]:
         yield _labelled(lines, "dim")
 

@@ -55,6 +55,13 @@ def clearest(coefficients: pl.DataFrame, count: int) -> pl.DataFrame:
     return coefficients.filter(strength.rank("ordinal", descending=True) <= count)
 
 
+def choice_caption(result: Result) -> str:
+    """Why the lowest score may not have won."""
+    best = result.leaderboard.sort("cv_loss").row(0, named=True)
+    flattered = "Learned scales saw these rows, which flatters their score. " * ("learned" in best["transform"])
+    return (flattered + "A simpler model that ties is preferred." * (not best["chosen"])).strip()
+
+
 def candidate_name(row: dict[str, object]) -> str:
     degree = row["degree"] not in (None, 0, 1) and row["model"] != "interactions"
     return ", ".join(

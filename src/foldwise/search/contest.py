@@ -69,7 +69,11 @@ def hold(study: Study, families: Sequence[Family], progress: Progress) -> Outcom
     folds = _folds(study, assessment, splits, picks)
     share = float(folds["train_rows"].to_numpy().mean()) / study.dataset.count
     optimism = assessment.mean("squared") / trained if trained > 0 else np.inf
-    refitting = Refitting(optimism, 1.0 if study.times else share, chosen[0].model not in ("ols", "lad"))
+    _, *inner = (
+        one.sums[:, 1, winner].sum() / one.sums[:, 2, winner].sum() for one, winner in zip(scores, winners, strict=True)
+    )
+    gain = own / np.mean(inner) if any(inner) and not study.times else 1.0
+    refitting = Refitting(optimism, 1.0 if study.times else share, chosen[0].model not in ("ols", "lad"), float(gain))
     error = error_estimate(assessment, method, refitting, plan.repeats, own**0.5 if nested else None, bool(study.times))
     held_out = pl.concat(assessment.rows).sort("repeat", maintain_order=True)
     if study.loss.quantile is not None:
@@ -127,6 +131,12 @@ def _ranking(study: Study, scores: Scores) -> Ranking:
     return Ranking(sums[:, 0], sums[:, 2, 0], study.plan.repeats, float(rounding))
 
 
+def _flattery(study: Study, scores: Scores, ranking: Ranking, contest: Contest) -> float:
+    """By how much the best score is too good, because its kernel was learned on the rows that score it."""
+    best = scores.candidates[int(ranking.mean.argmin())]
+    return float(ranking.mean.min() * np.expm1(best.family.flattery / study.census.rows(contest.cells)))
+
+
 def _choose(study: Study, scores: Scores, contest: Contest) -> int:
     """The simplest of the candidates that count as good enough."""
     options, ranking, candidates = study.options, _ranking(study, scores), scores.candidates
@@ -136,8 +146,7 @@ def _choose(study: Study, scores: Scores, contest: Contest) -> int:
         # The best straight line is much the easiest to read, so it stands unless it is clearly beaten.
         straight = np.array([one.family.tier <= STRAIGHT for one in candidates])
         line = int(np.where(straight, mean, np.inf).argmin())
-        flattery = mean[best] * np.expm1(candidates[best].family.flattery / study.census.rows(contest.cells))
-        if ranking.within(ranking.doubt() + flattery)[line]:
+        if ranking.within(ranking.doubt() + _flattery(study, scores, ranking, contest))[line]:
             best = line
         leaders = {candidates[place].family: place for place in np.argsort(mean, kind="stable")[::-1].tolist()}
         reach = mean[best] - mean.min() + (0.5 if straight[best] else 0.2) * ranking.doubt(best)
@@ -162,7 +171,7 @@ def _leaderboard(study: Study, scores: Scores, winner: int) -> pl.DataFrame:
             "cv_mse": squared.mean,
             "cv_se": squared.std_error(),
             "chosen": np.arange(len(candidates)) == winner,
-            "tied": ranking.tied(),
+            "tied": ranking.tied(_flattery(study, scores, ranking, study.plan.selection)),
             "cv_loss": ranking.mean,
             "gamma": column("gamma", pl.Float64),
             "transform": column("transform", pl.String),

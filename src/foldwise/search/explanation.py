@@ -1,102 +1,112 @@
 """What drives any model's predictions: each column's importance and effect curve."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
 from foldwise.features.terms import Category, Number
 from foldwise.linalg.arrays import Floats
+from foldwise.models.expansion import Expansion
 from foldwise.models.fitted import Model
 from foldwise.models.linear import Linear
 from foldwise.tables.dataset import Chunk
 from foldwise.validation.calibration import Calibration
 
-ROWS = 256  # on which a model that is not a plain sum is probed
-BACKGROUND = 12
+PROBED_ROWS = (64, 256)  # fewer where predictions are dear
+PROBING_WORK = 3e9
 MOST_CURVES = 100
 MOST_LEVELS = 30
-EFFECTS = {
-    "term": pl.String,
-    "kind": pl.String,
-    "x": pl.Float64,
-    "label": pl.String,
-    "prediction": pl.Float64,
-}
+SETTINGS = {"term": pl.String, "kind": pl.String, "x": pl.Float64, "label": pl.String}
 
 
-def importances(model: Model, sample: Chunk, seed: int) -> pl.DataFrame:
-    """How far a column moves the prediction, in the target's units.
+@dataclass(frozen=True)
+class Change:
+    """The probe's first rows, over and over, with other values in one term's columns."""
 
-    It is the root mean squared change when the column is shuffled, over root two. For a sum of terms that is
-    the standard deviation of the term's contribution, which is computed directly.
-    """
-    design, function = model.design, model.function
-    if isinstance(function, Linear) and _is_sum(model):
-        sample = sample.take(slice(None, None, len(sample.y) * design.width // 500_000 + 1))
-        x = design.encode(sample.frame)
-        x -= np.average(x, axis=0, weights=sample.weights)
-        x *= function.weights[:, 0]
-        starts = [span.start for _, span in design.spans()]
-        parts = x if len(starts) == design.width else np.add.reduceat(x, starts, axis=1)
-        sizes = np.sqrt(np.average(np.square(parts), axis=0, weights=sample.weights))
-    else:
-        x = _probe(model, sample, ROWS, seed)
-        usual, shuffled = model.predict_encoded(x), np.roll(x, 1, axis=0)
-        changes = [_varied(model, x, span, shuffled[:, span]) - usual for _, span in design.spans()]
-        sizes = np.sqrt(np.square(changes).reshape(-1, len(x)).mean(axis=1) / 2)
-    names = {
-        "term": [term.source.name for term in design.terms],
-        "column": [term.source.column for term in design.terms],
-    }
-    table = pl.DataFrame(names | {"importance": sizes}, schema_overrides=dict.fromkeys(names, pl.String))
-    return table.sort("importance", descending=True, maintain_order=True)
+    span: slice
+    rows: int
+    values: Floats  # (a multiple of rows, the term's width)
 
 
-def effects(model: Model, sample: Chunk, ranked: pl.DataFrame, calibration: Calibration, seed: int) -> pl.DataFrame:
-    """The mean prediction as one column runs through its values and the others keep theirs."""
-    design, function = model.design, model.function
-    spans = {term.source.name: (term, span) for term, span in design.spans()}
-    x = _probe(model, sample, ROWS, seed)
-    usual = model.predict_encoded(x).mean()
-    alone = len(spans) == 1
-    columns: dict[str, list[object]] = {name: [] for name in EFFECTS}
-    for name in ranked["term"][:MOST_CURVES]:
-        term, span = spans[name]
-        places, labels, values = _settings(term, x[:, span], 120 if alone else 21)
-        if isinstance(function, Linear) and _is_sum(model):
-            curve = usual + (values - x[:, span].mean(axis=0)) @ function.weights[span, 0]
+class Probe:
+    """A seeded sample of rows on which the model is tried with one column changed."""
+
+    def __init__(self, model: Model, sample: Chunk, seed: int) -> None:
+        self.model, self.sample, design, function = model, sample, model.design, model.function
+        self.line = function if isinstance(function, Linear) and design.interactions is None else None
+        work = len(design.terms) * (function.points.size if isinstance(function, Expansion) else 1)
+        count, random = int(np.clip(PROBING_WORK / (work + 1), *PROBED_ROWS)), np.random.default_rng(seed)
+        rows = random.permutation(len(sample.y))[:count]
+        if sample.weight is not None:
+            rows = random.choice(len(sample.y), count, p=sample.weight / sample.weight.sum())
+        self.x = design.encode(sample.frame[rows])
+        self.values = function.predict(self.x)[:, 0]
+        self.usual = model.output(self.values)
+
+    def importances(self) -> pl.DataFrame:
+        """How far a column moves the prediction, in the target's units.
+
+        It is the root mean squared change when the column is shuffled, over root two. For a sum of terms that is
+        the standard deviation of the term's contribution, which is computed directly.
+        """
+        design, sample, count = self.model.design, self.sample, len(self.x)
+        spans = [span for _, span in design.spans()]
+        if self.line and self.model.output.power == 1:
+            sample = sample.take(slice(None, None, len(sample.y) * design.width // 500_000 + 1))
+            x = design.encode(sample.frame)
+            x -= np.average(x, axis=0, weights=sample.weights)
+            x *= self.line.weights[:, 0]
+            parts = x if len(spans) == design.width else np.add.reduceat(x, [span.start for span in spans], axis=1)
+            sizes = np.sqrt(np.average(np.square(parts), axis=0, weights=sample.weights))
         else:
-            rows = x[: 1 if alone else BACKGROUND]
-            varied = _varied(model, np.tile(rows, (len(values), 1)), span, np.repeat(values, len(rows), axis=0))
-            curve = varied.reshape(len(values), -1).mean(axis=1)
-            curve += 0 if alone else usual - model.predict_encoded(rows).mean()
-        kind = {"number": "number", "days": "date"}.get(term.source.aspect, "category")
-        for column, cells in zip(
-            EFFECTS, ([name] * len(curve), [kind] * len(curve), places, labels, curve.tolist()), strict=True
-        ):
-            columns[column] += cells
-    table = pl.DataFrame(columns, schema=EFFECTS)
-    low, high = calibration.interval(table["prediction"].to_numpy(), 0.9)
-    return table.with_columns(low=low, high=high) if alone else table
+            shuffled = np.roll(self.x, 1, axis=0)
+            changed = self._predictions([Change(span, count, shuffled[:, span]) for span in spans])
+            sizes = np.sqrt(np.square(np.reshape(changed, (-1, count)) - self.usual).mean(axis=1) / 2)
+        sources = [term.source for term in design.terms]
+        names = {"term": [source.name for source in sources], "column": [source.column for source in sources]}
+        table = pl.DataFrame(names | {"importance": sizes}, schema_overrides=dict.fromkeys(names, pl.String))
+        return table.sort("importance", descending=True, maintain_order=True)
 
+    def effects(self, ranked: pl.DataFrame, calibration: Calibration) -> pl.DataFrame:
+        """The mean prediction as one column runs through its values and the others keep theirs."""
+        spans = {term.source.name: (term, span) for term, span in self.model.design.spans()}
+        alone = len(spans) == 1
+        rows = 1 if alone else max(len(self.x) // 16, min(len(self.x), 4))
+        changes, settings = [], []
+        for name in ranked["term"][:MOST_CURVES]:
+            term, span = spans[name]
+            places, labels, values = _settings(term, self.x[:, span], 120 if alone else 21)
+            kind = {"number": "number", "days": "date"}.get(term.source.aspect, "category")
+            changes.append(Change(span, rows, np.repeat(values, rows, axis=0)))
+            settings += [(name, kind, place, label) for place, label in zip(places, labels, strict=True)]
+        curves = np.concatenate([np.zeros(0), *self._predictions(changes)]).reshape(-1, rows).mean(axis=1)
+        if len(spans) > 1:
+            curves += self.usual.mean() - self.usual[:rows].mean()  # a few rows give the shape, and all the level
+        table = pl.DataFrame(settings, SETTINGS, orient="row")
+        table = pl.DataFrame([*table, pl.Series("prediction", curves)])
+        low, high = calibration.interval(curves, 0.9)
+        return table.with_columns(low=low, high=high) if alone else table
 
-def _is_sum(model: Model) -> bool:
-    return model.design.interactions is None and model.output.power == 1
-
-
-def _probe(model: Model, sample: Chunk, count: int, seed: int) -> Floats:
-    random, share = np.random.default_rng(seed), sample.weights / sample.weights.sum()
-    rows = (
-        random.permutation(len(share))[:count] if sample.weight is None else random.choice(len(share), count, p=share)
-    )
-    return model.design.encode(sample.frame[rows])
-
-
-def _varied(model: Model, x: Floats, span: slice, values: Floats) -> Floats:
-    x = x.copy(order="F")
-    x[:, span] = values
-    if model.design.interactions:
-        model.design.interactions.write(x)
-    return model.predict_encoded(x)
+    def _predictions(self, changes: Sequence[Change]) -> list[Floats]:
+        model, found = self.model, []
+        if self.line:
+            for change in changes:
+                weights = self.line.weights[change.span, 0]
+                rest = self.values[: change.rows] - self.x[: change.rows, change.span] @ weights
+                found.append(model.output(np.resize(rest, len(change.values)) + change.values @ weights))
+            return found
+        for start in range(0, len(changes), 32):
+            copies = []
+            for change in changes[start : start + 32]:
+                copies.append(np.tile(self.x[: change.rows], (len(change.values) // change.rows, 1)))
+                copies[-1][:, change.span] = change.values
+            x = np.concatenate(copies)
+            if model.design.interactions:
+                model.design.interactions.write(x)
+            found += np.split(model.predict_encoded(x), np.cumsum([len(copy) for copy in copies])[:-1])
+        return found
 
 
 def _settings(term: Number | Category, seen: Floats, count: int) -> tuple[list[object], list[object], Floats]:

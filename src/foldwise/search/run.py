@@ -12,7 +12,7 @@ from foldwise.linalg.threads import one_blas_thread
 from foldwise.models.fitted import Model
 from foldwise.results import ErrorEstimate, Result
 from foldwise.search.contest import Progress, error_estimate
-from foldwise.search.explanation import effects, importances
+from foldwise.search.explanation import Probe
 from foldwise.search.final import final_fit
 from foldwise.search.findings import errors
 from foldwise.search.forecaster import Forecaster, Neighbourhood
@@ -29,6 +29,7 @@ from foldwise.validation.error_interval import Refitting
 from foldwise.validation.units import GroupUnits
 
 MOST_POINTS = 2000
+URGENCY = ("leak", "time_order", "groups", "duplicates", "identifier", "no_gain", "outliers", "collinear")
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,8 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
         off_centre=options.quantile not in (None, 0.5),
     )
     findings = final.findings + validated.findings + errors.error_findings(held_out, outcome.error)
-    ranked = importances(model, sample, options.seed)
+    probe = Probe(model, sample, options.seed)
+    ranked = probe.importances()
     read = set(model.design.names)
     forecaster = Forecaster(
         tuple(column for column in roles.features if column.name in read),
@@ -98,9 +100,9 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
         held_out=held_out.with_columns(low=low, high=high),
         folds=outcome.folds,
         importances=ranked,
-        effects=effects(model, sample, ranked, calibration, options.seed),
+        effects=probe.effects(ranked, calibration),
         points=_points(study.survey),
-        findings=tuple(sorted(findings, key=lambda finding: finding.code != "leak")),
+        findings=tuple(sorted(findings, key=lambda finding: (*URGENCY, finding.code).index(finding.code))),
         columns=roles.uses(table),
         notes=(*table.notes, *_notes(job, usable, study), *study.notes),
         command=job.command,

@@ -8,7 +8,8 @@ Held-out errors share their training rows, and the fitted model's own error vari
 ratio of columns to rows, and the ratio of held-out to training error is 1 / (1 - g)^2 for any model's
 effective g. So the variance is multiplied by 1 + 3 g / (1 - g).
 
-A fold trains on a share of the rows, so the final model is better, by up to (1 - g) / (1 - g * share).
+A fold trains on a share of the rows, so the final model is better, by up to (1 - g) / (1 - g * share). Nesting
+also measures that gain, as the change in the winner's score, and the low end allows for the larger of the two.
 
 Squared errors are skewed, and a sample more often lacks a large one than has too many. The interval reaches
 further up, the more so where the skew exceeds that of Gaussian errors.
@@ -31,6 +32,7 @@ class Refitting:
     optimism: float = 1.0  # held-out over training error
     share: float = 1.0  # of the rows, that a fold trains on
     penalised: bool = False  # then a small training error says much less about instability
+    gain: float = 1.0  # the winner's score on all the rows, over the winners' scores within the outer folds
 
 
 def rmse_interval(clusters: Floats, refitting: Refitting) -> tuple[float, float]:
@@ -48,5 +50,6 @@ def rmse_interval(clusters: Floats, refitting: Refitting) -> tuple[float, float]
     reach = special.stdtrit(count - 1, (1 + LEVEL) / 2) * size * np.sqrt(count / (count - 1) * (1 + 3 * g / (1 - g)))
     centre = 0.7 * np.log((1 - g) / (1 - g * refitting.share))
     further = min(reach * (2 * skew + 4 * max(skew - 2 / np.sqrt(count), 0)), 0.5)
-    ends = total / weight.sum() * np.exp([centre - reach * (1 - 0.4 * skew), max(centre + reach + further, 0)])
+    lowest = min(centre, np.log(np.clip(refitting.gain, 0.3, 1))) - reach * (1 - 0.4 * skew)
+    ends = total / weight.sum() * np.exp([lowest, max(centre + reach + further, 0)])
     return float(np.sqrt(ends[0])), float(np.sqrt(ends[1]))

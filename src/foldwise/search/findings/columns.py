@@ -61,7 +61,7 @@ class Overlap:
             if len(group) > 2:
                 cause = f"overlap: one is {'exactly' if exact else 'nearly'} a combination of the others"
             effect = (
-                f"the rows alone cannot tell {terms} apart"
+                f"the rows alone cannot tell {'them' if terms == listing(names) else terms} apart"
                 if exact
                 else f"their weights are up to {worst**0.5:,.0f} times less sure"
             )

@@ -1,0 +1,76 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import foldwise as fw
+from foldwise.models import mixture
+from foldwise.search.families.learned import Budget
+
+
+def table(rows, truth, noise=0.1, seed=0):
+    random = np.random.default_rng(seed)
+    a, b, c, d = random.uniform(-2, 2, (4, rows))
+    return pl.DataFrame({"a": a, "b": b, "c": c, "d": d, "y": truth(a, b) + noise * random.normal(size=rows)})
+
+
+def wave(a, b):
+    return np.sin(2 * a * b)
+
+
+def test_a_straight_line_gets_a_straight_model():
+    assert fw.fit(table(300, lambda a, b: 2 * a - b, 1), "y").model == "least squares"
+
+
+def test_a_kernel_wins_on_a_wave_and_still_explains_itself():
+    fit, new = fw.fit(table(500, wave), "y"), table(2000, wave, seed=1)
+    assert fit.model.startswith("kernel")
+    assert fit.error.low < (fit.predict(new)["prediction"] - new["y"]).std() < fit.error.high < 0.3
+    assert set(fit.importances["term"][:2]) == {"a", "b"}
+    assert fit.importances["importance"][2] < 0.1 * fit.importances["importance"][1]
+    assert fit.coefficients["term"].to_list() == ["intercept", "a", "b", "c", "d"]
+    assert fit.estimation.cv_rmse > 0.5 and "best linear model" in repr(fit)
+
+
+def test_landmarks_come_close_to_the_exact_kernel_and_runs_repeat(monkeypatch):
+    exact = fw.fit(table(1200, wave), "y", effort="deep", drop="c,d", cv=3)
+    monkeypatch.setattr("foldwise.search.families.automatic.BUDGETS", {"normal": Budget(25, 100, 300)})
+    first, again = (fw.fit(table(1200, wave), "y", drop="c,d", cv=3) for _ in range(2))
+    assert first.error == again.error
+    assert first.error.rmse == pytest.approx(exact.error.rmse, rel=0.1)
+    assert any("landmarks" in note for note in first.notes)
+
+
+def test_a_log_target_is_scored_and_predicted_in_its_own_units_without_bias():
+    random = np.random.default_rng(0)
+    size, other = random.lognormal(0, 0.6, (2, 3000))
+    prices = pl.DataFrame({"size": size, "other": other, "y": size**1.5 * other * random.lognormal(0, 0.5, 3000)})
+    fit = fw.fit(prices, "y", effort="quick")
+    assert "target" in fit.model
+    assert fit.predict({"size": [1], "other": [1]})["prediction"][0] == pytest.approx(np.exp(0.125), rel=0.05)
+    assert fit.held_out["actual"].equals(prices["y"], check_names=False)
+
+
+@pytest.mark.parametrize("model", ["ols", "kernel"])
+def test_importances_and_effects_recover_a_sum(model):
+    fit = fw.fit(table(400, lambda a, b: 3 * a - b), "y", model=model, cv=3)
+    np.testing.assert_allclose(fit.importances["importance"], np.array([3, 1, 0, 0]) * (4 / 3) ** 0.5, atol=0.2)
+    curve = fit.effects.filter(term="a")
+    assert np.polyfit(curve["x"], curve["prediction"], 1)[0] == pytest.approx(3, rel=0.02)
+
+
+def test_the_learned_kernels_gradient_is_that_of_its_likelihood():
+    random = np.random.default_rng(0)
+    x, y, weight = random.normal(size=(30, 3)), random.normal(size=30), random.uniform(1, 2, 30)
+
+    def likelihood(logs):
+        noise, straight, *amplitudes = np.exp(logs[6:])
+        kernel = mixture.Mixture(
+            np.zeros((3, 0)), np.exp(logs[:6]).reshape(2, 3), np.array(amplitudes), np.full(3, straight**0.5)
+        )
+        matrix = kernel(x, x) + 1 + np.diag((noise + mixture.LEAST_NOISE) / weight)
+        return -(30 * np.log(y @ np.linalg.solve(matrix, y)) + np.linalg.slogdet(matrix)[1]) / 2
+
+    logs = random.normal(0, 0.3, 10)
+    found = mixture._gradient([x * np.exp(logs[:3]), x * np.exp(logs[3:6])], x, y, weight, np.exp(logs[6:]))
+    expected = [(likelihood(logs + step) - likelihood(logs - step)) / 2e-5 for step in 1e-5 * np.eye(10)]
+    np.testing.assert_allclose(np.append(*found), expected, atol=1e-6)
