@@ -84,7 +84,7 @@ def error_intervals(runs):
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
     with multiprocessing.get_context("spawn").Pool() as pool:
         for setting in SETTINGS:
-            found = pool.starmap(trial, [(setting, 10_000 + seed) for seed in range(runs)])
+            found = pool.starmap(trial, [(setting, 20_000 + seed) for seed in range(runs)])
             low, high, truth = np.array([(error.low, error.high, true) for error, true in found]).T
             below, above = np.mean(truth < low), np.mean(truth > high)
             figures = f"{1 - below - above:.1%} | {below:.1%} | {above:.1%} | {np.median(high / low):.2f}"

@@ -85,7 +85,8 @@ def infer_from_path(
         statistics |= {"prior_variance": bayes.prior_variance, "log_evidence": bayes.log_evidence}
     elif not alpha:
         # Rows that are validated as groups or as a series are not independent here either.
-        kind = options.std_errors or ("cluster" if options.group else "hac" if options.time else "classical")
+        grouped = study.groups and study.groups.noun == "group"
+        kind = options.std_errors or ("cluster" if grouped else "hac" if study.times else "classical")
         units = {"cluster": study.groups, "hac": study.times}.get(kind)
         labelling = Assignment(units.names, lambda chunk: units.numbers(chunk)[:, None]) if units else None
         labelled = DesignRows(study.dataset, design, labelling)

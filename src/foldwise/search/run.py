@@ -3,30 +3,27 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from foldwise.errors import listing
-from foldwise.features.survey import Survey, refuse_infinite, survey
+from foldwise.features.survey import Survey, survey
 from foldwise.linalg.threads import one_blas_thread
-from foldwise.models.fitted import Model
-from foldwise.results import ErrorEstimate, Result
-from foldwise.search.contest import Progress, error_estimate
+from foldwise.results import Result
+from foldwise.search.contest import Progress
 from foldwise.search.explanation import Probe
 from foldwise.search.final import final_fit
 from foldwise.search.findings import errors
 from foldwise.search.forecaster import Forecaster, Neighbourhood
+from foldwise.search.held_out import tested
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles, set_aside
 from foldwise.search.safeguards import validate
 from foldwise.search.study import Study
-from foldwise.tables.dataset import Chunk, Dataset
+from foldwise.tables.dataset import Dataset
 from foldwise.tables.runners import Runner
 from foldwise.tables.table import Table
-from foldwise.validation.assessment import MOST_ROWS_KEPT, Assessor, HeldOut, predict_by_fold
+from foldwise.validation.assessment import MOST_ROWS_KEPT
 from foldwise.validation.calibration import Calibration
-from foldwise.validation.error_interval import Refitting
-from foldwise.validation.units import GroupUnits
 
 MOST_POINTS = 2000
 URGENCY = ("leak", "time_order", "groups", "duplicates", "identifier", "no_gain", "outliers", "collinear")
@@ -94,7 +91,7 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
         rows=usable.count,
         model=str(outcome.candidate),
         error=outcome.error,
-        test=_tested(study, model, test) if test else None,
+        test=tested(study, model, test) if test else None,
         leaderboard=outcome.leaderboard,
         estimation=final.estimation,
         held_out=held_out.with_columns(low=low, high=high),
@@ -110,21 +107,6 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
         version=job.version,
     )
     return result, forecaster
-
-
-def _tested(study: Study, model: Model, test: Dataset) -> ErrorEstimate:
-    baseline, options = np.array([study.census.mean(study.everything)]), study.options
-
-    def predict(chunk: Chunk) -> list[HeldOut]:
-        for term in model.design.terms:
-            refuse_infinite(term.source, chunk)
-        return [predict_by_fold(chunk, np.zeros(len(chunk.y), dtype=int), [model], baseline)]
-
-    own_groups = study.groups if options.group and isinstance(options.test, float) else None
-    groups = own_groups and GroupUnits.of(test, own_groups.names, options.seed, complete=True)
-    names = [*model.design.names, *(groups.names if groups else ())]
-    assessor = Assessor(names, 1, predict, groups.numbers if groups else lambda chunk: chunk.number)
-    return error_estimate(assessor.run(test, options.seed), "untouched test rows", Refitting())
 
 
 def _points(surveyed: Survey) -> pl.DataFrame:

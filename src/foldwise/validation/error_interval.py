@@ -8,11 +8,12 @@ Held-out errors share their training rows, and the fitted model's own error vari
 ratio of columns to rows, and the ratio of held-out to training error is 1 / (1 - g)^2 for any model's
 effective g. So the variance is multiplied by 1 + 3 g / (1 - g).
 
-A fold trains on a share of the rows, so the final model is better, by up to (1 - g) / (1 - g * share). Nesting
-also measures that gain, as the change in the winner's score, and the low end allows for the larger of the two.
+A fold trains on a share of the rows, so the final model is better, by up to (1 - g) / (1 - g * share). For a kernel,
+nesting measures that gain, as the change in the winner's score, and the low end allows for the larger of the two.
 
 Squared errors are skewed, and a sample more often lacks a large one than has too many. The interval reaches
-further up, the more so where the skew exceeds that of Gaussian errors.
+further up, the more so where the skew exceeds that of Gaussian errors. For the same reason their variance is
+poorly known, which costs a few degrees of freedom.
 """
 
 from dataclasses import dataclass
@@ -47,7 +48,11 @@ def rmse_interval(clusters: Floats, refitting: Refitting) -> tuple[float, float]
     size = np.linalg.norm(influence)
     skew = max(((influence / (size or 1)) ** 3).sum(), 0)
     g = 1 - np.clip(refitting.optimism, 1, 2 if refitting.penalised else 9) ** -0.5
-    reach = special.stdtrit(count - 1, (1 + LEVEL) / 2) * size * np.sqrt(count / (count - 1) * (1 + 3 * g / (1 - g)))
+    reach = (
+        special.stdtrit(max(count - 5, 2), (1 + LEVEL) / 2)
+        * size
+        * np.sqrt(count / (count - 1) * (1 + 3 * g / (1 - g)))
+    )
     centre = 0.7 * np.log((1 - g) / (1 - g * refitting.share))
     further = min(reach * (2 * skew + 4 * max(skew - 2 / np.sqrt(count), 0)), 0.5)
     lowest = min(centre, np.log(np.clip(refitting.gain, 0.3, 1))) - reach * (1 - 0.4 * skew)
