@@ -153,7 +153,7 @@ def himalaya_ridge(x, y):
     from himalaya.ridge import RidgeCV
 
     fitted = RidgeCV(ALPHAS[::2][:20], fit_intercept=True, cv=5, solver_params={"n_alphas_batch": 2}).fit(x, y)
-    return -fitted.cv_scores_ * 5 / len(y)
+    return -fitted.cv_scores_
 
 
 def our_targets(x, y):
@@ -164,7 +164,7 @@ def himalaya_kernel(x, y, alphas, folds, **kernel):
     from himalaya.kernel_ridge import KernelRidgeCV
 
     fitted = KernelRidgeCV(alphas, cv=folds, fit_intercept=True, warn=False, **kernel).fit(x, y)
-    return -fitted.cv_scores_[0] * folds / len(y)
+    return -fitted.cv_scores_[0]
 
 
 GAMMAS, KERNEL_ALPHAS = (0.03, 0.1, 0.3), np.logspace(-3, 2, 20)
@@ -184,7 +184,7 @@ def our_nystrom(x, y):
 
 
 def our_lad(x, y):
-    return np.abs(y - fw.QuantileRegressor().fit(x, y).predict(x)).sum()
+    return fw.QuantileRegressor().fit(x, y).scale_ * len(y)
 
 
 def statsmodels_lad(x, y):
@@ -218,6 +218,20 @@ def our_ridge(x, y, *_):
     return fw.RidgeCV(ALPHAS, cv=10).fit(x, y).cv_mse_
 
 
+def our_nested(x, y):
+    """Every outer fold's inner errors and its own, at every penalty."""
+    from foldwise.models.path import Specification
+    from foldwise.tables.blocks import ArrayRows
+    from foldwise.validation.penalties import Penalties
+    from foldwise.validation.ridge import Folds, validate_ridge
+    from foldwise.validation.splits import Split
+
+    cell, size = np.arange(10), len(y) // 10
+    splits = [Split((cell != outer) & (cell != inner), cell == inner) for outer in cell for inner in cell]
+    folds = Folds([range(k * size, (k + 1) * size) for k in cell], splits, cell >= 0)
+    return validate_ridge(ArrayRows.of(x, y), folds, Specification(), Penalties(ALPHAS)).mse
+
+
 def our_loo(x, y):
     return fw.RidgeCV(ALPHAS).fit(x, y).coef_
 
@@ -245,10 +259,16 @@ JOBS = {
         [Peer("scikit-learn", coefficients("Ridge"))],
     ),
     "nested": Job(
-        "Nested 10 x 9 through fw.fit, 200,000 x 200",
+        "The same, nested 10 x 9: the engine alone",
+        TALL,
+        our_nested,
+        [Peer("the first job", our_ridge, 0.5, same=False)],
+    ),
+    "nested-fit": Job(
+        "The same through `fw.fit`, with all its results",
         as_frame(TALL),
         lambda x, y, frame: fw.fit(frame, "y", model="ridge", alpha=ALPHAS).error.rmse,
-        [Peer("the ridge job", our_ridge, 0.5, same=False)],
+        [Peer("the first job", our_ridge, 0.5, same=False)],
     ),
     "ols": Job(
         "Least squares with standard errors, 200,000 x 200",

@@ -139,7 +139,7 @@ def test_height_in_two_units_is_named_and_ridge_steadies_it():
     height = random.normal(170, 10, 60)
     table = {"height_cm": height, "height_in": np.round(height / 2.54), "y": height + random.normal(0, 30, 60)}
     ols, ridge = fw.fit(table, "y", model="ols"), fw.fit(table, "y", model="ridge", alpha=5)
-    assert "height_cm and height_in carry nearly the same information" in ols.findings[0].message
+    assert "height_cm and height_in carry nearly the same information" in ols.findings[-1].message
     correlation = np.corrcoef(table["height_cm"], table["height_in"])[0, 1]
     assert_allclose(ols.spectrum["eigenvalue"], [1 + correlation, 1 - correlation])
     assert ols.coefficients["vif"][1] == pytest.approx(1 / (1 - correlation**2))

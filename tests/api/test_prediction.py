@@ -53,6 +53,18 @@ def test_odd_rows_are_flagged_one_by_one_and_never_fail_the_batch(model):
     assert found["prediction"][:5].is_finite().all() and found["prediction"][5] is None
 
 
+@pytest.mark.parametrize("options", [{"model": "ols"}, {"model": "lad"}])
+def test_without_an_intercept_an_unseen_label_gets_the_average_label(options):
+    fit = fw.fit({"kind": ["a", "b"] * 6, "y": [100, 102] * 6}, "y", intercept=False, **options)
+    assert fit.predict({"kind": ["z"]})["prediction"][0] == pytest.approx(101)
+
+
+@pytest.mark.parametrize("options", [{"model": "ridge"}, {"model": "kernel", "kernel": "linear"}])
+def test_without_an_intercept_the_line_passes_through_zero(options):
+    x = np.linspace(100, 190, 30)
+    assert fw.fit({"x": x, "y": 2 * x}, "y", intercept=False, **options).error.rmse < 1e-3
+
+
 def test_an_unusual_combination_of_usual_values_is_flagged():
     random = np.random.default_rng(0)
     a = random.normal(size=200)

@@ -73,6 +73,18 @@ def test_the_predictive_variance_is_that_of_the_gaussian_process(landmarks):
     assert_allclose(fitted.predict(new, return_std=True)[1] ** 2, expected, rtol=1e-3)
 
 
+@pytest.mark.parametrize("estimator", [fw.KernelRidge(1e-6), fw.KernelRidgeCV("linear")], ids=repr)
+def test_the_linear_kernel_keeps_a_flag_beside_a_revenue(estimator):
+    random = np.random.default_rng(0)
+    x = np.c_[random.uniform(1e6, 5e7, 100), random.integers(2, size=100)]
+    assert_allclose(estimator.fit(x, x @ [1e-7, 5]).predict(x), x @ [1e-7, 5], atol=1e-5)
+
+
+def test_the_linear_kernels_dual_coefficients_give_its_weights():
+    x, y, weight = problem(6)
+    assert_allclose(fw.KernelRidge(2).fit(x, y, weight).dual_coef_ @ x, fw.Ridge(2).fit(x, y, weight).coef_)
+
+
 def test_default_widths_extend_to_fit_a_fast_wave_at_any_offset():
     x = np.linspace(0, 60, 300)[:, None]
     for offset in (0, 1000):

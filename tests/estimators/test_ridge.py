@@ -69,6 +69,19 @@ def test_groups_and_bootstrap_pairs():
     np.testing.assert_allclose(fw.RidgeCV(ALPHAS, cv=pairs).fit(x, y).cv_mse_, refits(x, y, pairs))
 
 
+def test_hundreds_of_groups_equal_refits():
+    x, y, _ = problem(12, 500, 2)
+    pairs = list(splitters.LeaveOneGroupOut().split(x, y, np.arange(500) % 230))
+    np.testing.assert_allclose(fw.RidgeCV([5.0], cv=pairs).fit(x, y).cv_mse_, refits(x, y, pairs, alphas=[5.0]))
+
+
+def test_a_copied_row_does_not_stop_a_wide_sparse_fit():
+    x = sparse.random_array((30, 20_000), density=0.01, format="csr", rng=0)[[0, *range(29)]]
+    y = np.random.default_rng(0).normal(size=30)
+    fitted = fw.RidgeCV().fit(x, y)
+    np.testing.assert_allclose(fitted.coef_, fw.Ridge(fitted.alpha_).fit(x.toarray(), y).coef_, atol=1e-10)
+
+
 @pytest.mark.parametrize("columns", [8, 90])
 def test_each_target_gets_its_own_penalty(columns):
     x, y, _ = problem(2, 50, columns, 6)
@@ -85,6 +98,7 @@ def test_each_target_gets_its_own_penalty(columns):
 @pytest.mark.parametrize("splitter", [splitters.KFold(4), splitters.LeaveOneOut()])
 def test_columns_can_be_left_unpenalised(columns, splitter):
     x, y, weight = problem(3, 30, columns)
+    x[:, 2] = np.arange(30) == 3  # a row of leverage one at every penalty
     fitted = fw.RidgeCV(ALPHAS, cv=splitter, unpenalized=[0, 2]).fit(x, y, weight)
     np.testing.assert_allclose(fitted.cv_mse_, refits(x, y, splitter.split(x), weight, free=[0, 2]), rtol=1e-9)
     single = fw.Ridge(4, unpenalized=[0, 2]).fit(x, y)
@@ -160,6 +174,7 @@ def test_sparse_input_agrees_with_dense(monkeypatch, estimator, most):
 def test_partial_fit_equals_one_fit(estimator, start):
     x, y, weight = problem(11, targets=2)
     fitted = getattr(estimator(), start)(x[:20], y[:20], weight[:20])
+    fitted.partial_fit(x[:5], y[:5], np.zeros(5))
     for rows in (slice(20, 21), slice(21, 24), slice(24, None)):
         fitted.partial_fit(x[rows], y[rows], weight[rows])
     np.testing.assert_allclose(fitted.coef_, estimator().fit(x, y, weight).coef_, rtol=1e-11)

@@ -61,6 +61,14 @@ def test_copies_of_a_row_share_a_fold_but_coarse_columns_are_no_copies():
     assert "duplicates" not in found(clean(rows=2000).select(pl.col("a", "b", "y").round(), "kind"))
 
 
+def test_copies_do_not_straddle_the_test_split():
+    random = np.random.default_rng(0)
+    table = pl.concat([pl.DataFrame(random.normal(size=(80, 50)))] * 4)
+    fit = fw.fit(table, "column_0", model="ols", test=0.2)
+    assert len(set(fit.held_out["row"] % 80)) * 4 == fit.held_out.height == 320 - fit.test.rows
+    assert fit.test.rmse > 1
+
+
 def test_a_date_that_orders_correlated_errors_brings_forward_folds():
     days = pl.date_range(dt.date(2020, 1, 1), dt.date(2020, 10, 26), eager=True)
     table = clean().with_columns(day=days)

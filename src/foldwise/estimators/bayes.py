@@ -11,7 +11,7 @@ from foldwise.linalg.arrays import Floats
 from foldwise.linalg.moments import Moments, with_enough_digits
 from foldwise.models.bayes import check_variances, posterior
 from foldwise.models.path import Specification, ridge_path
-from foldwise.models.refinement import solve
+from foldwise.models.refinement import solve_chosen
 from foldwise.tables.summaries import summarise
 
 
@@ -45,7 +45,7 @@ class BayesianRidge(LinearRegressor):
         def work(kind: type[Moments]) -> None:
             path = ridge_path(summarise(rows, kind), Specification(self.fit_intercept))
             found = posterior(path, self.noise_var, self.prior_var)
-            solution = solve(rows, path, found.alpha)
+            solution = solve_chosen(rows, path, Specification(self.fit_intercept), found.alpha)
             self._keep(solution.model, solution.intercept)
             self._uncertainty = found.uncertainty(path)
             self.noise_var_, self.prior_var_ = found.noise_variance, found.prior_variance

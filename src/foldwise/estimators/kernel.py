@@ -14,11 +14,11 @@ from foldwise.estimators.folds import folds_of
 from foldwise.linalg.arrays import Floats
 from foldwise.linalg.moments import with_enough_digits
 from foldwise.models.bayes import Posterior
-from foldwise.models.dual import Dual, check_memory
+from foldwise.models.dual import Dual, DualPath, check_memory
 from foldwise.models.expansion import Expansion
 from foldwise.models.kernels import Kernel
 from foldwise.models.nystrom import DEFAULT_LANDMARKS, Nystrom, landmarks
-from foldwise.models.path import Path, Specification, path_for
+from foldwise.models.path import Path, Specification, path_for, ridge_path
 from foldwise.tables.summaries import summarise
 from foldwise.validation.dual import WIDTH_FACTOR, KernelProblem, climb
 from foldwise.validation.penalties import Penalties
@@ -49,10 +49,11 @@ class KernelRegressor(Regressor):
         block, count = training.rows.block, training.rows.count
         assert_all_finite(block.x, input_name="X")
         self._kept, self._block, self._points = training.kept, block, None
+        self.n_landmarks_: int | None = None
+        self._decomposed: DualPath | None = None
         if self.kernel == "precomputed":
             if block.x.shape[1] != training.given:
                 raise FoldwiseError(f"A precomputed kernel must be square, not {training.given} by {block.x.shape[1]}.")
-            self.n_landmarks_ = None
             check_memory(count, self._matrices)
             return Kernel("linear")
         name = "polynomial" if self.kernel == "poly" else self.kernel
@@ -61,18 +62,19 @@ class KernelRegressor(Regressor):
         spread = training.rows.reduce(lambda part: part.weights @ np.square(part.x - mean), np.add)
         # Distances do not depend on the centre, nor does the linear kernel's fit if it has an intercept.
         self._centre = mean * (name != "polynomial" and (self.fit_intercept or name != "linear"))
-        wanted = (
-            (DEFAULT_LANDMARKS if count > self._most_exact_rows else None)
-            if self.landmarks == "auto"
-            else self.landmarks
-        )
-        if wanted is None:
+        wanted = self.landmarks
+        if wanted == "auto":
+            wanted = DEFAULT_LANDMARKS if count > self._most_exact_rows else None
+        if name == "linear" and len(mean) < count:
+            # The columns are this kernel's exact features, and keep their digits whatever their sizes.
+            self._points = np.eye(len(mean))
+        elif wanted is None:
             check_memory(count, self._matrices)
         elif isinstance(wanted, Integral) and int(wanted) > 0:
             self._points = landmarks(block.x, block.weights, int(wanted), self.random_state or 0) - self._centre
+            self.n_landmarks_ = len(self._points)
         else:
             raise FoldwiseError(f"landmarks is 'auto', a positive count, or None for the exact form, not {wanted!r}.")
-        self.n_landmarks_ = None if self._points is None else len(self._points)
         return kernel.suited_to(spread / block.weights.sum() + (mean - self._centre) ** 2)
 
     def _matrix(self, kernel: Kernel, x: Floats) -> Floats:
@@ -84,6 +86,8 @@ class KernelRegressor(Regressor):
 
     def _nystrom(self, kernel: Kernel) -> Nystrom:
         assert self._points is not None
+        if self.n_landmarks_ is None:
+            return Nystrom(kernel, self._centre, np.ones_like(self._centre), self._points, self._points)
         return Nystrom.of(kernel, self._centre, np.ones_like(self._centre), self._points)
 
     def _problem(self, kernel: Kernel) -> Dual:
@@ -106,8 +110,12 @@ class KernelRegressor(Regressor):
         kept = path.shrinkage(alphas).T
         penalised = path.training.target_spread() - (kept * path.projection**2).sum(axis=0)
         self._noise = np.maximum(penalised, 0) / max(path.training.count - self.fit_intercept, 1)
-        self._nystrom_fit, self._block = (features, path), self._block.take(np.arange(0))
+        block = self._block
+        self._nystrom_fit, self._block = (features, path), block.take(np.arange(0))
         self._keep(features.expansion(path.model(alphas)), alphas)
+        if self.n_landmarks_ is None:
+            residuals = block.weights[:, None] * (block.y - self._model.predict(block.x))
+            self.dual_coef_ = self._shaped(residuals / np.where(alphas > 0, alphas, np.nan))
 
     def _keep(self, model: Expansion, alphas: Floats) -> None:
         assert isinstance(model.kernel, Kernel)
@@ -133,7 +141,7 @@ class KernelRegressor(Regressor):
             raise FoldwiseError("A predictive variance needs a positive alpha.")
         pieces = [x[start : start + 2000] for start in range(0, len(x), 2000)]
         found = []
-        if self.n_landmarks_:
+        if self._points is not None:
             features, path = self._nystrom_fit
             posteriors = [Posterior(1.0, 1 / alpha, np.nan).uncertainty(path) for alpha in alphas]
             for piece in pieces:
@@ -141,7 +149,10 @@ class KernelRegressor(Regressor):
                 missed = np.maximum(kernel.diagonal(piece - self._centre) - np.square(z).sum(axis=1), 0)
                 found.append(np.hstack([one.mean_variance(z) for one in posteriors]) + missed[:, None] / alphas)
         else:
-            dual = self._problem(kernel).path()
+            if self._decomposed is None:
+                check_memory(len(self._block.y), KernelRidgeCV._matrices)
+                self._decomposed = self._problem(kernel).path()
+            dual = self._decomposed
             found = [dual.variance(self._matrix(kernel, p), kernel.diagonal(p - self._centre), alphas) for p in pieces]
         return np.concatenate(found)
 
@@ -191,7 +202,7 @@ class KernelRidge(KernelRegressor):
         kernel = kernel if self.gamma is None else replace(kernel, gamma=self.gamma)
         alphas = Penalties.for_targets(self.alpha, rows.block.y.shape[1])
         each_target = np.broadcast_to(alphas, rows.block.y.shape[1]).copy()
-        if self.n_landmarks_ is None:
+        if self._points is None:
             self._fit_exact(kernel, each_target)
             return self
         features = self._nystrom(kernel)
@@ -242,7 +253,12 @@ class KernelRidgeCV(KernelRegressor):
         training = self._training(X, y, sample_weight)
         rows, block, folds = training.rows, training.rows.block, folds_of(self.cv, training, X, y, groups)
         kernel = self._prepare(training)
-        if self.alphas is None:
+        if self.alphas is None and kernel.name == "linear" and self._points is not None:
+            path = with_enough_digits(
+                lambda kind: ridge_path(summarise(rows, kind), Specification()), rows.count, rows.width
+            )
+            penalties = Penalties.spanning(1 / path.softness)
+        elif self.alphas is None:
             diagonal = self._matrix(kernel, block.x).diagonal() if self.kernel == "precomputed" else None
             diagonal = kernel.diagonal(block.x - self._centre) if diagonal is None else diagonal
             penalties = Penalties.for_kernel(float(block.weights @ diagonal))
@@ -252,7 +268,7 @@ class KernelRidgeCV(KernelRegressor):
 
         @cache
         def errors(gamma: float) -> Floats:
-            if self.n_landmarks_ is None:
+            if self._points is None:
                 matrix = self._matrix(replace(kernel, gamma=gamma), block.x)
                 mse = validate_dual(KernelProblem(matrix, block.y, block.weight, self.fit_intercept), folds, penalties)
                 return np.asarray(mse.mean(axis=1))
@@ -276,7 +292,7 @@ class KernelRidgeCV(KernelRegressor):
         row, column = np.unravel_index(self.cv_mse_.argmin(), self.cv_mse_.shape)
         gamma, self.alpha_ = float(self.gammas_[row]), float(self.alphas_[column])
         each_target = np.full(block.y.shape[1], self.alpha_)
-        if self.n_landmarks_ is None:
+        if self._points is None:
             self._fit_exact(replace(kernel, gamma=gamma), each_target)
         else:
             self._fit_features(*fits[gamma], each_target)

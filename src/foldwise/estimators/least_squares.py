@@ -128,8 +128,8 @@ class LinearRegression(MomentRegressor):
         return _table("row", np.arange(rows.count) if training.kept is None else training.kept, columns)
 
 
-def _log_weights(rows: ArrayRows) -> float:
-    return 0.0 if rows.block.weight is None else float(np.log(rows.block.weight).sum())
+def _log_weights(rows: ArrayRows | None) -> float:
+    return 0.0 if rows is None or rows.block.weight is None else float(np.log(rows.block.weight).sum())
 
 
 def _table(name: str, labels: Any, columns: dict[str, Floats]) -> "pl.DataFrame":

@@ -12,7 +12,7 @@ from foldwise.linalg.moments import Factors, Moments, with_enough_digits
 from foldwise.linalg.spectrum import CONDITION_LIMIT
 from foldwise.models.dual import Dual, DualPath, linear_kernel
 from foldwise.models.path import Path, Specification, path_for
-from foldwise.models.refinement import Solution, solve
+from foldwise.models.refinement import Solution, solve, solve_chosen
 from foldwise.tables.blocks import ArrayRows
 from foldwise.tables.summaries import summarise
 from foldwise.validation.dual import KernelProblem
@@ -42,9 +42,11 @@ class MomentRegressor(LinearRegressor):
         else:
             with_enough_digits(lambda kind: self._settle(summarise(rows, kind), rows), rows.count, rows.width)
 
-    def _partial_fit(self, x: Any, y: Any, sample_weight: Any) -> ArrayRows:
+    def _partial_fit(self, x: Any, y: Any, sample_weight: Any) -> ArrayRows | None:
         """Earlier rows cannot be read again, so the summary is kept in its accurate form."""
         first = not hasattr(self, "coef_")
+        if not first and sample_weight is not None and not np.any(sample_weight):
+            return None
         rows = self._training(x, y, sample_weight, reset=first).rows
         moments = summarise(rows, Factors)
         if not first:
@@ -154,7 +156,7 @@ class RidgeCV(LinearRegressor):
                 )
             found = validate_ridge(rows, folds, _specification(self), penalties)
             self._choose(found.path, found.penalties, found.mse)
-            solution = solve(rows, found.path, self.alpha_)
+            solution = solve_chosen(rows, found.path, _specification(self), self.alpha_)
             self._keep(solution.model, solution.intercept)
         return self
 
@@ -164,7 +166,9 @@ class RidgeCV(LinearRegressor):
         centre, matrix = linear_kernel(block.x, self.fit_intercept)
         problem = KernelProblem(matrix, block.y, block.weight, self.fit_intercept)
         path, values = problem.path, problem.path.values
-        penalties = penalties or Penalties.spanning(values[values > 0])
+        penalties = penalties or Penalties.spanning(
+            values[values > 0], 2 * values.max() / CONDITION_LIMIT * (not values.all())
+        )
         if (values.min() + penalties.alphas.min()) * CONDITION_LIMIT < values.max():
             return False
         self._choose(path, penalties, validate_dual(problem, folds, penalties))

@@ -33,6 +33,10 @@ class Recipe:
     most_levels: int = MOST_LEVELS
 
 
+# The columns as given, with few enough labels to look them over together.
+OVERVIEW = Recipe(most_levels=100)
+
+
 class Builder:
     """Builds designs for one survey, sharing the work that they have in common."""
 
@@ -45,6 +49,8 @@ class Builder:
             self._number(source, recipe) if source.numeric else self._category(source, recipe.most_levels)
             for source in self.survey.sources
         )
+        if not recipe.intercept:
+            terms = tuple(replace(t, unseen=1 / t.width) if isinstance(t, Category) else t for t in terms)
         design = Design(terms, self._interactions(Design(terms)) if recipe.interactions else None)
         if design.width > (MOST_COLUMNS if self.rows > MOST_COLUMNS else MOST_WIDE_COLUMNS):
             raise FoldwiseError(
@@ -91,6 +97,10 @@ class Builder:
                 raise FoldwiseError(
                     f"Powers of {source.name!r} up to {recipe.degree} are beyond floating point. Change its units."
                 )
+            if self.survey.sampled and not recipe.tame:
+                # The rare values that a sample lacks may be the ones that allow a higher degree.
+                values = np.append(values, term.straightened(np.array([low, high])))
+                weight = np.append(weight, [weight.mean()] * 2)
             curve = Polynomial.fit(values, weight, recipe.degree, recipe.intercept, recipe.orthogonal)
         if curve is None:
             return term
@@ -156,5 +166,5 @@ def _fences(values: Floats, weight: Floats) -> tuple[float, float]:
     """The range of the values, less any that stand far from the rest."""
     share = min(max(0.01, 2.5 / len(values)), 0.25)
     low, high = quantiles(values, weight, [share, 1 - share])
-    margin = (high - low) / 2 or np.inf
+    margin = 1.5 * (high - low) or np.inf
     return float(max(values.min(), low - margin)), float(min(values.max(), high + margin))

@@ -10,6 +10,7 @@ import polars as pl
 from foldwise.features.curves import Polynomial
 from foldwise.features.terms import Category, Interactions, Number
 from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.tables.dataset import Chunk
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Design:
         start = 0
         for term in self.terms:
             yield term, slice(start, start := start + term.width)
+
+    def affordable(self, sample: Chunk) -> Chunk:
+        """As much of a sample as can be encoded at once."""
+        return sample.thinned(max(4_000_000 // (self.width + 1), 2000))
 
     def encode(self, frame: pl.DataFrame) -> Floats:
         x = np.empty((frame.height, self.width), order="F")

@@ -90,6 +90,7 @@ class Category:
     labels: tuple[str, ...]  # the empty label is a missing cell
     reference: int
     pooled: bool
+    unseen: float = 0.0  # each indicator's value for a new label; with no intercept, they must still sum to one
 
     @property
     def name(self) -> str:
@@ -112,7 +113,9 @@ class Category:
         return np.asarray(codes[cells.cast(pl.Enum(spellings)).to_physical().to_numpy()])
 
     def write(self, frame: pl.DataFrame, out: Floats) -> None:
-        np.equal(self.codes(frame)[:, None], np.arange(self.width), out=out, casting="unsafe")
+        codes = self.codes(frame)
+        np.equal(codes[:, None], np.arange(self.width), out=out, casting="unsafe")
+        out[codes == self.width] = self.unseen
 
     def flags(self, frame: pl.DataFrame) -> dict[str, Mask]:
         unknown = self.codes(frame) == len(self.labels)

@@ -55,6 +55,11 @@ def inverse_root(matrix: Floats) -> tuple[Floats, float] | None:
         return unit[:, None] * lapack.dtrtri(upper, overwrite_c=True)[0], EPSILON / reciprocal
 
 
+def positive_solve(matrix: Floats, right: Floats) -> Floats:
+    """For a positive definite matrix. NumPy's Cholesky, unlike SciPy's, lets other threads run meanwhile."""
+    return np.asarray(lapack.dpotrs(np.linalg.cholesky(matrix).T, right)[0])
+
+
 def _of_products(moments: Products, unit: Floats, binary: Mask, floor: float) -> Spectrum:
     squares, vectors = np.linalg.eigh(moments.x * unit * unit[:, None])
     noise = squares[-1] * EPSILON * max(len(unit), 64)

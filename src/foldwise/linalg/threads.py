@@ -57,13 +57,13 @@ def one_blas_thread() -> Iterator[int]:
 
 @contextmanager
 def one_core() -> Iterator[None]:
-    """For a thread that is already one of many: whatever it calls runs serially."""
-    _thread.in_pool = True
+    """Whatever this thread calls runs serially."""
+    before, _thread.in_pool = getattr(_thread, "in_pool", False), True
     try:
         with one_blas_thread():
             yield
     finally:
-        del _thread.in_pool
+        _thread.in_pool = before
 
 
 def each(function: Callable[[Item], Result], items: Sequence[Item], work: float) -> Iterator[Result]:
@@ -72,7 +72,7 @@ def each(function: Callable[[Item], Result], items: Sequence[Item], work: float)
     Only a few results wait at a time, so memory stays bounded. A map inside another runs serially.
     The number of threads is BLAS's, so `OMP_NUM_THREADS` and threadpoolctl are respected.
     """
-    if work < THREADED_WORK or len(items) < 2 or hasattr(_thread, "in_pool"):
+    if work < THREADED_WORK or len(items) < 2 or getattr(_thread, "in_pool", False):
         yield from map(function, items)
         return
     with (

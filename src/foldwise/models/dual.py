@@ -17,6 +17,7 @@ from scipy import linalg
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import EPSILON, Floats, Integers
+from foldwise.linalg.spectrum import positive_solve
 from foldwise.linalg.threads import each
 from foldwise.models.linear import Linear
 
@@ -169,8 +170,7 @@ class DualPath:
             found = []
             for rows in sets:
                 corner = (part := half[rows]) @ part.T if inverse is None else inverse[rows][:, rows]
-                lower = np.linalg.cholesky(corner)
-                found.append(linalg.cho_solve((lower.T, False), solved[rows, place], check_finite=False))
+                found.append(positive_solve(corner, solved[rows, place]))
             return found
 
         by_alpha = list(each(at, range(len(alphas)), work=len(alphas) * count**3 / 10))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from foldwise.features.design import Design
 from foldwise.linalg.arrays import Floats
@@ -36,8 +35,5 @@ class Model:
     function: Linear | Expansion
     output: Output
 
-    def predict(self, frame: pl.DataFrame) -> Floats:
-        return self.predict_encoded(self.design.encode(frame))
-
-    def predict_encoded(self, x: Floats) -> Floats:
+    def predict(self, x: Floats) -> Floats:
         return self.output(self.function.predict(x)[:, 0])

@@ -13,7 +13,7 @@ from foldwise.linalg.arrays import Floats, dense
 from foldwise.linalg.compensated import Double, SplitMatrix, exact_sum
 from foldwise.linalg.moments import Factors, Products
 from foldwise.models.linear import Linear
-from foldwise.models.path import Path
+from foldwise.models.path import Path, Specification, ridge_point
 from foldwise.tables.blocks import Block, Rows
 
 TOLERATED = 1e-11  # the estimated relative error past which a pass is spent on refinement
@@ -70,6 +70,14 @@ def solve(rows: Rows | None, path: Path, alpha: Floats | float = 0.0, *, always:
         if isinstance(training, Products) and (gain * path.rounding**2 <= 1e-42 * size).all():
             break
     return Solution(model.centre, coefficients, np.maximum(error, 0), refined=True)
+
+
+def solve_chosen(rows: Rows, path: Path, specification: Specification, alpha: Floats | float) -> Solution:
+    """`solve` at a penalty chosen along the path. Cholesky is blind to the columns' sizes, which the path's
+    decomposition is not, so it can spare the pass of refinement."""
+    if path.rounding > TOLERATED and np.ndim(alpha) == 0:
+        path = ridge_point(path.training, specification, float(alpha))
+    return solve(rows, path, alpha)
 
 
 def _gradient(centre: Floats, coefficients: Double, block: Block) -> Double:

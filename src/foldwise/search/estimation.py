@@ -138,12 +138,12 @@ def _influence(
     noise: Floats,
     alpha: float,
 ) -> pl.DataFrame:
-    sample = study.survey.sample
+    sample = encoded.design.affordable(study.survey.sample)
     block = Block(encoded.design.encode(sample.frame), sample.y[:, None], sample.weight, sample.number)
     columns = {name: values[:, 0] for name, values in inference.influence(block, path, model, noise, alpha).items()}
     slack = 1 - columns["leverage"]
     left_out: Floats = columns["residual"] / np.where(slack > 0, slack, np.nan)
-    if slack.min() < 1e-5 and not study.survey.sampled and 2 * len(path.softness) < len(slack):
+    if slack.min() < 1e-5 and len(slack) == study.dataset.count and 2 * len(path.softness) < len(slack):
         marked = replace(specification, marker=encoded.design.anatomy.marker)
         left_out = residuals_left_out(encoded.rows, marked, alpha)[:, 0]
     return pl.DataFrame({"row": sample.row} | columns | {"loo_residual": left_out}, nan_to_null=True)

@@ -54,7 +54,7 @@ class Probe:
         design, sample, count = self.model.design, self.sample, len(self.x)
         spans = [span for _, span in design.spans()]
         if self.line and self.model.output.power == 1:
-            sample = sample.take(slice(None, None, len(sample.y) * design.width // 500_000 + 1))
+            sample = sample.thinned(max(500_000 // (design.width + 1), 100))
             x = design.encode(sample.frame)
             x -= np.average(x, axis=0, weights=sample.weights)
             x *= self.line.weights[:, 0]
@@ -105,7 +105,7 @@ class Probe:
             x = np.concatenate(copies)
             if model.design.interactions:
                 model.design.interactions.write(x)
-            found += np.split(model.predict_encoded(x), np.cumsum([len(copy) for copy in copies])[:-1])
+            found += np.split(model.predict(x), np.cumsum([len(copy) for copy in copies])[:-1])
         return found
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldwise.features.building import Recipe
-from foldwise.features.terms import Category
+from foldwise.features.building import OVERVIEW
+from foldwise.features.terms import Category, Number
 from foldwise.linalg.moments import Products
 from foldwise.models.fitted import Model
 from foldwise.models.uncertainty import Uncertainty
@@ -37,7 +37,8 @@ def final_fit(study: Study, outcome: Outcome) -> Final:
     own = inferred if candidate is winner else None
     model = own.model if own else winner.family.fit(study.everything, winner)
 
-    design, sample = study.design(Recipe(most_levels=100)), study.survey.sample
+    design = study.design(OVERVIEW)
+    sample = design.affordable(study.survey.sample)
     overlap = None
     if design.width <= 2 * MOST_COLUMNS:
         overlap = Overlap.of(design, Products.of(design.encode(sample.frame), sample.y[:, None], sample.weight))
@@ -45,6 +46,15 @@ def final_fit(study: Study, outcome: Outcome) -> Final:
     for term in model.design.terms:
         if isinstance(term, Category) and term.pooled:
             study.notes.append(f"All but the {len(term.labels):,} commonest labels of {term.name!r} were pooled.")
+        if own and (winner.degree or 0) > 1 and isinstance(term, Number) and term.curve and term.bounds:
+            low, high = (bound + term.origin for bound in term.bounds)
+            if low > term.low or high < term.high:
+                study.notes.append(
+                    f"Powers of {term.name!r} stay level outside {low:.4g} to {high:.4g}, where few rows are, so its "
+                    "coefficients hold only there. A named --model follows them everywhere."
+                )
+    if options.std_errors and inferred and inferred.std_errors != options.std_errors:
+        study.notes.append("--std-errors applies to least squares, which did not win. Add --model ols.")
 
     schema = {"term": pl.String} | dict.fromkeys(COEFFICIENTS, pl.Float64) | {"column": pl.String}
     table = inferred.table(options.intercept) if inferred else pl.DataFrame(schema=schema)

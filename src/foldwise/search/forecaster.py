@@ -33,7 +33,7 @@ class Neighbourhood:
         columns = np.array([s.start for term, s in spans if isinstance(term, Number) and term.low < term.high], int)
         if not 2 <= len(columns) <= min(100, len(sample.y) // 5):
             return None
-        x = design.encode(sample.frame[:: len(sample.y) // 20_000 + 1])[:, columns]
+        x = design.encode(design.affordable(sample).thinned(20_000).frame)[:, columns]
         x -= (centre := x.mean(axis=0))
         unit = 1 / np.where(x.any(axis=0), x.std(axis=0), np.inf)
         values, vectors = np.linalg.eigh((x * unit).T @ (x * unit) / len(x))
@@ -80,7 +80,7 @@ class Forecaster:
 
         with np.errstate(over="ignore", invalid="ignore"):
             x = design.encode(frame) if self.columns else np.empty((rows, 0))
-            prediction = np.where(unusable, np.nan, self.model.predict_encoded(x))
+            prediction = np.where(unusable, np.nan, self.model.predict(x))
             if self.neighbourhood:
                 noted = np.any([incomplete, *flags.values()], axis=0)
                 flags["these values are unusual together"] = self.neighbourhood.outside(x) & ~noted

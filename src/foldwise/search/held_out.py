@@ -22,7 +22,7 @@ from foldwise.validation.units import GroupUnits
 def assess(study: Study, splits: Sequence[Split], picks: Sequence[Candidate]) -> Assessment:
     """Each split's rows, predicted by its pick. No splits means leave-one-out of the one pick."""
     assessor = _by_fold(study, splits, picks) if splits else _left_out(study, picks[0])
-    return assessor.run(study.dataset, study.options.seed)
+    return assessor.run(study.dataset, study.options.seed, study.plan.repeats)
 
 
 def error_estimate(
@@ -94,11 +94,14 @@ def tested(study: Study, model: Model, test: Dataset) -> ErrorEstimate:
             refuse_infinite(term.source, chunk)
         return [predict_by_fold(chunk, np.zeros(len(chunk.y), dtype=int), [model], baseline)]
 
-    own_groups = study.groups if options.group and isinstance(options.test, float) else None
-    groups = own_groups and GroupUnits.of(test, own_groups.names, options.seed, complete=True)
+    own_groups = study.groups if isinstance(options.test, float) else None
+    groups = own_groups and GroupUnits.of(test, own_groups.names, options.seed, complete=False)
     names = [*model.design.names, *(groups.names if groups else ())]
-    assessor = Assessor(names, 1, predict, groups.numbers if groups else lambda chunk: chunk.number)
-    return error_estimate(assessor.run(test, options.seed), "untouched test rows", Refitting())
+    assessment = Assessor(names, 1, predict, groups.numbers if groups else lambda chunk: chunk.number).run(
+        test, options.seed
+    )
+    error = error_estimate(assessment, "untouched test rows", Refitting())
+    return error if study.loss.quantile is None else with_loss(study, error, pl.concat(assessment.rows), ())
 
 
 def _by_fold(study: Study, splits: Sequence[Split], picks: Sequence[Candidate]) -> Assessor:

@@ -7,19 +7,21 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, get_args
 
 from foldwise.errors import FoldwiseError, suggestion
+from foldwise.models.inference import StdErrors
+from foldwise.models.kernels import KERNELS
 from foldwise.tables.reading.options import Reading, name_list
 
 MOST_DEGREE = 30
 MOST_REPEATS = 100
 CHOICES = {
     "model": ("auto", "ols", "ridge", "bayes", "lad", "kernel"),
-    "kernel": ("rbf", "matern", "laplacian", "polynomial", "linear"),
+    "kernel": KERNELS,
     "loss": ("squared", "absolute"),
     "select": ("best", "simplest"),
-    "std_errors": ("classical", "hc3", "cluster", "hac"),
+    "std_errors": get_args(StdErrors),
     "effort": ("quick", "normal", "deep"),
 }
 # An option that a model would ignore is refused.

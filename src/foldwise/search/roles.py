@@ -69,7 +69,9 @@ class Roles:
         return tuple(uses.values())
 
 
-def set_aside(dataset: Dataset, roles: Roles, options: Options) -> tuple[Dataset, Dataset]:
+def set_aside(
+    dataset: Dataset, roles: Roles, options: Options, together: tuple[str, ...] = ()
+) -> tuple[Dataset, Dataset]:
     """The training and test rows: the latest times, or else whole groups, or else rows at random."""
     share, size = options.test, f"{dataset.count:,} rows"
     if roles.time:
@@ -79,8 +81,8 @@ def set_aside(dataset: Dataset, roles: Roles, options: Options) -> tuple[Dataset
         test = dataset.where(lambda chunk: times.numbers(chunk) >= cut, times.names)
     if roles.group or not roles.time:
         units: RowUnits | GroupUnits = RowUnits(dataset.count, options.seed)
-        if roles.group:
-            units = GroupUnits.of(dataset, (roles.group.name,), options.seed, complete=True)
+        if names := (roles.group.name,) if roles.group else together:
+            units = GroupUnits.of(dataset, names, options.seed, complete=bool(roles.group))
             size = f"{units.count:,} groups"
         train, test = (train, test) if roles.time else (dataset, dataset)
         if train.count and test.count:

@@ -17,7 +17,7 @@ from foldwise.search.forecaster import Forecaster, Neighbourhood
 from foldwise.search.held_out import tested
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles, set_aside
-from foldwise.search.safeguards import validate
+from foldwise.search.safeguards import screen, validate
 from foldwise.search.study import Study
 from foldwise.tables.dataset import Dataset
 from foldwise.tables.runners import Runner
@@ -58,7 +58,12 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
 
     job.progress("Surveying the columns")
     surveyed = survey(dataset, roles.features, options.seed, [one for one in (roles.group, roles.time) if one])
-    validated = validate(dataset, surveyed, roles, options, job.progress)
+    screening = screen(surveyed, roles, options)
+    if screening.together and isinstance(options.test, float):
+        # Rows that belong together must not straddle the test split either.
+        dataset, test = set_aside(usable, roles, options, screening.together)
+        surveyed = survey(dataset, roles.features, options.seed)
+    validated = validate(dataset, surveyed, roles, options, screening, job.progress)
     roles, study, outcome = validated.roles, validated.study, validated.outcome
 
     job.progress("Fitting the winner to all rows")
@@ -112,7 +117,7 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
 def _points(surveyed: Survey) -> pl.DataFrame:
     if len(surveyed.sources) != 1 or not surveyed.sources[0].numeric:
         return pl.DataFrame(schema={"x": pl.Float64, "actual": pl.Float64})
-    sample = surveyed.sample.take(slice(None, None, len(surveyed.sample.y) // MOST_POINTS + 1))
+    sample = surveyed.sample.thinned(MOST_POINTS)
     return pl.DataFrame({"x": surveyed.sources[0].numbers(sample.frame), "actual": sample.y}).drop_nans()
 
 
@@ -132,6 +137,6 @@ def _notes(job: Job, usable: Dataset, study: Study) -> list[str]:
         notes.append(
             f"Knots, findings, influence and effects use a seeded sample of {len(study.survey.sample.y):,} rows."
         )
-    if study.dataset.count > MOST_ROWS_KEPT:
-        notes.append(f"Errors cover every row; held_out and the intervals use a seeded sample of {MOST_ROWS_KEPT:,}.")
+    if study.dataset.count > (kept := MOST_ROWS_KEPT // study.plan.repeats):
+        notes.append(f"Errors cover every row; held_out and the intervals use a seeded sample of {kept:,}.")
     return notes

@@ -5,7 +5,7 @@ Where the right action is clear and no option says otherwise, it is taken, and a
 
 from dataclasses import dataclass, replace
 
-from foldwise.features.building import Recipe
+from foldwise.features.building import OVERVIEW
 from foldwise.features.survey import Survey
 from foldwise.results import Finding
 from foldwise.search.contest import Outcome, Progress, hold
@@ -29,29 +29,43 @@ class Validation:
     findings: list[Finding]
 
 
-def validate(dataset: Dataset, surveyed: Survey, roles: Roles, options: Options, progress: Progress) -> Validation:
+@dataclass(frozen=True)
+class Screening:
+    identifiers: list[str]
+    together: tuple[str, ...]  # rows that agree in these columns are held out as one
+    noun: str
+    findings: list[Finding]
+
+
+def screen(surveyed: Survey, roles: Roles, options: Options) -> Screening:
+    """What can be seen before any model is fitted."""
+    free, target = not (roles.group or roles.time or options.cv == "loo"), roles.target.name
+    subject = None if roles.group else rows.repeated_subject(surveyed, roles.features)
+    spared = (subject, roles.time and roles.time.name)
+    names = [name for name in rows.identifiers(surveyed, roles.features) if name not in spared]
+    findings = [rows.identifier_finding(name, surveyed, _drops(options)) for name in names]
+    if subject:
+        findings.append(rows.subject_finding(subject, surveyed, target, grouped=free))
+        return Screening(names + [subject] * free, (subject,) * free, "group", findings)
+    telling = tuple(column for column in roles.features if column.name not in names)
+    if not roles.group and (copies := rows.copied_rows(surveyed, target, telling, grouped=free)):
+        return Screening(names, tuple(column.name for column in telling) * free, "distinct row", [*findings, copies])
+    return Screening(names, (), "", findings)
+
+
+def _drops(options: Options) -> bool:
+    return options.model == "auto" and options.features is None
+
+
+def validate(
+    dataset: Dataset, surveyed: Survey, roles: Roles, options: Options, screening: Screening, progress: Progress
+) -> Validation:
     groups = GroupUnits.of(dataset, (roles.group.name,), options.seed, complete=True) if roles.group else None
     times = TimeUnits.of(dataset, roles.time.name) if roles.time else None
-    free, drop = not (groups or times or options.cv == "loo"), options.model == "auto" and options.features is None
-
-    subject = None if groups else rows.repeated_subject(surveyed, roles.features)
-    names = [
-        name
-        for name in rows.identifiers(surveyed, roles.features)
-        if name not in (subject, *(times.names if times else ()))
-    ]
-    findings = [rows.identifier_finding(name, surveyed, drop) for name in names]
-    telling = tuple(column for column in roles.features if column.name not in names)
-    if subject:
-        findings.append(rows.subject_finding(subject, surveyed, roles.target.name, grouped=free))
-        groups = GroupUnits.of(dataset, (subject,), options.seed, complete=False) if free else None
-        names += [subject] * free
-    elif not groups and (copies := rows.copied_rows(surveyed, roles.target.name, telling, grouped=free)):
-        findings.append(copies)
-        if free:
-            cells = (roles.target.name, *(column.name for column in telling))
-            groups = replace(GroupUnits.of(dataset, cells, options.seed, complete=False), noun="distinct row")
-    if drop:
+    if screening.together:
+        groups = replace(GroupUnits.of(dataset, screening.together, options.seed, complete=False), noun=screening.noun)
+    findings, names = list(screening.findings), screening.identifiers
+    if _drops(options):
         roles = roles.without(dict.fromkeys(names, "an identifier"))
         surveyed = replace(surveyed, sources=tuple(one for one in surveyed.sources if one.column not in names))
 
@@ -60,11 +74,11 @@ def validate(dataset: Dataset, surveyed: Survey, roles: Roles, options: Options,
         return Validation(roles, study, hold(study, FAMILIES[options.model](study), progress), findings)
 
     found, sample = under(groups, times), surveyed.sample
-    if roles.group or times or subject:
+    if roles.group or times or screening.noun == "group":
         return found
-    date, design = order.ordering_date(sample, roles.features), found.study.design(Recipe(most_levels=100))
+    date, design = order.ordering_date(sample, roles.features), found.study.design(OVERVIEW)
     if date and design.width <= MOST_COLUMNS:
-        correlation = order.correlation_by_date(design, sample, date)
+        correlation = order.correlation_by_date(design, design.affordable(sample), date)
     else:
         held = found.outcome.held_out.filter(repeat=0)
         exact = found.outcome.error.rmse <= 1e-9 * found.outcome.error.baseline_rmse

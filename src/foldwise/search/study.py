@@ -45,6 +45,11 @@ class Census:
     def mean(self, cells: Mask) -> float:
         return float(self.sums[2, cells].sum() / self.weight(cells))
 
+    def suits_logs(self, cells: Mask) -> bool:
+        """Whether the targets are positive, and spread widely enough for a logarithm to differ from a line."""
+        low, high = self.extent(cells)
+        return 0 < 3 * low < high
+
     def extent(self, cells: Mask) -> tuple[float, float]:
         return float(self.low[cells].min()), float(self.high[cells].max())
 

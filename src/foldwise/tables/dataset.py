@@ -30,6 +30,10 @@ class Chunk:
     def weights(self) -> Floats:
         return np.ones(len(self.y)) if self.weight is None else self.weight
 
+    def thinned(self, most: int) -> "Chunk":
+        """At most this many rows, evenly spaced."""
+        return self if len(self.y) <= most else self.take(np.arange(most) * len(self.y) // most)
+
     def take(self, rows: Integers | slice) -> "Chunk":
         weight = None if self.weight is None else self.weight[rows]
         return Chunk(self.frame[rows], self.y[rows], weight, self.number[rows], self.row[rows])

@@ -47,8 +47,8 @@ class Assessor:
     cluster: Callable[[Chunk], Integers]
     last_value: Callable[[Chunk], Floats] | None = None
 
-    def run(self, dataset: Dataset, seed: int) -> Assessment:
-        sampled = dataset.sample_positions(MOST_ROWS_KEPT, seed)
+    def run(self, dataset: Dataset, seed: int, repeats: int = 1) -> Assessment:
+        sampled = dataset.sample_positions(MOST_ROWS_KEPT // repeats, seed)
 
         def on_chunk(chunk: Chunk) -> Assessment:
             weight, cluster, kept = chunk.weights, self.cluster(chunk) % CLUSTERS, sampled(chunk)
@@ -86,6 +86,6 @@ def predict_by_fold(chunk: Chunk, fold: Integers, models: Sequence[Model], basel
             values = together.predict(x) if together else None
             for column, (place, model) in enumerate(served.items()):
                 if len(rows := np.flatnonzero(labels == place)):
-                    found = model.predict_encoded(x[rows]) if values is None else model.output(values[rows, column])
+                    found = model.predict(x[rows]) if values is None else model.output(values[rows, column])
                     prediction[start + rows] = found
     return HeldOut(fold, prediction, baselines[fold])

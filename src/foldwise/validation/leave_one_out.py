@@ -92,7 +92,7 @@ class _Shortcut:
         above += unexplained[:, None]
         below += slack[:, None]
         standardised = np.any(self.specification.standardised)
-        exact = interpolates and (alphas.all() or not standardised)
+        exact = interpolates and (alphas.all() or not standardised) and path.softness.all()
         need = (below[:, alphas.argmin()] < NEAR_ONE) * float(not exact)
         if len(alone) and not alphas.all():
             # At alpha = 0 both vanish. The limit of their ratio is the fit of least norm.

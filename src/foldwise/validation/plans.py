@@ -169,7 +169,7 @@ def _folds(units: Shuffled, folds: int, most_outer: int, description: str) -> _L
     def contest(within: Mask, label: Integers) -> Contest:
         return Contest(within, tuple(Split(within & (label != k), label == k) for k in np.unique(label[within])))
 
-    bundle = cell % min(folds, most_outer)
+    bundle = cell % folds * min(folds, most_outer) // folds
     outer = [OuterFold(Split(bundle != k, bundle == k), contest(bundle != k, cell)) for k in np.unique(bundle)]
     return _Layout(lambda places: places % len(cell), contest(cell >= 0, cell % folds), outer, description)
 

@@ -1,7 +1,9 @@
 """The squared error of a whole ridge path on any rows, from their summary alone."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from foldwise.validation.splits import Split, per_training_set
 
 # An error is a difference of sums of squares. Past this ratio of those to it, nine digits may not remain.
 CANCELLATION_LIMIT = 5e5
+RUN = 6
 
 Fitter = Callable[[Moments], tuple[Path, Floats]]  # a training set's path, and the penalties to score
 
@@ -37,12 +40,37 @@ def merged(cells: Cells, among: Mask) -> Moments:
     return Moments.merge(*(cells[cell] for cell in np.flatnonzero(among).tolist() if cell in cells))
 
 
+def merger(cells: Cells) -> Callable[[Mask], Moments]:
+    """`merged`, for many sets. Runs of cells are merged once, so a set costs log(cells) and not their number."""
+
+    @cache
+    def run(start: int, size: int) -> list[Moments]:
+        if size == 1:
+            return [cells[start]] if start in cells else []
+        parts = [part for at in range(start, start + size, size // RUN) for part in run(at, size // RUN)]
+        return [Moments.merge(*parts)] if parts else []
+
+    def covering(among: Mask, start: int, size: int) -> list[Moments]:
+        inside = among[start : start + size]
+        if not (count := np.count_nonzero(inside)) or count == len(inside):
+            return run(start, size) if count else []
+        return [part for at in range(start, start + size, size // RUN) for part in covering(among, at, size // RUN)]
+
+    def merge(among: Mask) -> Moments:
+        if len(among) <= RUN**2:
+            return merged(cells, among)
+        return Moments.merge(*covering(among, 0, RUN ** math.ceil(math.log(len(among) + 1, RUN))))
+
+    return merge
+
+
 def held_out_errors(cells: Cells, splits: Sequence[Split], fit: Fitter) -> list[SquaredError]:
     """Each split's error at every penalty, from one decomposition for each distinct training set."""
+    merge = merger(cells)
 
     def score(group: list[Split]) -> list[SquaredError]:
-        path, alphas = fit(merged(cells, group[0].train))
-        return [squared_error(path, alphas, merged(cells, split.test)) for split in group]
+        path, alphas = fit(merge(group[0].train))
+        return [squared_error(path, alphas, merge(split.test)) for split in group]
 
     return per_training_set(score, splits, decomposition_work(cells))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats
-from foldwise.linalg.threads import one_blas_thread
+from foldwise.linalg.threads import one_blas_thread, one_core
 from foldwise.models.linear import Linear
 from foldwise.models.quantile.coordinates import Coordinates, find_coordinates
 from foldwise.models.quantile.passes import select, total, uniform
@@ -50,7 +50,8 @@ def fit_quantile(
     size = band_rows(rows.count, rows.width + intercept)
     if 4 * size >= rows.count:
         rows = ArrayRows(rows.gather())
-    with one_blas_thread():
+    # Passes over few cells are too short to gain from threads.
+    with one_core() if rows.count * rows.width < 5e6 else one_blas_thread():
         coordinates = find_coordinates(rows, intercept)
         # Each failure doubles the band, so the search ends, at worst with all the rows.
         while 4 * size < rows.count and coordinates.rank:

@@ -50,7 +50,11 @@ def quantile_inference(rows: Rows, fit: QuantileFit, quantile: float, *, interce
 
 def laplace_likelihood(rows: Rows, fit: QuantileFit, quantile: float) -> tuple[float, float]:
     """The scale and the log-likelihood."""
-    weight, logs = total(rows, lambda block: np.array([block.weights.sum(), np.log(block.weights).sum()]))
+
+    def sums(block: Block) -> Floats:
+        return np.array([len(block.y), 0] if block.weight is None else [block.weight.sum(), np.log(block.weight).sum()])
+
+    weight, logs = total(rows, sums)
     mean_loss, unevenness = fit.loss / weight, logs - rows.count * np.log(weight / rows.count)
     per_row = np.log(quantile * (1 - quantile) / mean_loss) - 1 if mean_loss else np.inf
     return float(2 * mean_loss), float(rows.count * per_row + unevenness)

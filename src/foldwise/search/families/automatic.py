@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from foldwise.features.building import Recipe
+from foldwise.features.building import OVERVIEW, Recipe
 from foldwise.features.terms import Number
 from foldwise.search.families.family import Family
 from foldwise.search.families.learned import Budget, LearnedFamily
@@ -14,7 +14,6 @@ from foldwise.search.study import Study
 from foldwise.validation.penalties import Penalties
 
 EFFORT = {"quick": 0.15, "normal": 1.0, "deep": 6.0}
-MOST_LEVELS = 100
 KNOTS = RAMPS = 8
 BUDGETS = {"quick": Budget(12, 1000, 400), "normal": Budget(25, 3500, 1000), "deep": Budget(60, 8000, 2500)}
 MOST_KERNEL_ROWS = 500_000
@@ -25,7 +24,7 @@ WIDE = 150  # past this many columns, penalties too small for cross-products are
 def automatic(study: Study) -> list[Family]:
     options, rows = study.options, study.dataset.count
     effort = EFFORT[options.effort or "normal"]
-    plain = Recipe(intercept=options.intercept, tame=True, most_levels=MOST_LEVELS)
+    plain = replace(OVERVIEW, intercept=options.intercept, tame=True)
     width = study.design(plain).width
     numbers = sum(isinstance(term, Number) for term in study.design(plain).terms)
     penalties = Penalties.given(options.alpha) if options.alpha else None
@@ -63,8 +62,7 @@ def automatic(study: Study) -> list[Family]:
     skewed = any(isinstance(term, Number) and term.logarithm for term in study.design(logged).terms)
     base = logged if skewed else plain
     # Whether logarithms exist says nothing of how well they predict, so this may look at every target.
-    low, high = study.census.extent(study.everything)
-    for log_target in (False, True)[: 1 + (0 < 3 * low < high)]:
+    for log_target in (False, True)[: 1 + study.census.suits_logs(study.everything)]:
         if skewed or log_target:
             families.append(ridge(base, "ridge", 1, 1.1, log_target))
         if numbers and affordable((KNOTS - 2) * numbers):
@@ -74,7 +72,11 @@ def automatic(study: Study) -> list[Family]:
 
     budget = BUDGETS[options.effort or "normal"]
     exact = rows <= budget.most_exact_rows
-    if rows > MOST_KERNEL_ROWS * effort or width > MOST_KERNEL_COLUMNS or not (exact or study.plan.selection.splits):
+    if (
+        rows > MOST_KERNEL_ROWS * effort
+        or width > MOST_KERNEL_COLUMNS
+        or not (exact or 0 < len(study.plan.selection.splits or ()) <= 50)
+    ):
         study.notes.append("No kernel model was tried: the table is too large for this --effort and --cv.")
     elif rows >= 20:
         count = int(np.clip(budget.landmarks * (50_000 / rows) ** 0.5, budget.landmarks / 3, budget.landmarks))

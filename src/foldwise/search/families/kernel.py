@@ -33,7 +33,7 @@ class KernelFamily(Family):
 
     def __init__(self, study: Study, encoded: Encoded) -> None:
         self.study, self.encoded = study, encoded
-        options, sample = study.options, study.survey.sample
+        options, sample = study.options, encoded.design.affordable(study.survey.sample)
         if not encoded.design.width:
             raise FoldwiseError("A kernel needs at least one feature, and none is left. Check --features and --drop.")
         x = encoded.design.encode(sample.frame)

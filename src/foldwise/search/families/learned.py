@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
 from foldwise.features.terms import Category, Number
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.linalg.moments import Products
+from foldwise.linalg.spectrum import positive_solve
 from foldwise.linalg.threads import each
 from foldwise.models.dual import Dual
 from foldwise.models.expansion import Expansion
@@ -53,7 +53,7 @@ class LearnedFamily(Family):
     def __init__(self, study: Study, encoded: Encoded, budget: Budget) -> None:
         self.study, self.encoded, self.budget = study, encoded, budget
         design, sample = encoded.design, study.survey.sample
-        sample = sample.take(slice(None, None, len(sample.y) // MOST_LEARNING_ROWS + 1))
+        sample = sample.thinned(max(min(MOST_LEARNING_ROWS, 8_000_000 // design.width), budget.most_exact_rows))
         x = design.encode(sample.frame)
         self.centre, self.unit = standardisation(x, sample.weights, design.anatomy.standardised)
         cells = study.plan.assignment(sample)
@@ -90,8 +90,7 @@ class LearnedFamily(Family):
                         group[columns] = len(start)
                         start.append(size)
 
-        low, high = self.study.census.extent(cells)
-        targets = np.column_stack([y, np.log(y)] if 0 < 3 * low < high else [y])
+        targets = np.column_stack([y, np.log(y)] if self.study.census.suits_logs(cells) else [y])
         path = ridge_point(Products.of(block.x, targets, weight), Specification(used=linear), 2 * weight.mean())
         along = path.coordinates(block.x)
         slack = 1 - weight * (np.square(along).sum(axis=1) + path.intercept_leverage)
@@ -131,8 +130,7 @@ class LearnedFamily(Family):
             found = []
             for split in contest.splits:
                 out, test = np.setdiff1d(np.arange(len(y)), block.within(split.train)), block.within(split.test)
-                lower = np.linalg.cholesky(inverse[out][:, out])
-                residuals = linalg.cho_solve((lower.T, False), solved[out], check_finite=False) / root[out]
+                residuals = positive_solve(inverse[out][:, out], solved[out]) / root[out]
                 fitted = output(y[test] - residuals[np.searchsorted(out, test)])
                 found.append(loss.sums(block.y[test] - fitted, weight[test]))
             sums = np.stack(found)
@@ -159,7 +157,7 @@ class LearnedFamily(Family):
             moments = merged(cells, among)
             matrix = moments.x + penalty
             matrix.flat[:: len(points) + 1] += 1e-13 * matrix.trace()
-            dual = linalg.cho_solve((np.linalg.cholesky(matrix).T, False), moments.y[:, 0], check_finite=False)
+            dual = positive_solve(matrix, moments.y[:, 0])
             return np.append(dual, moments.mean[-1] - moments.mean[:-1] @ dual)
 
         splits = contest.splits or ()

@@ -44,5 +44,5 @@ FAMILIES: dict[str, Callable[[Study], list[Family]]] = {
     "ridge": _polynomials,
     "bayes": _bayes,
     "lad": _quantiles,
-    "kernel": lambda study: [KernelFamily(study, study.encoded(Recipe()))],
+    "kernel": lambda study: [KernelFamily(study, study.encoded(Recipe(intercept=study.options.intercept)))],
 }

@@ -22,7 +22,7 @@ from foldwise.tables.summaries import Cells
 from foldwise.validation.leave_one_out import leave_one_out, residuals_left_out
 from foldwise.validation.losses import score_rows
 from foldwise.validation.penalties import Penalties
-from foldwise.validation.scoring import decomposition_work, held_out_errors, merged, squared_error
+from foldwise.validation.scoring import decomposition_work, held_out_errors, merged, merger, squared_error
 from foldwise.validation.splits import Contest, Split, per_training_set
 
 Result = TypeVar("Result")
@@ -136,9 +136,10 @@ class RidgeFamily(Family):
             weight = np.array([[study.census.weight(split.test)] for split in splits])
             sums = np.stack([squared, squared, weight + 0 * squared], axis=1)
         else:
+            merge = merger(cells)
 
             def fit(group: list[Split]) -> list[Callable[[Block], Floats]]:
-                moments = merged(cells, group[0].train)
+                moments = merge(group[0].train)
                 return [self._residuals(moments, *self._fitted(moments), group[0].train)] * len(group)
 
             residuals = per_training_set(fit, splits, decomposition_work(cells))

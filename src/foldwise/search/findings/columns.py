@@ -75,7 +75,7 @@ class Overlap:
 
 def leaks(design: Design, sample: Chunk, target: str) -> list[Finding]:
     """A lone feature that predicts well is a calibration, and no leak."""
-    sample = sample.take(slice(None, None, len(sample.y) // 2000 + 1))
+    sample = sample.thinned(2000)
     y, rows = sample.y, len(sample.y)
     if len(design.names) < 2 or rows < 12 or len(np.unique(y)) < 2:
         return []
