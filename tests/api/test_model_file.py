@@ -1,11 +1,14 @@
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
 from oracles import mixed_table
 
 import foldwise as fw
+
+SAVED = Path(__file__).parent / "saved"
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +69,13 @@ def test_a_fit_is_never_saved_over_its_own_table(tmp_path):
     mixed_table(0).write_csv(tmp_path / "table.csv")
     with pytest.raises(fw.FoldwiseError, match="input"):
         fw.fit(tmp_path / "table.csv", "y", model="ols").save(tmp_path / "table.csv")
+
+
+@pytest.mark.parametrize(("name", "expected"), json.loads((SAVED / "expected.json").read_text()).items())
+def test_models_saved_in_format_1_predict_the_same(name, expected):
+    """These files are never made again: each later format must migrate them."""
+    fit = fw.load(SAVED / f"{name}.fw")
+    found = fit.predict(SAVED / "rows.csv")
+    np.testing.assert_allclose(found["prediction", "high"], np.c_[expected["prediction"], expected["high"]], rtol=1e-8)
+    assert fit.error.rmse == expected["rmse"]
+    assert fit.model in repr(fit).replace("\n", " ")

@@ -168,6 +168,7 @@ def test_the_simplest_rule_takes_the_heaviest_penalty_within_one_standard_error(
         ({}, {"time": "b"}, "'b' is empty in data row"),
         ({}, {"group": "kind"}, "'kind' is empty in data row"),
         ({}, {"time": "side"}, "holds text"),
+        ({"w": 1e18 ** (pl.int_range(70) == 0).cast(pl.Float64)}, {"weights": "w"}, "One row's weight"),
         ({}, {"gap": 1}, "needs --time"),
     ],
 )

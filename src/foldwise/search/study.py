@@ -76,6 +76,11 @@ class Study:
     def __init__(self, dataset: Dataset, survey: Survey, folding: Folding, options: Options) -> None:
         plan, self.groups, self.times = folding.plan, folding.groups, folding.times
         self.dataset, self.survey, self.options = dataset, survey, options
+        if len(weights := np.sort(survey.sample.weights)) > 1 and weights[-1] > 1e12 * weights[:-1].sum():
+            raise FoldwiseError(
+                f"One row's weight, {weights[-1]:g}, is over 1e12 times all the others together, which leaves "
+                f"nothing to validate on. Check {dataset.weights!r}."
+            )
         self.builder = Builder(survey, dataset.count)
         self.census = _census(dataset, plan)
         selection = self._playable(plan.selection)
