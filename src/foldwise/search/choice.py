@@ -1,5 +1,7 @@
 """Choosing a contest's winner, and the leaderboard that shows the choice."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -9,6 +11,7 @@ from foldwise.search.study import Study
 from foldwise.validation.selection import Ranking
 from foldwise.validation.splits import Contest
 
+MOST_FLATTERY = 0.1  # on very few rows, allowing for more than this cost accuracy
 STRAIGHT = 1.1  # the highest tier of the mean, least squares and ridge on the columns as given
 
 
@@ -21,7 +24,8 @@ def choose(study: Study, scores: Scores, contest: Contest) -> int:
         # The best straight line is much the easiest to read, so it stands unless it is clearly beaten.
         straight = np.array([one.family.tier <= STRAIGHT for one in candidates])
         line = int(np.where(straight, mean, np.inf).argmin())
-        if ranking.within(ranking.doubt() + _flattery(study, scores, ranking, contest))[line]:
+        fair = _unflattered(study, scores, ranking, contest)
+        if fair.within(fair.doubt())[line]:
             best = line
         leaders = {candidates[place].family: place for place in np.argsort(mean, kind="stable")[::-1].tolist()}
         reach = mean[best] - mean.min() + (0.5 if straight[best] else 0.2) * ranking.doubt(best)
@@ -46,7 +50,7 @@ def leaderboard(study: Study, scores: Scores, winner: int) -> pl.DataFrame:
             "cv_mse": squared.mean,
             "cv_se": squared.std_error(),
             "chosen": np.arange(len(candidates)) == winner,
-            "tied": ranking.tied(_flattery(study, scores, ranking, study.plan.selection)),
+            "tied": _unflattered(study, scores, ranking, study.plan.selection).tied() | ranking.tied(),
             "cv_loss": ranking.mean,
             "gamma": column("gamma", pl.Float64),
             "transform": column("transform", pl.String),
@@ -61,7 +65,7 @@ def _ranking(study: Study, scores: Scores) -> Ranking:
     return Ranking(sums[:, 0], sums[:, 2, 0], study.plan.repeats, float(rounding))
 
 
-def _flattery(study: Study, scores: Scores, ranking: Ranking, contest: Contest) -> float:
-    """By how much the best score is too good, because its kernel was learned on the rows that score it."""
-    best = scores.candidates[int(ranking.mean.argmin())]
-    return float(ranking.mean.min() * np.expm1(best.family.flattery / study.census.rows(contest.cells)))
+def _unflattered(study: Study, scores: Scores, ranking: Ranking, contest: Contest) -> Ranking:
+    """With a handicap for each kernel that was learned on the rows that score it."""
+    flattery = np.array([one.family.flattery for one in scores.candidates]) / study.census.rows(contest.cells)
+    return replace(ranking, loss=ranking.loss * np.exp(np.minimum(flattery, MOST_FLATTERY)))

@@ -22,6 +22,7 @@ from foldwise.tables.summaries import summarise, summarise_sets
 
 Total = TypeVar("Total", Floats, list[Any])
 
+PIECE_CELLS = 100_000
 NEAR_ONE = 1e-5  # where 1 - leverage is smaller, the shortcut keeps fewer than ten digits
 LARGE_SHARE = 0.25
 REFIT_WORK = 3e10  # operations allowed for refits, the neediest rows first
@@ -36,7 +37,8 @@ def leave_one_out(
 ) -> Total:
     """Add up `tally(block, residuals)` over all rows, the residuals being (rows, alphas, targets)."""
     shortcut = _Shortcut(path, specification, alphas)
-    step = max(2**22 // (len(alphas) * path.projection.shape[1]), 16)
+    # Few enough rows at a time to stay in cache, and to bound memory when targets are many.
+    step = max(min(2**22 // (len(alphas) * path.projection.shape[1]), max(PIECE_CELLS // (rows.width + 1), 500)), 16)
 
     def on_block(whole: Block) -> tuple[Total, list[tuple[Block, Floats, Floats]]]:
         totals, needy = [], []

@@ -37,6 +37,6 @@ class Ranking:
         best = int(self.mean.argmin()) if best is None else best
         return np.asarray(np.minimum(self.std_error(best), self.std_error()[best]))
 
-    def tied(self, allowance: float = 0.0) -> Mask:
+    def tied(self) -> Mask:
         """Which candidates cannot be told from the best."""
-        return self.within(np.maximum(2 * self.doubt(), 1e-3 * self.mean.min()) + allowance)
+        return self.within(np.maximum(2 * self.doubt(), 1e-3 * self.mean.min()))
