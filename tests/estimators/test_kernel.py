@@ -67,10 +67,11 @@ def test_the_predictive_variance_is_that_of_the_gaussian_process(landmarks):
     x, y, _ = problem(4, 30)
     new = problem(5, 8)[0]
     fitted = fw.KernelRidge(0.5, kernel="rbf", gamma=0.1, landmarks=landmarks).fit(x, y)
-    inverse = np.linalg.inv(matrix("rbf", x, x, 0.1) + 1e6 + 0.5 * np.eye(30))  # a nearly flat intercept
-    cross = matrix("rbf", new, x, 0.1) + 1e6
-    expected = y @ inverse @ y / 29 * (1 + 1e6 - np.diag(cross @ inverse @ cross.T) + 0.5)
-    assert_allclose(fitted.predict(new, return_std=True)[1] ** 2, expected, rtol=1e-3)
+    # The border of ones is the flat prior on the intercept.
+    system = np.block([[matrix("rbf", x, x, 0.1) + 0.5 * np.eye(30), np.ones((30, 1))], [np.ones(30), 0]])
+    inverse, cross = np.linalg.inv(system), np.c_[matrix("rbf", new, x, 0.1), np.ones(8)]
+    expected = y @ inverse[:30, :30] @ y / 29 * (1 - np.diag(cross @ inverse @ cross.T) + 0.5)
+    assert_allclose(fitted.predict(new, return_std=True)[1] ** 2, expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("estimator", [fw.KernelRidge(1e-6), fw.KernelRidgeCV("linear")], ids=repr)

@@ -1,5 +1,7 @@
 """What the held-out errors reveal."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -88,7 +90,7 @@ def _laplace(residual: Floats) -> Finding | None:
     scale = np.abs(residual - np.median(residual)).mean()
     if not scale:
         return None
-    gain = np.log(np.sqrt(2 * np.pi * np.e) * residual.std() / (2 * np.e * scale))
+    gain = np.log(np.sqrt(2 * np.pi * math.e) * residual.std() / (2 * math.e * scale))
     if gain < 0.02 or gain * len(residual) < 6:
         return None
     return Finding(
