@@ -1,99 +1,17 @@
-"""The speed jobs. Each gives its data, foldwise's way and the peers' ways, which must return the same answer."""
+"""The headline jobs. Each gives its data, foldwise's way and the peers' ways, which must return the same answer."""
 
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 import foldwise as fw
+from benchmarks.harness import ALPHAS, Job, Peer, Timed, as_file, as_frame, command, curved, linear, process
 
-ALPHAS = np.logspace(-2, 5, 50)
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
-
-
-@dataclass(frozen=True)
-class Peer:
-    name: str
-    run: Callable
-    target: float | None = 2  # how many times as fast foldwise should be
-    same: bool = True  # whether it answers the same question
-    scale: float = 1  # it does this fraction of the job, inverted, and its time is multiplied up
-
-
-@dataclass(frozen=True)
-class Job:
-    about: str
-    data: Callable
-    ours: Callable
-    peers: list[Peer] = field(default_factory=list)
-    tolerance: float = 1e-7
-
-
-@dataclass(frozen=True)
-class Timed:
-    """An answer from another process, which reports its own time or memory."""
-
-    answer: object = None
-    seconds: float | None = None
-    megabytes: float | None = None
-
-
-def linear(rows, columns, targets=None, correlated=False, order="C", dtype=float):
-    def make():
-        random = np.random.default_rng(0)
-        x = random.standard_normal((rows, columns))
-        if correlated:
-            x = (x + 2 * random.standard_normal((rows, 1))) * np.logspace(0, 2, columns) + 50
-        shape = () if targets is None else (targets,)
-        signal = x @ (random.standard_normal((columns, *shape)).T / x.std(axis=0)).T / np.sqrt(columns)
-        return np.asarray(x, order=order, dtype=dtype), signal + random.standard_normal((rows, *shape))
-
-    return make
-
-
-def curved(rows, columns):
-    def make():
-        x, y = linear(rows, columns)()
-        return x, np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] + 0.3 * y
-
-    return make
-
-
-def as_frame(make):
-    def frame():
-        import polars as pl
-
-        x, y = make()
-        return x, y, pl.DataFrame(x).with_columns(y=y).rechunk()
-
-    return frame
-
-
-def as_file(make):
-    def file():
-        folder = tempfile.TemporaryDirectory()
-        as_frame(make)()[2].write_csv(path := Path(folder.name) / "table.csv", float_precision=6)
-        return path, folder
-
-    return file
-
-
-def process(*words):
-    """Run a program from a small parent, since a child's peak memory starts from its parent's."""
-    watcher = """import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"""
-    return Timed(None, *map(float, subprocess.check_output([sys.executable, "-c", watcher, *words]).split()))
-
-
-def command(*words):
-    return process(Path(sys.executable).with_name("foldwise"), *words)
 
 
 def sklearn(name, **options):
@@ -219,17 +137,7 @@ def our_ridge(x, y, *_):
 
 
 def our_nested(x, y):
-    """Every outer fold's inner errors and its own, at every penalty."""
-    from foldwise.models.path import Specification
-    from foldwise.tables.blocks import ArrayRows
-    from foldwise.validation.penalties import Penalties
-    from foldwise.validation.ridge import Folds, validate_ridge
-    from foldwise.validation.splits import Split
-
-    cell, size = np.arange(10), len(y) // 10
-    splits = [Split((cell != outer) & (cell != inner), cell == inner) for outer in cell for inner in cell]
-    folds = Folds([range(k * size, (k + 1) * size) for k in cell], splits, cell >= 0)
-    return validate_ridge(ArrayRows.of(x, y), folds, Specification(), Penalties(ALPHAS)).mse
+    return fw.RidgeCV(ALPHAS, cv=10, nested=True).fit(x, y).nested_mse_
 
 
 def our_loo(x, y):
@@ -259,7 +167,7 @@ JOBS = {
         [Peer("scikit-learn", coefficients("Ridge"))],
     ),
     "nested": Job(
-        "The same, nested 10 x 9: the engine alone",
+        "The first job, nested 10 x 9",
         TALL,
         our_nested,
         [Peer("the first job", our_ridge, 0.5, same=False)],

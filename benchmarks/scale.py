@@ -3,9 +3,11 @@
 It writes MILLIONS (default 50) of rows by 20 columns to a temporary folder, at 0.17 GB a million.
 """
 
+import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,7 @@ import polars as pl
 from distributed import Client, LocalCluster
 
 import foldwise as fw
-from benchmarks.jobs import command
+from benchmarks.harness import command
 
 
 def write(folder, millions):
@@ -25,16 +27,29 @@ def write(folder, millions):
     return paths
 
 
+@contextmanager
+def cluster(workers):
+    """A scheduler, and workers started as the manual says, with Dask's default settings."""
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as scheduler, Client(scheduler) as client:
+        options = ["--nworkers", str(workers), "--nthreads", "1", "--host", "127.0.0.1", "--no-dashboard"]
+        words = [Path(sys.executable).with_name("dask"), "worker", scheduler.scheduler_address, *options]
+        with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
+            try:
+                client.wait_for_workers(workers)
+                yield client
+            finally:
+                process.terminate()
+
+
 def on_workers(paths, count):
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with (
-        LocalCluster(n_workers=count, env={"POLARS_MAX_THREADS": "1"}, **options) as cluster,
-        Client(cluster) as client,
-    ):
+    with cluster(count) as client:
         fw.fit(paths[:1], "y", model="ridge", scheduler=client)  # the workers import their libraries
-        start = time.perf_counter()
-        rmse = fw.fit(paths, "y", model="ridge", scheduler=client).error.rmse
-        return time.perf_counter() - start, rmse
+        times = []
+        for _ in range(3):
+            start = time.perf_counter()
+            rmse = fw.fit(paths, "y", model="ridge", scheduler=client).error.rmse
+            times.append(time.perf_counter() - start)
+        return min(times), rmse
 
 
 def main(millions):

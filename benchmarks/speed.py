@@ -17,8 +17,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.jobs import JOBS, Timed
+from benchmarks import everyday, jobs
+from benchmarks.harness import Timed
 
+JOBS = jobs.JOBS | everyday.JOBS
 MEMORY_CAP = 18 * 2**30
 LIBRARIES = "foldwise.estimators.kernel foldwise.api.fitting sklearn.linear_model statsmodels.api glum catboost"
 
@@ -28,7 +30,8 @@ def megabytes(field):
 
 
 def measure(name, place):
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    if name != "gpu":  # CUDA reserves far more addresses than it uses
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     warnings.simplefilter("ignore")
     for library in LIBRARIES.split():
         with suppress(ImportError):
@@ -57,7 +60,12 @@ def main(names):
     print("|---|--:|--:|---|--:|--:|--:|--:|--:|")
     disagreements = []
     for name in names or JOBS:
-        job, ours = JOBS[name], isolated(name, -1)
+        job = JOBS[name]
+        try:
+            ours = isolated(name, -1)
+        except ImportError as error:
+            print(f"| {job.about} | did not run: {error} | | | | | | | |", flush=True)
+            continue
         start = f"| {job.about} | {ours.seconds:.3g} | {ours.megabytes:.0f} |"
         for place, peer in enumerate(job.peers):
             try:

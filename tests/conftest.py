@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 ROOT = Path(__file__).parent.parent
 
@@ -20,3 +21,10 @@ def reference():
 @pytest.fixture(scope="session")
 def penguins():
     return ROOT / "examples" / "penguins.csv"
+
+
+@pytest.fixture(scope="module")
+def one_blas_thread():
+    """On busy cores, small kernel fits take many times longer with several threads than with one."""
+    with threadpool_limits(1, "blas"):
+        yield

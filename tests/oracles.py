@@ -72,6 +72,15 @@ def mixed_table(seed, rows=70):
     return pl.DataFrame(columns | {"y": y, "w": random.integers(1, 4, rows).astype(float)}, nan_to_null=True)
 
 
+def prices(seed, rows):
+    """A target whose errors grow with its size."""
+    random = np.random.default_rng(seed)
+    size = random.lognormal(0, 0.5, rows)
+    return pl.DataFrame(
+        {"size": size, "age": random.uniform(size=rows), "y": size**2 * random.lognormal(0, 0.25, rows)}
+    )
+
+
 def table_refit(table, alpha, degree=1):
     """`predict(train, test)` for a mixed table. Everything is learned from the training rows."""
     numbers = np.column_stack([table["a", "b", "c"].to_numpy() ** power for power in range(1, degree + 1)])

@@ -57,7 +57,7 @@ def test_the_recorded_command_repeats_the_run(run):
 
 
 def test_every_flag_is_a_keyword():
-    flags, keywords = (set(inspect.signature(function).parameters) for function in (cli.fit, fw.fit))
+    flags, keywords = {flag.name for flag in cli.fit.params}, set(inspect.signature(fw.fit).parameters)
     assert flags - {"out", "report", "as_json"} == keywords - {"progress"}
 
 
@@ -101,11 +101,28 @@ def test_names_and_labels_stay_text(run, tmp_path):
     assert "\n=1+1" not in run("predict t.fw t.csv --keep [/b]")[1]
 
 
+def test_an_interrupt_exits_with_130(penguins):
+    script = f"""import signal, sys, foldwise.api.fitting, foldwise.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+foldwise.api.fitting.run = lambda _: signal.raise_signal(signal.SIGINT)
+sys.argv[1:] = ["fit", {str(penguins)!r}, "--target", "year"]
+foldwise.cli.main()"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 130
+
+
+def test_predicting_imports_no_solver(penguins, tmp_path):
+    fw.fit(penguins, "body_mass_g", model="kernel", cv=2).save(model := tmp_path / "model.fw")
+    script = f"""import sys, foldwise.cli
+foldwise.cli.commands(["predict", {str(model)!r}, {str(penguins)!r}], standalone_mode=False)
+sys.exit(any(name in sys.modules for name in ("scipy.linalg", "scipy.special")))"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
 def test_the_command_imports_nothing_slow(penguins):
     script = f"""
 import sys, foldwise.cli
 assert not {{"numpy", "polars"}} & set(sys.modules)
-foldwise.cli.app(["fit", {str(penguins)!r}, "--target", "year"], standalone_mode=False)
+foldwise.cli.commands(["fit", {str(penguins)!r}, "--target", "year"], standalone_mode=False)
 assert not {{"sklearn", "pandas", "scipy.stats", "altair"}} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""

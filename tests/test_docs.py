@@ -23,7 +23,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         if language == "python":
             exec(code, {})
         for line in re.findall(r"^foldwise (.*)", code, re.MULTILINE):
-            assert cli.app(shlex.split(line), standalone_mode=False) is None
+            assert cli.commands(shlex.split(line), standalone_mode=False) is None
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -10,12 +10,12 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "fit": "api.fitting",
-    "load": "api.fitting",
+    "load": "api.result",
     "Fit": "api.result",
     "FoldwiseError": "errors",
     "LinearRegression": "estimators.least_squares",
     "Ridge": "estimators.ridge",
-    "RidgeCV": "estimators.ridge",
+    "RidgeCV": "estimators.ridge_cv",
     "BayesianRidge": "estimators.bayes",
     "GradientDescentRegressor": "estimators.descent",
     "QuantileRegressor": "estimators.quantile",
@@ -27,8 +27,8 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from foldwise.api.fitting import fit as fit
-    from foldwise.api.fitting import load as load
     from foldwise.api.result import Fit as Fit
+    from foldwise.api.result import load as load
     from foldwise.errors import FoldwiseError as FoldwiseError
     from foldwise.estimators.bases import PolynomialBasis as PolynomialBasis
     from foldwise.estimators.bases import SplineBasis as SplineBasis
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from foldwise.estimators.least_squares import LinearRegression as LinearRegression
     from foldwise.estimators.quantile import QuantileRegressor as QuantileRegressor
     from foldwise.estimators.ridge import Ridge as Ridge
-    from foldwise.estimators.ridge import RidgeCV as RidgeCV
+    from foldwise.estimators.ridge_cv import RidgeCV as RidgeCV
 else:
     __all__ = list(_HOMES)
 

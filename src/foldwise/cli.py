@@ -8,10 +8,11 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from foldwise import __version__
 from foldwise.errors import FoldwiseError
@@ -19,37 +20,42 @@ from foldwise.errors import FoldwiseError
 if TYPE_CHECKING:
     from foldwise.api.result import Fit
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+Decorator = Callable[[Any], Any]
+FILE = click.Path(path_type=Path, readable=False)
 
 
-def _option(words: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=words, metavar=metavar, show_default=False)
+def option(name: str, metavar: str, words: str, **more: Any) -> Decorator:
+    return click.option(name, metavar=metavar, help=words, **more)
 
 
-Data = Annotated[list[str], typer.Argument(help="CSV, TSV, text, gzip, Parquet or xlsx files, a glob, or - for stdin.")]
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit --out wrote.")]
-Report = Annotated[Path | None, _option("Write a self-contained HTML report.", "FILE")]
-Json = Annotated[bool, _option("Print one JSON object in place of the summary.", None, "--json")]
-Seed = Annotated[int, _option("Seeds the folds and every sample (default 0).", "N")]
-Sheet = Annotated[str | None, _option("The sheet of a workbook.", "NAME")]
-Decimal = Annotated[str | None, _option("The decimal mark, where cells leave it open.", ".|,")]
-DateOrder = Annotated[str | None, _option("How to read 01/02/2024.", "dmy|mdy")]
-Header = Annotated[bool | None, _option("Whether the first row names the columns.", None, "--header/--no-header")]
-Separator = Annotated[str | None, _option("One character, tab or space.", "SEP")]
-Encoding = Annotated[str | None, _option("Such as utf-8 or cp1252.", "NAME")]
-Missing = Annotated[list[str] | None, _option("Further markers of a missing cell.", "A,B")]
+def names(name: str, words: str) -> Decorator:
+    """The flag may be repeated, and each may hold several names."""
+    return option(name, "A,B", words, multiple=True, callback=lambda _, __, given: ",".join(given) if given else None)
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        print(f"foldwise {__version__}")
-        raise typer.Exit
+def together(*options: Decorator) -> Decorator:
+    return lambda command: reduce(lambda made, one: one(made), reversed(options), command)
 
 
-@app.callback()
-def overview(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
+SEED = option("--seed", "N", "Seeds the folds and every sample (default 0).", default=0)
+RESULTS = together(
+    option("--report", "FILE", "Write a self-contained HTML report.", type=FILE),
+    click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the summary."),
+)
+READING = together(
+    option("--sheet", "NAME", "The sheet of a workbook."),
+    option("--decimal", ".|,", "The decimal mark, where cells leave it open."),
+    option("--date-order", "dmy|mdy", "How to read 01/02/2024."),
+    click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
+    option("--separator", "SEP", "One character, tab or space."),
+    option("--encoding", "NAME", "Such as utf-8 or cp1252."),
+    names("--missing", "Further markers of a missing cell."),
+)
+
+
+@click.group()
+@click.version_option(__version__, message="foldwise %(version)s", help="Print the version.")
+def commands() -> None:
     """Regression with an honest estimate of error.
 
     \b
@@ -59,47 +65,41 @@ def overview(
     """
 
 
-@app.command()
-def fit(
-    data: Data,
-    target: Annotated[str, _option("The column to predict.", "COL")],
-    features: Annotated[list[str] | None, _option("Use only these columns.", "A,B")] = None,
-    drop: Annotated[list[str] | None, _option("Leave these columns out.", "A,B")] = None,
-    categorical: Annotated[list[str] | None, _option("Read these columns as labels.", "A,B")] = None,
-    model: Annotated[str, _option("auto (default), ols, ridge, bayes, lad or kernel.", "NAME")] = "auto",
-    degree: Annotated[str | None, _option("Powers of each number: 3, or a range like 1-10.", "D")] = None,
-    intercept: Annotated[bool, _option("Fit an intercept (default).")] = True,
-    standardize: Annotated[bool, _option("Penalise standardised numbers (default).")] = True,
-    cv: Annotated[str | None, _option("Folds (10), loo, or a share to hold out (0.2).", "SCHEME")] = None,
-    repeats: Annotated[int, _option("Reshuffle the folds this many times.", "N")] = 1,
-    group: Annotated[str | None, _option("Keep each group's rows in one fold.", "COL")] = None,
-    time: Annotated[str | None, _option("Train only on the past.", "COL")] = None,
-    gap: Annotated[int, _option("Time steps to skip before held-out rows.", "N")] = 0,
-    weights: Annotated[str | None, _option("Each row's weight; zero is an absent row.", "COL")] = None,
-    test: Annotated[str | None, _option("Rows to score once, at the end: 0.2, or a file.", "SHARE|FILE")] = None,
-    alpha: Annotated[str | None, _option("Penalties to try; by default they follow the data.", "A,B")] = None,
-    noise_var: Annotated[float | None, _option("For bayes; by default chosen by evidence.", "V")] = None,
-    prior_var: Annotated[float | None, _option("For bayes; by default chosen by evidence.", "V")] = None,
-    quantile: Annotated[float | None, _option("For lad (default 0.5).", "Q")] = None,
-    kernel: Annotated[str | None, _option("rbf (default), matern, laplacian, polynomial or linear.", "NAME")] = None,
-    loss: Annotated[str | None, _option("Choose by squared or absolute error.", "NAME")] = None,
-    select: Annotated[str | None, _option("best, or simplest within one standard error.", "RULE")] = None,
-    std_errors: Annotated[str | None, _option("classical, hc3, cluster or hac.", "KIND")] = None,
-    effort: Annotated[str | None, _option("For auto: quick, normal or deep.", "LEVEL")] = None,
-    seed: Seed = 0,
-    out: Annotated[Path | None, _option("Save the model.", "MODEL")] = None,
-    report: Report = None,
-    as_json: Json = False,
-    scheduler: Annotated[str | None, _option("Run each pass on this Dask cluster.", "ADDRESS")] = None,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-    header: Header = None,
-    separator: Separator = None,
-    encoding: Encoding = None,
-    missing: Missing = None,
-) -> None:
+@commands.command(short_help="Compare models, fit the best, and estimate its error on new rows.")
+@click.argument("data", nargs=-1, required=True)
+@option("--target", "COL", "The column to predict.", required=True)
+@names("--features", "Use only these columns.")
+@names("--drop", "Leave these columns out.")
+@names("--categorical", "Read these columns as labels.")
+@option("--model", "NAME", "auto (default), ols, ridge, bayes, lad or kernel.", default="auto")
+@option("--degree", "D", "Powers of each number: 3, or a range like 1-10.")
+@click.option("--intercept/--no-intercept", default=True, help="Fit an intercept (default).")
+@click.option("--standardize/--no-standardize", default=True, help="Penalise standardised numbers (default).")
+@option("--cv", "SCHEME", "Folds (10), loo, or a share to hold out (0.2).")
+@option("--repeats", "N", "Reshuffle the folds this many times.", default=1)
+@option("--group", "COL", "Keep each group's rows in one fold.")
+@option("--time", "COL", "Train only on the past.")
+@option("--gap", "N", "Time steps to skip before held-out rows.", default=0)
+@option("--weights", "COL", "Each row's weight; zero is an absent row.")
+@option("--test", "SHARE|FILE", "Rows to score once, at the end: 0.2, or a file.")
+@option("--alpha", "A,B", "Penalties to try; by default they follow the data.")
+@option("--noise-var", "V", "For bayes; by default chosen by evidence.", type=float)
+@option("--prior-var", "V", "For bayes; by default chosen by evidence.", type=float)
+@option("--quantile", "Q", "For lad (default 0.5).", type=float)
+@option("--kernel", "NAME", "rbf (default), matern, laplacian, polynomial or linear.")
+@option("--loss", "NAME", "Choose by squared or absolute error.")
+@option("--select", "RULE", "best, or simplest within one standard error.")
+@option("--std-errors", "KIND", "classical, hc3, cluster or hac.")
+@option("--effort", "LEVEL", "For auto: quick, normal or deep.")
+@SEED
+@option("--out", "MODEL", "Save the model.", type=FILE)
+@RESULTS
+@option("--scheduler", "ADDRESS", "Run each pass on this Dask cluster.")
+@READING
+def fit(data: tuple[str, ...], out: Path | None, report: Path | None, as_json: bool, **settings: Any) -> None:
     """Compare models, fit the best, and estimate its error on new rows.
+
+    DATA is CSV, TSV, text, gzip, Parquet or xlsx files, a glob, or - for standard input.
 
     \b
     Examples:
@@ -107,9 +107,6 @@ def fit(
       foldwise fit cars.csv --target mpg --model ols --degree 1-5 --cv loo
       foldwise fit sales.xlsx --target units --time date --report sales.html
     """
-    settings = dict(locals())
-    settings |= {name: _names(settings[name]) for name in ("drop", "categorical", "missing")}
-    settings["features"] = features and _names(features)
     with _progress() as progress:
         from foldwise.api.fitting import fit_settings
 
@@ -122,43 +119,41 @@ def fit(
     _print(found, as_json)
 
 
-@app.command()
+@commands.command()
+@click.argument("model", type=FILE)
+@click.argument("data", nargs=-1, required=True)
+@option("--out", "FILE", "A .csv, .tsv or .parquet file; by default stdout.", type=FILE)
+@option("--level", "P", "The share of rows that intervals cover (default 0.9).", default=0.9)
+@option("--interval", "KIND", "calibrated (default), or the model's own: row or mean.", default="calibrated")
+@names("--keep", "Copy these columns to the output.")
+@READING
 def predict(
-    model: ModelFile,
-    data: Data,
-    out: Annotated[Path | None, _option("A .csv, .tsv or .parquet file; by default stdout.", "FILE")] = None,
-    level: Annotated[float, _option("The share of rows that intervals cover (default 0.9).", "P")] = 0.9,
-    interval: Annotated[str, _option("calibrated (default), or the model's own: row or mean.", "KIND")] = "calibrated",
-    keep: Annotated[list[str] | None, _option("Copy these columns to the output.", "A,B")] = None,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-    header: Header = None,
-    separator: Separator = None,
-    encoding: Encoding = None,
-    missing: Missing = None,
+    model: Path, data: tuple[str, ...], out: Path | None, level: float, interval: str, keep: str | None, **reading: Any
 ) -> None:
     """Write a prediction, an interval and flags for each row.
+
+    MODEL is a file that fit --out wrote, and DATA is in any format that fit reads.
 
     \b
     Example:
       foldwise predict houses.fw new.csv --keep address --out prices.csv
     """
-    from foldwise.api.fitting import load
-    from foldwise.tables.reading.options import Reading
+    from foldwise.api.result import load
+    from foldwise.tables.reading.options import Reading, name_list
     from foldwise.tables.writing import check_outputs, write_frames
 
-    found = load(model)
-    reading = Reading(sheet, decimal, date_order, header, separator, encoding, _names(missing))
-    table = found.open(data, reading, _names(keep))
+    found, kept = load(model), name_list(keep)
+    table = found.open(data, Reading(**reading), kept)
     check_outputs([out] if out else [], [model, *table.files])
-    write_frames(found.predictions(table, level, _names(keep), interval), out)
+    write_frames(found.predictions(table, level, kept, interval), out)
 
 
-@app.command()
-def show(model: ModelFile, report: Report = None, as_json: Json = False) -> None:
+@commands.command()
+@click.argument("model", type=FILE)
+@RESULTS
+def show(model: Path, report: Path | None, as_json: bool) -> None:
     """Print a saved model's summary again, or write its report."""
-    from foldwise.api.fitting import load
+    from foldwise.api.result import load
     from foldwise.tables.writing import check_outputs
 
     found = load(model)
@@ -168,41 +163,28 @@ def show(model: ModelFile, report: Report = None, as_json: Json = False) -> None
     _print(found, as_json)
 
 
-@app.command()
-def lab(
-    out: Annotated[Path, _option("The HTML page to write.", "FILE")],
-    data: Annotated[list[str] | None, typer.Argument(help="A table; by default a built-in noisy curve.")] = None,
-    target: Annotated[str | None, _option("The column to predict.", "COL")] = None,
-    feature: Annotated[str | None, _option("The one column of numbers to predict it from.", "COL")] = None,
-    seed: Seed = 0,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
-    header: Header = None,
-    separator: Separator = None,
-    encoding: Encoding = None,
-    missing: Missing = None,
-) -> None:
+@commands.command()
+@click.argument("data", nargs=-1)
+@option("--out", "FILE", "The HTML page to write.", type=FILE, required=True)
+@option("--target", "COL", "The column to predict.")
+@option("--feature", "COL", "The one column of numbers to predict it from.")
+@SEED
+@READING
+def lab(data: tuple[str, ...], **settings: Any) -> None:
     """Write an interactive page on overfitting and validation.
+
+    DATA is a table. Without one, the page shows a built-in noisy curve.
 
     \b
     Examples:
       foldwise lab --out lab.html
       foldwise lab cars.csv --target mpg --feature horsepower --out lab.html
     """
-    settings: dict[str, Any] = dict(locals()) | {"data": data or None, "missing": _names(missing)}
     with _progress() as progress:
         from foldwise.api.lab import lab
 
         progress("Fitting the curves")
-        lab(**settings)
-
-
-def _names(flags: list[str] | None) -> tuple[str, ...]:
-    """A flag may be repeated, and each may hold several names."""
-    from foldwise.tables.reading.options import name_list
-
-    return name_list(",".join(flags or ()))
+        lab(data=data or None, **settings)
 
 
 @contextmanager
@@ -247,7 +229,12 @@ def main() -> None:
     # A run makes few cycles, and collecting among the libraries' objects costs a tenth of a small fit.
     gc.set_threshold(200_000)
     try:
-        app()
+        sys.exit(commands(prog_name="foldwise", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(2)
+    except click.Abort:  # Ctrl-C
+        sys.exit(130)
     except FoldwiseError as error:
         from foldwise.present.text import printable
 

@@ -86,14 +86,19 @@ def test_held_out_predictions_are_those_of_a_fit_to_the_training_rows(options, s
 
 
 @pytest.mark.parametrize("cv", [4, "loo"])
-def test_kernel_scores_equal_refits_plain_and_nested(cv):
+def test_kernel_scores_equal_refits_plain_and_nested(cv, monkeypatch):
+    monkeypatch.setattr("foldwise.search.families.kernel.climb", lambda _: [0])
     x, y, weight = oracles.problem(3, 30, 2)
     table = pl.DataFrame(x).with_columns(y=np.sin(y), w=weight)
-    fit = fw.fit(table, "y", model="kernel", kernel="linear", alpha=ALPHAS, weights="w", cv=cv)
+    fit = fw.fit(table, "y", model="kernel", alpha=ALPHAS, weights="w", cv=cv)
     z = x / np.sqrt(np.cov(x.T, aweights=weight, ddof=0).diagonal())
     y, fold = np.sin(y), fit.held_out["fold"].to_numpy()
     inner = np.arange(30) if cv == "loo" else fold
-    refits = [lambda a, b, alpha=alpha: oracles.ridge(z[a], y[a], alpha, weight[a])(z[b]) for alpha in ALPHAS]
+    k = np.exp(-np.square(z[:, None] - z).sum(axis=2) / 4)
+    refits = [
+        lambda a, b, alpha=alpha: oracles.kernel_ridge(k[a][:, a], y[a], alpha, weight[a])(k[b][:, a])
+        for alpha in ALPHAS
+    ]
     assert_allclose(fit.leaderboard["cv_mse"], [pooled_mse(one, y, pairs_of(inner), weight) for one in refits], 1e-9)
 
     def nested(train, test):
@@ -124,6 +129,28 @@ def test_more_columns_than_rows_equal_refits():
             return oracles.ridge(x[a], y[a], alpha, standardised=True)(x[b])
 
         assert mse == pytest.approx(pooled_mse(refit, y, pairs), rel=1e-9)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("copies", [0, 3])
+def test_wide_rows_in_their_dual_form_equal_nested_refits(intercept, copies):
+    """Nearly equal rows and a tiny penalty need the general form."""
+    x, y, weight = oracles.problem(4, 24, 70)
+    x[:, 0], x[:copies] = np.arange(24) == 5, x[24 - copies :] + 1e-4 * x[:copies]
+    x[3, 1], kind, alphas = 1e5, np.arange(24) % 3, [1e-6, 30, 300]
+    table = pl.DataFrame(x).with_columns(y=y, w=weight, kind=pl.Series(kind).cast(pl.String).cast(pl.Categorical))
+    fit = fw.fit(table, "y", model="ridge", alpha=alphas, cv=4, weights="w", intercept=intercept)
+    x, scaled, fold = np.hstack([x, np.eye(3)[kind]]), np.arange(73) < 70, fit.held_out["fold"].to_numpy()
+    refits = [
+        lambda a, b, alpha=alpha: oracles.ridge(x[a], y[a], alpha, weight[a], intercept, scaled)(x[b])
+        for alpha in alphas
+    ]
+    assert_allclose(fit.leaderboard["cv_mse"], [pooled_mse(one, y, pairs_of(fold), weight) for one in refits], 1e-8)
+
+    def nested(train, test):
+        return min(refits, key=lambda one: pooled_mse(one, y, pairs_of(fold, train), weight))(train, test)
+
+    assert fit.error.rmse**2 == pytest.approx(pooled_mse(nested, y, pairs_of(fold), weight), rel=1e-8)
 
 
 def test_standardisation_can_be_turned_off():

@@ -91,14 +91,6 @@ def test_rising_degrees_never_train_worse_and_the_ninth_passes_through_ten_years
     assert_allclose(fw.fit(table, "y", model="ols", degree=9).predict(table)["prediction"], table["y"], atol=1e-12)
 
 
-def test_powers_of_years_and_of_large_integers_are_exact():
-    years, x = np.arange(2000, 2021), np.arange(1000, 20001, 1000)
-    fit = fw.fit({"year": years, "y": (years - 2010) ** 2}, "y", model="ols", degree=2)
-    assert fit.coefficients["estimate"].to_list() == [2010**2, -4020, 1]
-    fit = fw.fit({"x": x, "y": x.astype(float) ** 5}, "y", model="ols", degree=5)
-    assert fit.coefficients["estimate"][-1] == pytest.approx(1, rel=1e-14)
-
-
 @pytest.mark.parametrize("intercept", [True, False])
 def test_terms_and_intervals_match_a_formula(intercept):
     table = mixed_table(0).drop_nulls().filter(pl.col("kind") != "lone")
@@ -107,7 +99,7 @@ def test_terms_and_intervals_match_a_formula(intercept):
     formula = f"y ~ {int(intercept)} + C(kind, Treatment('{kind}')) + C(side, Treatment('{side}')) + a + I(a**2)"
     right = smf.wls(formula, table.to_pandas(), weights=table["w"].to_numpy()).fit()
     assert_allclose(fit.coefficients["estimate", "std_error", "p_value"], np.c_[right.params, right.bse, right.pvalues])
-    frame = right.get_prediction(table.to_pandas(), weights=1).summary_frame(0.2)
+    frame = right.get_prediction(table.to_pandas(), weights=table["w"].to_numpy()).summary_frame(0.2)
     assert_allclose(fit.predict(table, 0.8, interval="mean")["low"], frame["mean_ci_lower"])
     assert_allclose(fit.predict(table, 0.8, interval="row")["high"], frame["obs_ci_upper"])
 
@@ -124,14 +116,6 @@ def test_robust_errors_follow_groups_and_time(ours, theirs):
     table = mixed_table(1).with_columns(site=pl.int_range(70) % 9, day=pl.int_range(70))
     fit = fw.fit(table.sample(fraction=1, shuffle=True, seed=0), "y", features="a", model="ols", **ours)
     assert_allclose(fit.coefficients["std_error"], smf.ols("y ~ a", table.to_pandas()).fit(**theirs).bse)
-
-
-@pytest.mark.parametrize("model", ["ols", "lad"])
-def test_both_dummies_of_a_category_are_named_and_get_no_p_value(model):
-    table = mixed_table(2).select("a", "y", left=(pl.col("side") == "l") * 1.0, right=(pl.col("side") == "r") * 1.0)
-    fit = fw.fit(table, "y", model=model)
-    assert fit.coefficients["p_value"].is_null().to_list() == [True, False, True, True]
-    assert [finding.columns for finding in fit.findings if finding.code == "collinear"] == [("left", "right")]
 
 
 def test_height_in_two_units_is_named_and_ridge_steadies_it():

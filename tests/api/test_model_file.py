@@ -72,7 +72,7 @@ def test_a_fit_is_never_saved_over_its_own_table(tmp_path):
 
 
 @pytest.mark.parametrize(("name", "expected"), json.loads((SAVED / "expected.json").read_text()).items())
-def test_models_saved_in_format_1_predict_the_same(name, expected):
+def test_models_saved_in_each_format_predict_the_same(name, expected):
     """These files are never made again: each later format must migrate them."""
     fit = fw.load(SAVED / f"{name}.fw")
     found = fit.predict(SAVED / "rows.csv")

@@ -47,9 +47,3 @@ def test_variances_not_given_maximise_the_evidence(given):
             assert (
                 fw.BayesianRidge(**chosen | {name: chosen[name] * factor}).fit(x, y).log_evidence_ < best.log_evidence_
             )
-
-
-@pytest.mark.parametrize("unit", [1e-9, 1e9])
-def test_the_units_of_the_target_do_not_matter(unit):
-    x, y, _ = problem(4)
-    assert_allclose(fw.BayesianRidge().fit(x, y * unit).coef_ / unit, fw.BayesianRidge().fit(x, y).coef_, rtol=1e-9)

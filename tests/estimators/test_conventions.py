@@ -57,6 +57,14 @@ def test_the_input_is_neither_changed_nor_shared(estimator):
     assert (fitted.predict(copies[0]) == before).all()
 
 
+def test_a_frame_of_floats_integers_and_dummies_reads_as_its_numbers():
+    x, y, _ = problem(3, columns=3)
+    frame = pd.DataFrame({"a": x[:, 0], "count": x[:, 1].astype(int), "dummy": x[:, 2] > x[:, 2].mean()})
+    fitted, numbers = fw.Ridge().fit(frame, pd.Series(y)), frame.to_numpy(float)
+    assert list(fitted.feature_names_in_) == ["a", "count", "dummy"]
+    np.testing.assert_allclose(fitted.predict(frame), fw.Ridge().fit(numbers, y).predict(numbers), rtol=1e-13)
+
+
 @pytest.mark.parametrize("basis", [fw.PolynomialBasis(7), fw.SplineBasis(12)], ids=repr)
 def test_a_basis_fits_a_curve_in_a_pipeline_and_keeps_names(basis):
     frame = pd.DataFrame({"year": np.linspace(2000, 2020, 80)})

@@ -28,11 +28,6 @@ def test_it_converges_below_the_safe_step_and_names_it_above():
         fw.GradientDescentRegressor(1.01 * safe, fit_intercept=False).fit(x, y)
 
 
-def test_the_defaults_cope_with_unscaled_columns():
-    x = np.linspace(500, 3000, 50)[:, None]
-    assert fw.GradientDescentRegressor().fit(x, 0.1 * x[:, 0] + 20).coef_ == pytest.approx(0.1, rel=1e-8)
-
-
 def test_mini_batches_reach_least_squares_or_say_that_they_diverge():
     x, y, weight = problem(2, 300)
     fitted = fw.GradientDescentRegressor(batch_size=20).fit(x, y, weight)

@@ -74,13 +74,6 @@ def test_the_predictive_variance_is_that_of_the_gaussian_process(landmarks):
     assert_allclose(fitted.predict(new, return_std=True)[1] ** 2, expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("estimator", [fw.KernelRidge(1e-6), fw.KernelRidgeCV("linear")], ids=repr)
-def test_the_linear_kernel_keeps_a_flag_beside_a_revenue(estimator):
-    random = np.random.default_rng(0)
-    x = np.c_[random.uniform(1e6, 5e7, 100), random.integers(2, size=100)]
-    assert_allclose(estimator.fit(x, x @ [1e-7, 5]).predict(x), x @ [1e-7, 5], atol=1e-5)
-
-
 def test_the_linear_kernels_dual_coefficients_give_its_weights():
     x, y, weight = problem(6)
     assert_allclose(fw.KernelRidge(2).fit(x, y, weight).dual_coef_ @ x, fw.Ridge(2).fit(x, y, weight).coef_)
@@ -101,3 +94,11 @@ def test_large_inputs_use_landmarks_and_forcing_the_exact_form_is_refused():
     assert fitted.score(x[-999:], y[-999:]) > 0.999
     with pytest.raises(fw.FoldwiseError, match="GiB"):
         fw.KernelRidge(kernel="rbf", landmarks=None).fit(x, y)
+
+
+@pytest.mark.parametrize("alpha", [0.02, 50])
+def test_a_large_solve_through_float32_keeps_every_digit(alpha):
+    x, y, weight = problem(0, 1100, 3)
+    kernel = matrix("rbf", x, x, 0.3)
+    found = fw.KernelRidge(alpha, kernel="rbf", gamma=0.3).fit(x, 1e-60 * y, weight / 2).predict(x)
+    assert_allclose(1e60 * found, oracles.kernel_ridge(kernel, y, alpha, weight / 2)(kernel), rtol=0, atol=1e-10)

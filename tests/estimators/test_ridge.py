@@ -202,3 +202,42 @@ def test_impossible_requests_name_their_cause(options, groups, cause):
     x, y, _ = problem(0)
     with pytest.raises(fw.FoldwiseError, match=cause):
         fw.RidgeCV(**options).fit(x, y, groups=groups)
+
+
+@pytest.mark.parametrize("cv", [4, splitters.KFold(5, shuffle=True, random_state=0), splitters.TimeSeriesSplit(4)])
+@pytest.mark.parametrize(("columns", "per_target"), [(6, False), (6, True), (60, True)])
+def test_the_nested_error_equals_refits_that_choose_within_each_fold(cv, columns, per_target):
+    x, y, weight = problem(7, 40, columns, targets=2, noise=np.array([1, 8]))
+    found = fw.RidgeCV(ALPHAS, cv=cv, alpha_per_target=per_target, nested=True).fit(x, y, weight)
+    pairs = list(splitters.check_cv(cv).split(x))
+
+    def inner(train):
+        within = [(np.intersect1d(a, train), np.intersect1d(b, train)) for a, b in pairs]
+        return [(a, b) for a, b in within if len(a) and len(b)]
+
+    def chosen(train, test):
+        errors = refits(x, y, inner(train), weight)
+        best = errors.argmin(axis=0) if per_target else [errors.sum(axis=1).argmin()] * 2
+        fits = [oracles.ridge(x[train], y[train, t], ALPHAS[k], weight[train]) for t, k in enumerate(best)]
+        return np.column_stack([fit(x[test]) for fit in fits])
+
+    expected = pooled_mse(chosen, y, [pair for pair in pairs if inner(pair[0])], weight)
+    np.testing.assert_allclose(found.nested_mse_, expected, rtol=1e-9)
+    np.testing.assert_allclose(found.cv_mse_, refits(x, y, pairs, weight), rtol=1e-9)
+
+
+@pytest.mark.parametrize("cv", [None, 2, splitters.ShuffleSplit(9, random_state=0)])
+def test_nesting_needs_folds_within_folds(cv):
+    with pytest.raises(fw.FoldwiseError, match="three or more folds"):
+        fw.RidgeCV(cv=cv, nested=True).fit(*problem(0, 200)[:2])
+
+
+def test_leave_one_out_over_a_narrow_spectrum_equals_the_formula_at_each_penalty():
+    random, alphas = np.random.default_rng(0), np.logspace(-2, 6, 60)
+    x, weight = random.normal(size=(30_000, 60)), random.uniform(1, 2, 30_000)
+    y = x[:, 0] + random.normal(size=30_000)
+    found, design = fw.RidgeCV(alphas).fit(x, y, weight).cv_mse_, np.column_stack([np.ones(len(x)), x])
+    for place in (0, 40, 59):
+        spread = design @ np.linalg.inv((design.T * weight) @ design + np.diag([0] + [alphas[place]] * 60))
+        residual = (y - spread @ (design.T @ (weight * y))) / (1 - weight * (spread * design).sum(axis=1))
+        assert found[place] == pytest.approx(np.average(residual**2, weights=weight), rel=1e-13)

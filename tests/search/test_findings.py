@@ -127,3 +127,37 @@ def test_what_the_errors_reveal():
     assert "uneven_variance" in found(table.with_columns(pl.col("y") + pl.col("a").exp() * random.normal(size=1000)))
     assert list(found(table.with_columns(pl.col("y") + 3 * random.laplace(size=1000)))) == ["laplace"]
     assert list(found(table.with_columns(y=random.normal(size=1000)))) == ["no_gain"]
+
+
+@pytest.mark.parametrize("name", ["Year", "sale date"])
+def test_a_number_named_like_a_date_orders_the_folds_and_the_test_rows(name):
+    walk = pl.DataFrame({name: np.arange(1880, 2000), "y": np.random.default_rng(0).normal(size=120).cumsum()})
+    fit, told = (fw.fit(walk, "y", test=0.2, time=time) for time in (None, name))
+    assert fit.error == told.error and fit.test == told.test
+    assert "forward" not in fw.fit(walk.rename({name: "dose"}), "y", model="ols").error.method
+
+
+@pytest.mark.parametrize(("name", "even"), [("hours_per_week", True), ("km/year", True), ("income year", False)])
+def test_a_rate_or_an_amount_is_no_date(name, even):
+    x = np.arange(300) / 4 if even else np.sort(np.random.default_rng(0).uniform(0, 75, 300))
+    assert "forward" not in fw.fit({name: x, "y": np.sin(x / 20)}, "y", model="ols").error.method
+
+
+def test_labels_that_coincide_are_named_and_not_their_whole_columns():
+    rare = pl.int_range(300) < 3
+    table = clean().with_columns(
+        pl.when(rare).then(pl.lit("s")).otherwise("kind").alias("kind"),
+        zone=pl.when(rare).then(pl.lit("far")).otherwise(pl.format("z{}", pl.int_range(300) % 3)),
+    )
+    message = found(table)["collinear"].message
+    assert message.startswith("kind=s and zone=far carry exactly") and "--drop" not in message
+
+
+def test_a_group_can_be_a_numeric_feature_too():
+    level = np.repeat([0.0, 1, 2, 5, 10, 20], 3)
+    table = {"level": level, "y": 1 + level - 0.01 * level**2}
+    fit = fw.fit(table, "y", features="Level", group="level", cv="loo", model="ols", degree=2)
+    assert fit.coefficients["estimate"].to_list() == pytest.approx([1, 1, -0.01])
+    assert fit.folds.height == 6 and fit.error.rmse < 1e-12
+    with pytest.raises(fw.FoldwiseError, match="name it in --features"):
+        fw.fit(table, "y", group="level")

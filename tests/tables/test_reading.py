@@ -79,6 +79,9 @@ SAVED = {
     "padded": lambda f: f.write_csv(quote_style="non_numeric").replace(",", " , "),
     "whitespace": lambda f: f.write_csv(separator=" ", null_value="?").replace(" 2", " \t 2"),
     "title and totals": lambda f: "Penguins,,,,,,,\n,,,,,,,\n" + f.write_csv() + "Total,,1,2,3,4,,5\n,,,,,,,\n",
+    "totals and averages": lambda f: f.write_csv() + ",,,,,,,\nTotal,,1,2,3,4,,5\nAverage:,,1,2,3,4,,5\n",
+    "averages alone": lambda f: f.write_csv() + f"Mean,,{f['bill_length_mm'].mean():.1f},,,,,\n",
+    "sums with no label": lambda f: f.write_csv() + f',,{f["bill_length_mm"].sum():.1f},,,"1,437,000",,\n',
     "metadata": lambda f: "sep=;\nExported;2024-01-05\nRows;344\n\n" + f.write_csv(**GERMAN) + "\nSource: LTER",
     "empty last column": lambda f: f.write_csv(line_terminator=",\n"),
     "gzip": lambda f: gzip.compress(f.write_csv().encode()),
@@ -86,6 +89,42 @@ SAVED = {
     "xlsx": lambda f: saved(f.write_excel),
     "xlsx away from the corner": lambda f: saved(lambda out: f.write_excel(out, position="C4")),
 }
+
+
+@pytest.mark.parametrize("last", ["Average,9", "Average,9\nTotal,11", "SD,9", "e,0", ",2", ",90"])
+def test_a_last_row_that_only_resembles_a_summary_is_data(read, last):
+    assert read("kind,x\na,1\nb,-1\nc,3\nd,-1\n" + last).rows == 5
+
+
+def test_an_average_row_must_agree_in_every_column(read):
+    assert read("grade,built,x\nGood,2000,1\nPoor,2002,2\nGood,2004,3\nAverage,2002,999").rows == 4
+
+
+@pytest.mark.parametrize("parsed_again", [False, True])
+def test_unlabelled_sums_under_many_parts_are_left_out(read, monkeypatch, parsed_again):
+    monkeypatch.setattr("foldwise.tables.reading.delimited.RANGE_BYTES", 300)
+    if parsed_again:
+        monkeypatch.setattr("foldwise.tables.reading.store.Store.get", lambda *_: None)
+    frame = pl.DataFrame({"x": np.arange(200.0), "y": np.arange(200.0) % 7})
+    table = read(pl.concat([frame, frame.sum()]).write_csv())
+    assert len(table.parts) > 3
+    assert_frame_equal(whole(table), frame)
+
+
+def test_pandas_gaps_change_neither_labels_nor_other_columns():
+    narrow = np.array([0.1, 0.3, np.nan], dtype=np.float32)
+    frame = pd.DataFrame(
+        {"x": narrow, "masked": pd.array(narrow, "Float32"), "lag": pd.to_timedelta([None, 1, 2], "D")}
+    )
+    table = open_table(frame, Reading(categorical="x,masked"))
+    assert cells(table) == cells(table, "masked") == ["0.1", "0.3", None]
+    assert "Duration" in problem(table, "lag")
+
+
+def test_an_accountants_dash_is_zero_and_a_bare_one_is_reported_as_missing(read):
+    table = read('x,y\n" $1,200.50 ",1\n $-   , - \n $   7.00 ,3\n')
+    assert cells(table) == [1200.5, 0, 7]
+    assert cells(table, "y") == [1, None, 3] and "1 cell like '-'" in table.columns[1].reading
 
 
 @pytest.mark.parametrize("way", SAVED)

@@ -5,6 +5,7 @@ import json
 import polars as pl
 import pytest
 
+import foldwise as fw
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.sources import open_table
 
@@ -52,7 +53,10 @@ def test_messy_file_reads_as_counted(reference, expected, name):
 def test_ambiguous_or_damaged_column_names_its_cell_and_remedy(reference, name, column, words):
     problems = {c.name: c.problem for c in open_table(reference / "messy" / name).columns if c.problem}
     assert list(problems) == [column]
-    assert [word for word in words if word not in problems[column]] == []
+    other = "Temperatura Media (C)" if "beer" in name else "RH"
+    with pytest.raises(fw.FoldwiseError) as refusal:
+        fw.fit(reference / "messy" / name, other, model="ols")
+    assert [word for word in words if word not in str(refusal.value)] == []
 
 
 def test_stacked_tables_list_the_lines_left_out(reference):

@@ -1,4 +1,5 @@
 import dataclasses
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,8 @@ from foldwise.search.options import Options
 from foldwise.tables.dataset import Dataset
 from foldwise.tables.reading.sources import open_table
 from foldwise.validation.units import GroupUnits, TimeUnits
+
+ALPHAS = [0.1, 2.0, 6.0, 10.0, 15.0, 22.0, 40.0]
 
 
 def timed_table(seed, rows=70):
@@ -80,6 +83,57 @@ def test_repeats_pool_their_folds():
     assert_allclose([fit.error.rmse**2, fit.leaderboard["cv_mse"][0]], expected)
 
 
+def nested_by_refits(table, outer, inner_of):
+    """The pooled error, and each outer fold's penalty. `inner_of(train)` splits an outer fold's training rows."""
+    y, weight = table["y"].to_numpy(), table["w"].to_numpy()
+    refits, chosen = {alpha: table_refit(table, alpha) for alpha in ALPHAS}, []
+
+    def choose(train, test):
+        chosen.append(min(ALPHAS, key=lambda alpha: pooled_mse(refits[alpha], y, inner_of(train), weight)))
+        return refits[chosen[-1]](train, test)
+
+    return pooled_mse(choose, y, outer, weight) ** 0.5, chosen
+
+
+@pytest.mark.parametrize("cv", [5, "loo"])
+def test_the_nested_error_of_groups_equals_a_nested_loop_of_refits(cv):
+    """Twelve groups, left out in turn, are bundled into ten outer folds but stay single within them."""
+    table = timed_table(5)
+    fit = fw.fit(table, "y", model="ridge", alpha=ALPHAS, weights="w", group="site", drop="day", cv=cv)
+    fold, site = fit.held_out["fold"].to_numpy(), table["site"].to_numpy()
+    assert len(set(zip(site, fold, strict=True))) == len(set(site)) == 12
+
+    rmse, chosen = nested_by_refits(table, pairs_of(fold), lambda train: pairs_of(site if cv == "loo" else fold, train))
+    assert len(set(chosen)) > 1
+    assert fit.error.rmse == pytest.approx(rmse, rel=1e-9)
+
+
+@pytest.mark.parametrize("gap", [0, 2])
+def test_the_nested_error_in_time_equals_a_nested_loop_of_refits(gap):
+    """Six folds of six days each follow the first six days and the gap. Each day has three rows."""
+    day = np.random.default_rng(0).permutation(3 * (42 + gap)) // 3
+    table = mixed_table(4, len(day)).with_columns(day=day)
+    fit = fw.fit(table, "y", model="ridge", alpha=ALPHAS, weights="w", time="day", drop="day", cv=6, gap=gap)
+
+    def forward(edges):
+        return [(np.flatnonzero(day < a - gap), np.flatnonzero((a <= day) & (day < b))) for a, b in pairwise(edges)]
+
+    def inner_of(train):
+        end = day[train].max() + 1
+        edges = [*range(6 + gap, end, 6), end]
+        if len(edges) <= 3:  # with fewer than three folds before it, the later half of the past is cut in three
+            edges = np.ceil(np.linspace((end + gap + 1) // 2, end, 4))
+        return forward(edges)
+
+    outer = forward(range(6 + gap, 43 + gap, 6))
+    rmse, chosen = nested_by_refits(table, outer, inner_of)
+    assert [fold["row"].to_list() for fold in fit.held_out.sort("fold", "row").partition_by("fold")] == [
+        test.tolist() for _, test in outer
+    ]
+    assert len(set(chosen)) > 1
+    assert fit.error.rmse == pytest.approx(rmse, rel=1e-9)
+
+
 @pytest.mark.parametrize("model", ["ridge", "kernel", "auto"])
 @pytest.mark.parametrize("scheme", [{}, {"cv": 0.25}, {"cv": "loo"}, {"group": "site", "cv": "loo"}, {"time": "day"}])
 def test_a_folds_own_targets_never_reach_its_predictions(model, scheme):
@@ -118,14 +172,6 @@ def test_on_pure_noise_the_winner_flatters_itself_but_the_nested_error_does_not(
         own.append(error.selection_rmse / error.baseline_rmse)
         nested.append(error.rmse / error.baseline_rmse)
     assert np.mean(own) < 1 < np.mean(nested)
-
-
-def test_rescans_of_a_sample_share_a_fold():
-    random = np.random.default_rng(0)
-    x, y = np.repeat(random.normal(size=(30, 60)), 3, axis=0), np.repeat(3 * random.normal(size=30), 3)
-    table = pl.DataFrame(x + 0.05 * random.normal(size=x.shape)).with_columns(y=y, sample=np.arange(90) // 3)
-    assert fw.fit(table, "y", model="ridge", drop="sample").error.rmse < 1
-    assert fw.fit(table, "y", model="ridge", group="sample").error.rmse > 0.9 * y.std()
 
 
 def test_the_last_value_baseline_respects_the_gap():

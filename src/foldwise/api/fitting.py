@@ -1,22 +1,20 @@
-"""`fit` and `load`."""
+"""`fit`: from keywords to an open table and a job."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from foldwise import __version__
-from foldwise.api import model_file
 from foldwise.api.result import Fit
 from foldwise.errors import FoldwiseError
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles
 from foldwise.search.run import Job, run
+from foldwise.tables.cluster import runner
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.sources import open_table
-from foldwise.tables.runners import runner
-from foldwise.tables.table import check_usable
+from foldwise.tables.table import check_usable, name_key
 from foldwise.tables.writing import check_outputs
 
 Names = Sequence[str] | str
@@ -78,7 +76,7 @@ def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = 
     check_outputs(outputs, ())
     with runner(settings["scheduler"], progress.tick) as passes:
         progress("Reading the table")
-        table = open_table(data, replace(reading, categorical=(*reading.categorical, *filter(None, [options.group]))))
+        table = open_table(data, replace(reading, categorical=(*reading.categorical, *_labelling(options))))
         roles, test_table = Roles.of(table, options), None
         if not isinstance(options.test, float | None):
             needed = [roles.target, *roles.features, *filter(None, [roles.weights])]
@@ -99,6 +97,12 @@ def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = 
     return found
 
 
+def _labelling(options: Options) -> list[str]:
+    """A group is read as labels, so that long codes keep their digits, unless it is a feature as well."""
+    named = {name_key(name) for name in options.features or ()}
+    return [options.group] if options.group and name_key(options.group) not in named else []
+
+
 class _Progress:
     """Reports each step, and how far its current pass has come."""
 
@@ -111,8 +115,3 @@ class _Progress:
 
     def tick(self, share: float) -> None:
         self.report(f"{self.step} ({share:.0%} of a pass)")
-
-
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a model that `Fit.save` or `foldwise fit --out` wrote."""
-    return model_file.read(Fit, Path(path))

@@ -1,7 +1,8 @@
 """The model file: one zip of JSON and .npy arrays. It holds data only, so opening one runs no code.
 
-Records are written field by field, and read back against their type annotations. Renaming a field of a
-stored record therefore changes the format: raise `FORMAT` and migrate the old document in `read`.
+Records are written field by field, and read back against their type annotations. Any change to a stored
+record therefore raises `FORMAT`. A new field needs a default that keeps the meaning of older files, which lack it;
+any other change needs a migration of the old document in `read`.
 """
 
 import json
@@ -22,7 +23,7 @@ from foldwise.tables.writing import replacing
 
 Record = TypeVar("Record")
 
-FORMAT = 1
+FORMAT = 2
 DOCUMENT = "model.json"
 MOST_BYTES = 2**31
 INLINE = 16  # arrays up to this size go in the JSON, where they cost less than a zip entry
@@ -115,7 +116,9 @@ def _decoded(value: Any, hint: Any, archive: zipfile.ZipFile) -> Any:
     if hint is pl.DataFrame:
         return pl.DataFrame([_decoded_column(name, cells, archive) for name, cells in value.items()])
     if isinstance(hint, type) and is_dataclass(hint):
-        return hint(**{name: _decoded(value[name], one, archive) for name, one in _hints(hint).items()})
+        return hint(
+            **{name: _decoded(value[name], one, archive) for name, one in _hints(hint).items() if name in value}
+        )
     if origin is tuple:
         return tuple(_decoded(item, arguments[0], archive) for item in value)
     if origin is dict:

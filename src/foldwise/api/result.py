@@ -57,18 +57,22 @@ class Fit(Result):
     def open(self, data: Any, reading: Reading, keep: Sequence[str]) -> Table:
         """New rows, read as the training rows were."""
         reading = replace(reading, missing=self.forecaster.missing + reading.missing)
-        return open_table(data, reading, like=self.forecaster.columns, verbatim=keep)
+        like = (*self.forecaster.columns, *filter(None, [self.forecaster.weights]))
+        return open_table(data, reading, like=like, verbatim=keep)
 
     def predictions(self, table: Table, level: float, keep: Sequence[str], interval: str) -> Iterator[pl.DataFrame]:
         """The predictions a part at a time. Mistakes are raised at once, before any is made."""
         forecaster, names = self.forecaster, [column.name for column in self.forecaster.columns]
         checked_level(level)
         forecaster.check(interval)
-        check_usable(table.find(names))
+        readable = {column.name for column in table.columns if not column.problem}
+        if (weights := forecaster.weights) and weights.name in readable - set(names):
+            names.append(weights.name)
+        check_usable(table.find(names, unlike=names))
         kept = {verbatim_name(column.name): column.name for column in table.find(keep)}
         if clash := set(kept.values()) & set(OUTPUTS):
             raise FoldwiseError(f"The output has its own column {clash.pop()!r}. Rename the one to --keep.")
-        step = max(4_000_000 // (forecaster.model.design.width + 1), 1000)
+        step = max(600_000 // (forecaster.model.design.width + 1), 1000)
 
         def on_part(part: Part) -> pl.DataFrame:
             frame = part.load([*names, *kept]) if names or kept else pl.DataFrame()
@@ -143,3 +147,8 @@ class Fit(Result):
     def _output(self, path: str | os.PathLike[str]) -> Path:
         check_outputs([Path(path)], vars(self).get("_inputs", ()))
         return Path(path)
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a model that `Fit.save` or `foldwise fit --out` wrote."""
+    return model_file.read(Fit, Path(path))

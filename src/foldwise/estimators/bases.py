@@ -9,7 +9,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from foldwise.errors import FoldwiseError
 from foldwise.features.curves import Polynomial, Spline
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, runs
+from foldwise.linalg.threads import each
+
+MOST_SHAPING_ROWS = 10_000
 
 
 class Basis(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -20,19 +23,30 @@ class Basis(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _curve(self, values: Floats) -> Polynomial | Spline | None:
         raise NotImplementedError
 
+    def _shape(self, values: Floats) -> tuple[Polynomial | Spline | None, float, float]:
+        values = np.sort(values)
+        return self._curve(values), float(values.mean()), float(values.std() if values[0] < values[-1] else 1)
+
     def fit(self, X: Any, y: Any = None) -> Self:
         x = validate_data(self, X, dtype=np.float64)
-        self.curves_ = [self._curve(values) for values in x.T]
-        self.mean_, self.scale_ = x.mean(axis=0), np.where(np.ptp(x, axis=0) > 0, x.std(axis=0), 1)
+        self.curves_, means, scales = zip(*each(self._shape, list(x.T), 100 * x.size), strict=True)
+        self.mean_, self.scale_ = np.array(means), np.array(scales)
         return self
 
     def transform(self, X: Any) -> Floats:
         check_is_fitted(self)
         x = validate_data(self, X, dtype=np.float64, reset=False)
-        columns = []
-        for values, mean, scale, curve in zip(x.T, self.mean_, self.scale_, self.curves_, strict=True):
-            columns += [(values - mean) / scale, *([curve.columns(values)] if curve else [])]
-        return np.column_stack(columns)
+        edges = np.cumsum([0, *(1 + (curve.width if curve else 0) for curve in self.curves_)])
+        out = np.empty((len(x), edges[-1]), order="F")
+
+        def fill(rows: slice) -> None:
+            for j, (values, curve) in enumerate(zip(np.ascontiguousarray(x[rows].T), self.curves_, strict=True)):
+                out[rows, edges[j]] = (values - self.mean_[j]) / self.scale_[j]
+                if curve:
+                    out[rows, edges[j] + 1 : edges[j + 1]] = curve.columns(values)
+
+        list(each(fill, runs(len(x), 10_000), 20 * out.size))
+        return out
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         names = []
@@ -64,6 +78,8 @@ class SplineBasis(Basis):
         self.n_knots = n_knots
 
     def _curve(self, values: Floats) -> Spline | None:
+        if len(values) > MOST_SHAPING_ROWS:  # they are sorted, so this keeps their quantiles
+            values = values[np.linspace(0, len(values) - 1, MOST_SHAPING_ROWS).astype(int)]
         return Spline.fit(values, np.ones(len(values)), _at_least("n_knots", self.n_knots, 2))
 
 

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from foldwise.estimators.base import LinearRegressor, reported_terms
+from foldwise.estimators.base import LinearRegressor
+from foldwise.estimators.placement import threads_for
 from foldwise.linalg.arrays import Floats
 from foldwise.linalg.moments import Moments, with_enough_digits
 from foldwise.models.bayes import check_variances, posterior
@@ -52,7 +53,8 @@ class BayesianRidge(LinearRegressor):
             self.alpha_, self.lambda_ = 1 / found.noise_variance, 1 / found.prior_variance
             self.log_evidence_ = found.log_evidence
 
-        with_enough_digits(work, rows.count, rows.width)
+        with threads_for(rows):
+            with_enough_digits(work, rows.count, rows.width)
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -75,4 +77,4 @@ class BayesianRidge(LinearRegressor):
 
     def _spread(self) -> Floats:
         check_is_fitted(self)
-        return self._uncertainty.spread(np.vstack(list(reported_terms(self._uncertainty.centre))))
+        return self._uncertainty.spread()

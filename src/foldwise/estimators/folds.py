@@ -9,6 +9,7 @@ from sklearn.model_selection import LeaveOneOut
 
 from foldwise.errors import FoldwiseError
 from foldwise.estimators.base import Training
+from foldwise.estimators.placement import on_host, stays_on_device
 from foldwise.linalg.arrays import Integers
 from foldwise.validation.dual import Pair
 from foldwise.validation.ridge import Folds
@@ -36,7 +37,9 @@ def folds_of(cv: Any, training: Training, x: Any, y: Any, groups: Any) -> Folds 
         splits = [Split(cell != k, cell == k) for k in cell]
         folds = Folds([range(*ends) for ends in pairwise(edges)], splits, cell >= 0)
     elif hasattr(cv, "split") or (np.iterable(cv) and not isinstance(cv, str)):
-        folds = _of_pairs(_checked(cv.split(x, y, groups) if hasattr(cv, "split") else cv, training), count)
+        if stays_on_device(x):  # a splitter needs only to count the rows, or to read one target
+            x, y = np.empty((training.given, 0)), on_host(y) if training.rows.block.y.shape[1] == 1 else None
+        folds = _of_pairs(_checked(cv.split(x, y, on_host(groups)) if hasattr(cv, "split") else cv, training), count)
     else:
         raise FoldwiseError(f"cv is a number of folds, a splitter, index pairs or None, not {cv!r}.")
     singles = len(folds.splits) == len(folds.cells) == count and all(len(rows) == 1 for rows in folds.cells)
@@ -52,7 +55,7 @@ def _checked(pairs: Any, training: Training) -> list[Pair]:
     found = []
     for pair in pairs:
         try:
-            train, test = (place[np.asarray(rows)] if len(rows) else place[:0] for rows in pair)
+            train, test = (place[np.asarray(rows)] if len(rows) else place[:0] for rows in map(on_host, pair))
         except (IndexError, TypeError, ValueError):
             raise FoldwiseError(
                 f"Each split must be two arrays of row numbers below {training.given}: training and held out."

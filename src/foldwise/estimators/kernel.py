@@ -11,7 +11,7 @@ from sklearn.utils import assert_all_finite
 from foldwise.errors import FoldwiseError
 from foldwise.estimators.base import Regressor, Training
 from foldwise.estimators.folds import folds_of
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, runs
 from foldwise.linalg.moments import with_enough_digits
 from foldwise.models.bayes import Posterior
 from foldwise.models.dual import Dual, DualPath, check_memory
@@ -139,7 +139,7 @@ class KernelRegressor(Regressor):
         kernel, alphas = self._kernel, self._alphas
         if not alphas.all():
             raise FoldwiseError("A predictive variance needs a positive alpha.")
-        pieces = [x[start : start + 2000] for start in range(0, len(x), 2000)]
+        pieces = [x[rows] for rows in runs(len(x), 2000)]
         found = []
         if self._points is not None:
             features, path = self._nystrom_fit
@@ -261,7 +261,7 @@ class KernelRidgeCV(KernelRegressor):
         elif self.alphas is None:
             diagonal = self._matrix(kernel, block.x).diagonal() if self.kernel == "precomputed" else None
             diagonal = kernel.diagonal(block.x - self._centre) if diagonal is None else diagonal
-            penalties = Penalties.for_kernel(float(block.weights @ diagonal))
+            penalties = Penalties.for_kernel(float(block.weights @ diagonal), self._points is None)
         else:
             penalties = Penalties.given(self.alphas, positive=True)
         fits: dict[float, tuple[Nystrom, Path]] = {}

@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from foldwise.errors import FoldwiseError, suggestion
-from foldwise.estimators.base import reported_terms
 from foldwise.estimators.ridge import MomentRegressor
 from foldwise.linalg.arrays import Floats
 from foldwise.linalg.moments import Moments
@@ -76,8 +75,7 @@ class LinearRegression(MomentRegressor):
 
     @property
     def _variances(self) -> Floats:
-        uncertainty = self._uncertainty
-        return np.vstack([uncertainty.variance(amounts) for amounts in reported_terms(uncertainty.centre)])
+        return self._uncertainty.reported()
 
     @property
     def std_errors_(self) -> Any:
@@ -90,8 +88,7 @@ class LinearRegression(MomentRegressor):
     @property
     def covariance_(self) -> Any:
         uncertainty = self._uncertainty
-        amounts = np.vstack(list(reported_terms(uncertainty.centre)))[int(not self.fit_intercept) :]
-        spreads = np.stack([uncertainty.spread(amounts, target) for target in range(len(uncertainty.scale))])
+        spreads = np.stack([*map(uncertainty.spread, range(len(uncertainty.scale)))])[:, int(not self.fit_intercept) :]
         return (spreads @ spreads.mT)[0 if self._flat else slice(None)]
 
     @property

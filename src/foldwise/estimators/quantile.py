@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import assert_all_finite
 
-from foldwise.estimators.base import LinearRegressor, reported_terms
+from foldwise.estimators.base import LinearRegressor
 from foldwise.models.linear import Linear
 from foldwise.models.quantile.fit import fit_quantile
 from foldwise.models.quantile.inference import laplace_likelihood, quantile_inference, quantile_uncertainty
@@ -57,7 +57,7 @@ class QuantileRegressor(LinearRegressor):
         if self.std_errors:
             inference = quantile_inference(rows, found, self.quantile, intercept=self.fit_intercept)
             uncertainty = quantile_uncertainty(rows, found, inference, self.fit_intercept)
-            errors = np.sqrt(np.vstack([*map(uncertainty.variance, reported_terms(found.centre))])[:, 0])
+            errors = np.sqrt(uncertainty.reported()[:, 0])
             self.intercept_std_error_, self.std_errors_ = errors[0], errors[1:]
         return self
 

@@ -1,4 +1,4 @@
-"""Ridge regression, at a given penalty or at the one that cross-validates best."""
+"""Ridge regression at a given penalty."""
 
 from typing import Any, Self
 
@@ -6,18 +6,17 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.estimators.base import LinearRegressor
-from foldwise.estimators.folds import folds_of
-from foldwise.linalg.arrays import Floats, Mask
+from foldwise.estimators.placement import on_host, same_place, threads_for
+from foldwise.linalg.arrays import Floats, Mask, is_sparse
+from foldwise.linalg.devices import on_device
 from foldwise.linalg.moments import Factors, Moments, with_enough_digits
 from foldwise.linalg.spectrum import CONDITION_LIMIT
-from foldwise.models.dual import Dual, DualPath, linear_kernel
-from foldwise.models.path import Path, Specification, path_for
-from foldwise.models.refinement import Solution, solve, solve_chosen
+from foldwise.models.dual import Dual, linear_kernel
+from foldwise.models.path import Specification, path_for
+from foldwise.models.refinement import Solution, solve
 from foldwise.tables.blocks import ArrayRows
 from foldwise.tables.summaries import summarise
-from foldwise.validation.dual import KernelProblem
 from foldwise.validation.penalties import Penalties
-from foldwise.validation.ridge import Folds, validate_dual, validate_ridge
 
 MOST_SPARSE_COLUMNS = 2000  # past this, iterating beats moments
 
@@ -34,26 +33,30 @@ class MomentRegressor(LinearRegressor):
         raise NotImplementedError
 
     def _fit_rows(self, rows: ArrayRows, alphas: Floats, intercept: bool) -> None:
-        if not isinstance(rows.block.x, np.ndarray) and rows.width > MOST_SPARSE_COLUMNS:
+        if _iterates(rows):
             from foldwise.models.sparse import solve_sparse
 
             self._moments = None
             self._keep(solve_sparse(rows.block, np.broadcast_to(alphas, rows.block.y.shape[1]), intercept))
         else:
-            with_enough_digits(lambda kind: self._settle(summarise(rows, kind), rows), rows.count, rows.width)
+            with threads_for(rows):
+                with_enough_digits(lambda kind: self._settle(summarise(rows, kind), rows), rows.count, rows.width)
 
     def _partial_fit(self, x: Any, y: Any, sample_weight: Any) -> ArrayRows | None:
         """Earlier rows cannot be read again, so the summary is kept in its accurate form."""
         first = not hasattr(self, "coef_")
-        if not first and sample_weight is not None and not np.any(sample_weight):
+        if not first and sample_weight is not None and not np.any(on_host(sample_weight)):
             return None
         rows = self._training(x, y, sample_weight, reset=first).rows
-        moments = summarise(rows, Factors)
+        with threads_for(rows):
+            moments = summarise(rows, Factors)
         if not first:
             if self._moments is None:
                 raise FoldwiseError("A fit this wide keeps no summary to add to. Use partial_fit for all the rows.")
             if len(moments.rest) != len(self._moments.rest):
                 raise FoldwiseError(f"y has {len(moments.rest)} targets, but earlier had {len(self._moments.rest)}.")
+            if not same_place(moments.x, self._moments.x):
+                raise FoldwiseError("X is of another array library or device than the earlier rows. Move it to theirs.")
             moments = Factors.like(self._moments).merge(moments)
         self._settle(moments, None)
         return rows
@@ -73,6 +76,8 @@ class Ridge(MomentRegressor):
     unpenalized : positions or names of columns to leave out of the penalty.
     """
 
+    _takes_devices = True
+
     def __init__(self, alpha: Any = 1.0, *, fit_intercept: bool = True, unpenalized: Any = None) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -81,18 +86,14 @@ class Ridge(MomentRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rows = self._training(X, y, sample_weight).rows
         alphas = Penalties.for_targets(self.alpha, rows.block.y.shape[1])
-        if _suits_dual(self, rows, alphas) and len(alphas) == 1:
+        if suits_dual(self, rows, alphas) and len(alphas) == 1:
             centre, matrix = linear_kernel(rows.block.x, self.fit_intercept)
             problem = Dual.of(matrix, rows.block.y, rows.block.weight, self.fit_intercept)
             if alphas[0] * CONDITION_LIMIT > problem.matrix.trace():
                 self._moments = None
                 self._keep(problem.linear(problem.solve(alphas[0], problem.y), rows.block.x, centre))
                 return self
-        if (
-            self.unpenalized is not None
-            and not isinstance(rows.block.x, np.ndarray)
-            and rows.width > MOST_SPARSE_COLUMNS
-        ):
+        if self.unpenalized is not None and _iterates(rows):
             raise FoldwiseError(f"unpenalized needs dense input, or at most {MOST_SPARSE_COLUMNS} sparse columns.")
         self._fit_rows(rows, alphas, self.fit_intercept)
         return self
@@ -103,93 +104,21 @@ class Ridge(MomentRegressor):
         return self
 
     def _settle(self, moments: Moments, rows: ArrayRows | None) -> None:
-        alphas, specification = Penalties.for_targets(self.alpha, len(moments.rest)), _specification(self)
+        alphas, specification = Penalties.for_targets(self.alpha, len(moments.rest)), specification_of(self)
         path = path_for(moments, specification if alphas.any() else specification.unpenalised(), alphas)
         self._keep_solution(moments, solve(rows, path, alphas))
 
 
-class RidgeCV(LinearRegressor):
-    """Ridge at the penalty with the lowest pooled held-out squared error, for the price of about one fit.
-
-    Parameters
-    ----------
-    alphas : the penalties. None follows the data's spectrum, and extends if the best is on the edge.
-    cv : a number of folds (unshuffled), a splitter, or index pairs. None is leave-one-out.
-    alpha_per_target : whether each target gets its own penalty.
-    fit_intercept, unpenalized : as for `Ridge`.
-
-    Attributes
-    ----------
-    alpha_, alphas_ : the chosen penalty, and all that were tried.
-    cv_mse_ : the held-out mean squared error, (alphas[, targets]).
-    degrees_of_freedom_ : the effective number of coefficients at each penalty.
-    """
-
-    _many_targets = True
-    _takes_sparse = True
-
-    def __init__(
-        self,
-        alphas: Any = None,
-        *,
-        fit_intercept: bool = True,
-        cv: Any = None,
-        alpha_per_target: bool = False,
-        unpenalized: Any = None,
-    ) -> None:
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.cv = cv
-        self.alpha_per_target = alpha_per_target
-        self.unpenalized = unpenalized
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        training = self._training(X, y, sample_weight)
-        rows, folds = training.rows, folds_of(self.cv, training, X, y, groups)
-        penalties = None if self.alphas is None else Penalties.given(self.alphas)
-        wide = _suits_dual(self, rows, np.ones(1) if penalties is None else penalties.alphas)
-        if not (wide and self._fit_dual(rows, folds, penalties)):
-            if not isinstance(rows.block.x, np.ndarray) and rows.width > 5 * MOST_SPARSE_COLUMNS:
-                raise FoldwiseError(
-                    f"Exact cross-validation of {rows.count:,} by {rows.width:,} sparse values would need too "
-                    "much memory. Use Ridge, which iterates, in a grid search."
-                )
-            found = validate_ridge(rows, folds, _specification(self), penalties)
-            self._choose(found.path, found.penalties, found.mse)
-            solution = solve_chosen(rows, found.path, _specification(self), self.alpha_)
-            self._keep(solution.model, solution.intercept)
-        return self
-
-    def _fit_dual(self, rows: ArrayRows, folds: Folds | None, penalties: Penalties | None) -> bool:
-        """False if the rows' products would leave too few digits."""
-        block = rows.block
-        centre, matrix = linear_kernel(block.x, self.fit_intercept)
-        problem = KernelProblem(matrix, block.y, block.weight, self.fit_intercept)
-        path, values = problem.path, problem.path.values
-        penalties = penalties or Penalties.spanning(
-            values[values > 0], 2 * values.max() / CONDITION_LIMIT * (not values.all())
-        )
-        if (values.min() + penalties.alphas.min()) * CONDITION_LIMIT < values.max():
-            return False
-        self._choose(path, penalties, validate_dual(problem, folds, penalties))
-        solved = path.vectors @ (path.projection / (values[:, None] + self.alpha_))
-        self._keep(path.problem.linear(solved, block.x, centre))
-        return True
-
-    def _choose(self, path: Path | DualPath, penalties: Penalties, mse: Floats) -> None:
-        errors = mse if self.alpha_per_target and not self._flat else mse.mean(axis=1)
-        reached = penalties.reached(errors)
-        self.alphas_, self.cv_mse_ = penalties.alphas[reached], self._shaped(mse[reached])
-        self.alpha_ = self.alphas_[errors[reached].argmin(axis=0)]
-        self.degrees_of_freedom_ = path.degrees_of_freedom(self.alphas_)
+def _iterates(rows: ArrayRows) -> bool:
+    return is_sparse(rows.block.x) and rows.width > MOST_SPARSE_COLUMNS
 
 
-def _suits_dual(estimator: Ridge | RidgeCV, rows: ArrayRows, alphas: Floats) -> bool:
-    wide = rows.width > rows.count > 1 and (isinstance(rows.block.x, np.ndarray) or rows.count <= 5000)
-    return wide and estimator.unpenalized is None and bool(alphas.all())
+def suits_dual(estimator: Any, rows: ArrayRows, alphas: Floats) -> bool:
+    wide = rows.width > rows.count > 1 and not (is_sparse(rows.block.x) and rows.count > 5000)
+    return wide and not on_device(rows.block.x) and estimator.unpenalized is None and bool(alphas.all())
 
 
-def _specification(estimator: Ridge | RidgeCV) -> Specification:
+def specification_of(estimator: Any) -> Specification:
     free: Mask | None = None
     if estimator.unpenalized is not None:
         free = np.zeros(estimator.n_features_in_, dtype=bool)

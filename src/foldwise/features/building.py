@@ -11,9 +11,8 @@ from foldwise.features.curves import Polynomial, Ramps, Spline
 from foldwise.features.design import Design
 from foldwise.features.sources import Source
 from foldwise.features.survey import MOST_LEVELS, Survey, is_far, quantiles
-from foldwise.features.terms import Category, Interactions, Logarithm, Number
+from foldwise.features.terms import Category, Interactions, Logarithm, Number, label_key
 from foldwise.linalg.arrays import Floats
-from foldwise.tables.table import name_key
 
 # A design may have this many columns, or this many rows and any number of columns up to the second limit.
 MOST_COLUMNS = 5_000
@@ -118,7 +117,7 @@ class Builder:
         spelling: dict[str, str] = {}
         unsampled = [(label, 0, 0) for label in listed or ()]
         for label, weight, count in sorted(tallies + unsampled, key=lambda tally: (-tally[1], tally[0])):
-            label = spelling.setdefault(name_key(label), label)  # the commonest spelling stands for the rest
+            label = spelling.setdefault(label_key(label), label)  # the commonest spelling stands for the rest
             weights[label] += weight
             rows[label] += count
         common = [label for label, _ in weights.most_common()]
@@ -163,8 +162,9 @@ def _skewness(values: Floats, weight: Floats) -> float:
 
 
 def _fences(values: Floats, weight: Floats) -> tuple[float, float]:
-    """The range of the values, less any that stand far from the rest."""
+    """The range of the values, less any that stand far from the rest. Light rows are not outliers for being light."""
     share = min(max(0.01, 2.5 / len(values)), 0.25)
-    low, high = quantiles(values, weight, [share, 1 - share])
+    ends = np.array([quantiles(values, mass, [share, 1 - share]) for mass in (weight, np.ones(len(values)))])
+    low, high = ends.min(), ends.max()
     margin = 1.5 * (high - low) or np.inf
     return float(max(values.min(), low - margin)), float(min(values.max(), high + margin))

@@ -1,6 +1,5 @@
 """Coefficients in the table's own units, as exact combinations of a design's weights."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -9,7 +8,7 @@ import numpy as np
 from foldwise.features.curves import Polynomial
 from foldwise.features.design import Design
 from foldwise.features.terms import Category, Number
-from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.linalg.compensated import Double
 
 INTERCEPT = "intercept"
@@ -25,12 +24,13 @@ class Contrast:
     amounts: Amounts
 
     def estimate(self, coefficients: Double) -> float:
-        """Summed exactly, since ordinary powers are small differences of large terms."""
-        high, low = coefficients.high[:, 0], coefficients.low[:, 0]
+        """Summed with extra digits, since ordinary powers are small differences of large terms."""
         if len(self.amounts) == 1:
             ((place, amount),) = self.amounts.items()
-            return float(amount * high[place])
-        return float(sum(Fraction(a) * (Fraction(high[j]) + Fraction(low[j])) for j, a in self.amounts.items()))
+            return float(amount * coefficients.high[place, 0])
+        low = [float(a - Fraction(float(a))) if isinstance(a, Fraction) else 0.0 for a in self.amounts.values()]
+        amounts = Double(np.array(list(self.amounts.values()), dtype=np.float64), np.array(low))
+        return float((amounts * coefficients[list(self.amounts), 0]).sum().high)
 
 
 def contrasts(design: Design, used: Mask, centre: Floats, intercept: bool) -> list[Contrast]:
@@ -38,18 +38,17 @@ def contrasts(design: Design, used: Mask, centre: Floats, intercept: bool) -> li
 
     With no intercept, the labels of the first category stand in for it.
     """
-    constant: Amounts = defaultdict(Fraction)
-    constant.update({j: -Fraction(centre[j]) for j in np.flatnonzero(used).tolist() if centre[j]})
-    constant[design.width] = Fraction(1)
+    constant: Amounts = {j: -value for j, value in enumerate((centre * used).tolist()) if value} | {design.width: 1}
     found: list[Contrast] = []
     carriers: list[Contrast] = []
+    in_use = used.tolist()
     for term, span in design.spans():
-        if not used[span.start]:
+        if not in_use[span.start]:
             continue
         if isinstance(term, Number):
-            found += _powers(term, span, int(used[span][: len(term.fill)].sum()), constant)
+            found += _powers(term, span, sum(in_use[span][: len(term.fill)]), constant)
         elif intercept or carriers:
-            constant[span.start + term.reference] += 1
+            _add(constant, span.start + term.reference, Fraction(1))
             found += _levels(term, span, span.start + term.reference)
         else:
             found += (carriers := _levels(term, span, None))
@@ -60,22 +59,28 @@ def contrasts(design: Design, used: Mask, centre: Floats, intercept: bool) -> li
     return found
 
 
-def matrix(found: list[Contrast], width: int) -> Floats:
-    """(contrasts, width + 1)."""
-    rows = np.zeros((len(found), width + 1))
-    for row, contrast in zip(rows, found, strict=True):
-        row[list(contrast.amounts)] = list(contrast.amounts.values())
-    return rows
+def matrix(found: list[Contrast], width: int) -> tuple[Integers, Floats]:
+    """The weights that they touch, and their amounts of those and of the prediction at the centre."""
+    places = sorted({place for contrast in found for place in contrast.amounts} - {width})
+    column, rows = {place: j for j, place in enumerate([*places, width])}, np.zeros((len(found), len(places) + 1))
+    for row, contrast in enumerate(found):
+        for place, amount in contrast.amounts.items():
+            rows[row, column[place]] = amount
+    return np.array(places, dtype=int), rows
+
+
+def _add(amounts: Amounts, place: int, more: Fraction) -> None:
+    amounts[place] = Fraction(amounts.get(place, 0)) + more
 
 
 def _powers(term: Number, span: slice, degree: int, constant: Amounts) -> list[Contrast]:
     amounts: list[Amounts] = [{span.start: 1}, *({} for _ in range(degree - 1))]
     if term.origin:
-        constant[span.start] -= Fraction(term.origin)
+        _add(constant, span.start, -Fraction(term.origin))
     if isinstance(term.curve, Polynomial) and degree > 1:
         for place, powers in enumerate(term.curve.powers(term.origin)[: degree - 1], span.start + 1):
             if powers[0]:
-                constant[place] += powers[0]
+                _add(constant, place, powers[0])
             for power, amount in enumerate(powers[1:]):
                 amounts[power][place] = amount
     names = [term.name, *(f"{term.name}^{power}" for power in range(2, degree + 1))]

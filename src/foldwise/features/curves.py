@@ -57,7 +57,7 @@ class Polynomial:
         return len(self.steps) - (not self.through_origin)
 
     def columns(self, x: Floats) -> Floats:
-        return np.stack(self._evaluate(x, float), axis=1)
+        return np.stack(self._evaluate(x, float)).T
 
     def rounding(self, x: Floats) -> Floats:
         """What `columns` loses to rounding."""
@@ -119,7 +119,7 @@ class Spline:
     def columns(self, x: Floats) -> Floats:
         z = (x - self.shift) * self.unit
         inside = np.clip(z, 0, 1)
-        columns = _cubes_and_line(inside, self.knots) @ self.mixing
+        columns = (self.mixing.T @ _cubes_and_line(inside, self.knots).T).T
         # Far out the cubes would cancel, so follow the tangent.
         if (beyond := np.flatnonzero(z != inside)).size:
             gaps = inside[beyond, None] - self.knots
@@ -152,7 +152,7 @@ class Ramps:
         return len(self.knots) - 1
 
     def columns(self, x: Floats) -> Floats:
-        return np.asarray(np.clip((x[:, None] - self.knots[:-1]) / np.diff(self.knots), 0, 1) * self.unit)
+        return np.asarray(np.clip((x - self.knots[:-1, None]) / np.diff(self.knots)[:, None], 0, 1) * self.unit).T
 
 
 def _knots(values: Floats, weight: Floats, count: int, spare: int = 0) -> Floats:
@@ -164,5 +164,10 @@ def _knots(values: Floats, weight: Floats, count: int, spare: int = 0) -> Floats
 
 
 def _cubes_and_line(z: Floats, knots: Floats) -> Floats:
-    gaps = np.abs(z[:, None] - knots)
-    return np.column_stack([gaps * gaps * gaps, np.ones_like(z), z])
+    """In memory by columns, like a design."""
+    columns = np.empty((len(knots) + 2, len(z)))
+    columns[-2], columns[-1] = 1, z
+    gaps = np.subtract(z, knots[:, None], out=columns[:-2])
+    np.abs(gaps, out=gaps)
+    gaps *= gaps * gaps
+    return columns.T

@@ -23,6 +23,11 @@ class Anatomy:
     fill: Floats
     term: Integers  # the term that it belongs to, or -1 for an interaction
 
+    def powers(self, degree: int) -> tuple[Integers, ...]:
+        """The columns of each polynomial, up to this degree."""
+        curved = np.unique(self.term[(self.degree > 1) & (self.term >= 0)]) if degree > 1 else ()
+        return tuple(np.flatnonzero((self.term == one) & self.standardised & (self.degree <= degree)) for one in curved)
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -33,7 +38,7 @@ class Design:
     def width(self) -> int:
         return sum(term.width for term in self.terms) + (self.interactions.width if self.interactions else 0)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The table's columns that are read."""
         return list(dict.fromkeys(term.source.column for term in self.terms))
@@ -48,12 +53,26 @@ class Design:
         return sample.thinned(max(4_000_000 // (self.width + 1), 2000))
 
     def encode(self, frame: pl.DataFrame) -> Floats:
+        # On few rows, a call for each column costs more than its copy.
+        if frame.height <= 2000 and self._plain and not any((numbers := frame[self.names]).null_count().row(0)):
+            x: Floats = numbers.to_numpy(order="fortran", writable=True)
+            return np.subtract(x, self._origins, out=x) if self._origins.any() else x
         x = np.empty((frame.height, self.width), order="F")
         for term, span in self.spans():
             term.write(frame, x[:, span])
         if self.interactions:
             self.interactions.write(x)
         return x
+
+    @cached_property
+    def _plain(self) -> bool:
+        """Whether the matrix is just the table's numbers, which can then be copied all at once."""
+        numbers = [term for term in self.terms if isinstance(term, Number) and term.source.aspect == "number"]
+        return 0 < len(numbers) == len(self.terms) == self.width and not any(term.logarithm for term in numbers)
+
+    @cached_property
+    def _origins(self) -> Floats:
+        return np.array([term.origin for term in self.terms if isinstance(term, Number)])
 
     def rounding(self, frame: pl.DataFrame) -> Floats:
         """What the polynomial columns of `encode` lose to rounding."""

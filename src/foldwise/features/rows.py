@@ -17,6 +17,7 @@ from foldwise.tables.dataset import Chunk, Dataset
 Summary = TypeVar("Summary")
 
 KEPT_CELLS = 5_000_000  # a design matrix up to this size is built once and kept
+OFTEN = 3  # or this many times the size, if it will be read dozens of times
 
 
 class Labelling(Protocol):
@@ -71,7 +72,7 @@ class DesignRows:
     def gather(self) -> Block:
         return concatenate(self.reduce(lambda block: [block], operator.add))
 
-    def kept(self) -> Rows:
+    def kept(self, often: bool) -> Rows:
         """These rows, in memory if they are few."""
-        small = self.count * (self.width + 4) <= KEPT_CELLS or self.count <= self.width
+        small = self.count * (self.width + 4) <= KEPT_CELLS * (OFTEN if often else 1) or self.count <= self.width
         return ArrayRows(self.gather()) if small else self

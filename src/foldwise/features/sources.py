@@ -38,7 +38,7 @@ class Source:
         cells = frame.get_column(self.column)
         if self.aspect != "category":
             cells = cells.dt.strftime({"month": "%b", "weekday": "%a", "hour": "%Hh"}[self.aspect])
-        return cells.fill_null("")
+        return cells.fill_null("") if cells.has_nulls() else cells
 
     def place(self, label: str) -> tuple[int, str]:
         """A key that sorts labels as a reader expects them."""

@@ -94,9 +94,12 @@ def is_far(low: float, high: float) -> bool:
 
 def quantiles(values: Floats, weight: Floats, shares: Floats | Sequence[float]) -> Floats:
     """Values of the data, as if each row were repeated by its weight."""
-    order = np.argsort(values)
-    below = np.cumsum(weight[order])
-    return np.asarray(values[order[np.searchsorted(below, np.asarray(shares) * below[-1] * (1 - 1e-12))]])
+    if np.ptp(weight):
+        order = np.argsort(values)
+        values, below = values[order], np.cumsum(weight[order])
+    else:
+        values, below = np.sort(values), np.arange(1.0, len(values) + 1)  # several times as quick
+    return np.asarray(values[np.searchsorted(below, np.asarray(shares) * below[-1] * (1 - 1e-12))])
 
 
 def refuse_infinite(source: Source, chunk: Chunk) -> None:

@@ -1,5 +1,7 @@
 """Terms: each turns one or more columns of a table into adjacent columns of a design matrix."""
 
+import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +14,11 @@ from foldwise.tables.table import name_key
 
 OTHER = "(other)"
 MISSING = "(missing)"
+
+
+def label_key(label: str) -> str:
+    """What the spellings of one label share, whatever their case, padding, full-width letters or last full stop."""
+    return re.sub(r"(?<=[^\W\d])\.$", "", name_key(unicodedata.normalize("NFKC", label)))
 
 
 @dataclass(frozen=True)
@@ -73,8 +80,10 @@ class Number:
         if incomplete:
             out[np.isnan(values), : len(self.fill)] = self.fill
 
-    def flags(self, frame: pl.DataFrame) -> dict[str, Mask]:
+    def flags(self, frame: pl.DataFrame, written: Floats) -> dict[str, Mask]:
         numbers, margin = self.source.numbers(frame), 0.1 * (self.high - self.low)
+        if self.low - margin <= numbers.min(initial=np.inf) and numbers.max(initial=-np.inf) <= self.high + margin:
+            return {}
         outside = (numbers < self.low - margin) | (numbers > self.high + margin)
         return {"outside the training range": outside, "missing": np.isnan(numbers) & (not self.marked)}
 
@@ -107,17 +116,23 @@ class Category:
     def codes(self, frame: pl.DataFrame) -> Integers:
         """Each row's place among the labels, or one past the last."""
         cells = self.source.labels(frame)
-        places = {name_key(label): place for place, label in enumerate(self.labels)}
+        if not (found := cells.cast(pl.Enum(self.labels), strict=False)).has_nulls():
+            return found.to_physical().to_numpy().astype(np.int16)
+        places = {key(label): place for key in (label_key, str) for place, label in enumerate(self.labels)}
         spellings = cells.unique().to_list()
-        codes = np.array([places.get(name_key(spelling), len(self.labels)) for spelling in spellings], int)
+        codes = np.array([places.get(one, places.get(label_key(one), len(self.labels))) for one in spellings], int)
         return np.asarray(codes[cells.cast(pl.Enum(spellings)).to_physical().to_numpy()])
 
     def write(self, frame: pl.DataFrame, out: Floats) -> None:
         codes = self.codes(frame)
-        np.equal(codes[:, None], np.arange(self.width), out=out, casting="unsafe")
-        out[codes == self.width] = self.unseen
+        np.equal(np.arange(self.width, dtype=codes.dtype)[:, None], codes, out=out.T, casting="unsafe")
+        if self.unseen:
+            out[codes == self.width] = self.unseen
 
-    def flags(self, frame: pl.DataFrame) -> dict[str, Mask]:
+    def flags(self, frame: pl.DataFrame, written: Floats) -> dict[str, Mask]:
+        """`written` is this term's columns of the design, which often show at once that every label is known."""
+        if not self.unseen and written[:, : len(self.labels)].sum() == len(written):
+            return {}
         unknown = self.codes(frame) == len(self.labels)
         empty = frame.get_column(self.source.column).is_null().to_numpy()
         problem = "a rare or unseen category" if self.pooled else "an unseen category"

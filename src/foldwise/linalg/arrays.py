@@ -1,4 +1,4 @@
-"""Names for the kinds of array used throughout."""
+"""The kinds of array used throughout."""
 
 from typing import Any
 
@@ -12,6 +12,19 @@ Mask = NDArray[np.bool_]
 EPSILON = float(np.finfo(np.float64).eps)
 
 
+def is_sparse(x: Any) -> bool:
+    return hasattr(x, "toarray")  # asking SciPy would mean importing its sparse package
+
+
 def dense(x: Any) -> Floats:
-    """A block as a NumPy array, if it is a SciPy sparse one."""
-    return x if isinstance(x, np.ndarray) else np.asarray(x.toarray())
+    found: Floats = x.toarray() if is_sparse(x) else x
+    return found
+
+
+def runs(count: int, step: int) -> list[slice]:
+    """Consecutive slices of at most `step` that cover `count` places."""
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def row_squares(x: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", x, x))

@@ -10,9 +10,22 @@ from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from scipy import linalg
+import scipy
 
-from foldwise.linalg.arrays import Floats, Integers, dense
+from foldwise.linalg.arrays import Floats, Integers, dense, is_sparse, runs
+from foldwise.linalg.devices import (
+    beside,
+    column_products,
+    eigh,
+    inner,
+    namespace,
+    on_device,
+    stacked,
+    take,
+    times,
+    to_numpy,
+    zeros,
+)
 
 Result = TypeVar("Result")
 
@@ -90,13 +103,13 @@ class Moments(ABC):
     def select(self, columns: Integers) -> Self:
         if len(columns) == self.width:
             return self
-        x, y = self._mapped(lambda matrix: matrix[:, columns])
+        x, y = self._mapped(lambda matrix: take(matrix, columns, 1))
         kept = np.concatenate([columns, np.arange(self.width, len(self.origin))])
         return replace(self, x=x, y=y, origin=self.origin[kept], offset=self.offset[kept])
 
     def sheared(self, sources: Integers, amounts: Floats) -> Self:
         """The moments of X + X[:, sources] @ amounts."""
-        x, y = self._mapped(lambda matrix: matrix + matrix[:, sources] @ amounts)
+        x, y = self._mapped(lambda matrix: matrix + take(matrix, sources, 1) @ beside(matrix, amounts))
         offset = self.offset.copy()
         offset[: self.width] += self.mean[sources] @ amounts
         return replace(self, x=x, y=y, offset=offset)
@@ -117,42 +130,40 @@ class Products(Moments):
 
     @classmethod
     def _about(cls, origin: Floats, x: Any, y: Floats, weight: Floats | None) -> Self:
-        count, width = x.shape
-        root = None if weight is None else np.sqrt(weight)[:, None]
+        (count, width), targets = x.shape, y.shape[1]
+        root = None if weight is None else beside(x, np.sqrt(weight)[:, None])
         # A column of ones beside the targets gets the column sums from the same product as X'Y.
-        right = np.ones((count, y.shape[1] + 1))
-        np.subtract(y, origin[width:], out=right[:, :-1])
+        right = zeros(y, count, targets + 1)
+        right[:, :-1], right[:, -1] = y - beside(y, origin[width:]), 1.0
         if root is not None:
             right *= root
-        if isinstance(x, np.ndarray):
-            # Shifting a few rows at a time keeps them in the fastest cache until they are multiplied.
-            step = max(CACHED_CELLS // (width + 1), 2 * width)
-            buffer = np.empty_like(x[:step], dtype=np.float64)
-            xx, xy = np.zeros((width, width)), np.zeros((right.shape[1], width))
-            for start in range(0, count, step):
-                rows = slice(start, start + step)
-                part = np.subtract(x[rows], origin[:width], out=buffer[: count - start])
-                if root is not None:
-                    part *= root[rows]
-                xx += part.T @ part
-                xy += right[rows].T @ part
-            xy = xy.T
-        else:
+        if is_sparse(x):
             x = x - type(x)(np.ones((count, 1))) @ type(x)(origin[None, :width])
             x = x if root is None else x.multiply(root).tocsr()
             xx, xy = (x.T @ x).toarray(), x.T @ right
-        sums = np.concatenate([xy[:, -1], right[:, -1] @ right])
+        else:
+            xx, yx, shift = zeros(x, width, width), zeros(x, targets + 1, width), beside(x, origin[:width])
+            # Shifting a few rows at a time keeps them in the fastest cache until they are multiplied.
+            step = max(CACHED_CELLS // (width + 1), 2 * width)
+            for rows in runs(count, count if on_device(x) else step):
+                part = x[rows, :] - shift
+                if root is not None:
+                    part *= root[rows, :]
+                xx += inner(part, part)
+                yx += inner(right[rows, :], part)
+            xy = yx.T
+        sums = np.concatenate([to_numpy(xy[:, -1]), to_numpy(inner(right[:, -1:], right)[0, :])])
         total = float(sums[-1])
         offset = sums[:-1] / total
         scaled = offset * np.sqrt(total)
-        left, targets = scaled[:width, None], scaled[width:]
+        left, levels = beside(x, scaled[:width, None]), scaled[width:]
         xx -= left * left.T
-        yy = np.einsum("ij,ij->j", right[:, :-1], right[:, :-1]) - targets**2
-        return cls(count, total, origin, offset, xx, xy[:, :-1] - left * targets, yy)
+        yy = column_products(right[:, :-1], right[:, :-1]) - levels**2
+        return cls(count, total, origin, offset, xx, xy[:, :-1] - left * beside(x, levels), yy)
 
     def joined(self, others: Sequence[Self], rows: Floats) -> Self:
-        left, right = rows[:, : self.width], rows[:, self.width :]
-        x, y, rest = left.T @ left, left.T @ right, np.einsum("ij,ij->j", right, right)
+        left, right = beside(self.x, rows[:, : self.width]), rows[:, self.width :]
+        x, y, rest = left.T @ left, left.T @ beside(left, right), column_products(right, right)
         for part in (self, *others):
             x += part.x
             y += part.y
@@ -160,13 +171,13 @@ class Products(Moments):
         return replace(self, x=x, y=y, rest=rest)
 
     def spread(self) -> Floats:
-        return self.x.diagonal()
+        return to_numpy(namespace(self.x).linalg.diagonal(self.x)) if on_device(self.x) else self.x.diagonal()
 
     def target_spread(self) -> Floats:
         return self.rest
 
     def cross(self, columns: Integers) -> Floats:
-        return self.x[columns]
+        return to_numpy(take(self.x, columns))
 
     def _mapped(self, apply: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
         return apply(apply(self.x).T), apply(self.y.T).T
@@ -180,43 +191,48 @@ class Factors(Moments):
 
     @classmethod
     def of(cls, x: Any, y: Floats, weight: Floats | None) -> Self:
-        x = dense(x)
+        x, (count, width) = dense(x), x.shape
         origin = _typical_row(x, y)
-        rows = np.hstack([x, y]) - origin
-        offset = np.average(rows, axis=0, weights=weight)
-        rows -= offset
+        rows = stacked([x, y], axis=1) - beside(x, origin)
+        total = float(count if weight is None else weight.sum())
+        offset = times(np.ones(count) if weight is None else weight, rows) / total
+        rows -= beside(x, offset)
         if weight is not None:
-            rows *= np.sqrt(weight)[:, None]
-        total = float(len(rows) if weight is None else weight.sum())
-        return cls(len(rows), total, origin, offset, *_triangular(rows, x.shape[1]))
+            rows *= beside(x, np.sqrt(weight)[:, None])
+        return cls(count, total, origin, offset, *_triangular(rows[:, :width], rows[:, width:]))
 
     @classmethod
     def like(cls, moments: Moments) -> Moments:
         """The same summary as factors. What cross-products have lost stays lost."""
         if isinstance(moments, cls):
             return moments
-        size = np.sqrt(np.where(moments.spread() > 0, moments.spread(), 1))
-        squares, vectors = np.linalg.eigh(moments.x / size / size[:, None])
-        kept = squares > 1e-13 * squares[-1]
-        values, basis = np.sqrt(squares[kept])[:, None], vectors[:, kept].T * (moments.spread() > 0)
+        varies = moments.spread() > 0
+        size = beside(moments.x, np.sqrt(np.where(varies, moments.spread(), 1)))
+        squares, vectors = eigh(moments.x / size / size[:, None])
+        kept = np.flatnonzero(squares > 1e-13 * squares[-1])
+        values = beside(size, np.sqrt(squares[kept])[:, None])
+        basis = take(vectors, kept, 1).T * beside(size, varies * 1.0)
         y = (basis / size) @ moments.y / values
-        rest = np.maximum(moments.rest - np.square(y).sum(axis=0), 0)
+        rest = np.maximum(moments.rest - column_products(y, y), 0)
         return cls(moments.count, moments.weight, moments.origin, moments.offset, values * basis * size, y, rest)
 
     def joined(self, others: Sequence[Self], rows: Floats) -> Self:
         parts = (self, *others)
-        stacked = np.block([[part.x, part.y] for part in parts] + [[rows]])
-        x, y, rest = _triangular(stacked, self.width)
+        rows = beside(self.x, rows)
+        x, y, rest = _triangular(
+            stacked([*(part.x for part in parts), rows[:, : self.width]]),
+            stacked([*(part.y for part in parts), rows[:, self.width :]]),
+        )
         return replace(self, x=x, y=y, rest=sum((part.rest for part in parts), rest))
 
     def spread(self) -> Floats:
-        return np.asarray(np.einsum("ij,ij->j", self.x, self.x))
+        return column_products(self.x, self.x)
 
     def target_spread(self) -> Floats:
-        return np.asarray(self.rest + np.square(self.y).sum(axis=0))
+        return self.rest + column_products(self.y, self.y)
 
     def cross(self, columns: Integers) -> Floats:
-        return self.x[:, columns].T @ self.x
+        return to_numpy(take(self.x, columns, 1).T @ self.x)
 
     def _mapped(self, apply: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
         return apply(self.x), self.y
@@ -234,21 +250,26 @@ def with_enough_digits(work: Callable[[type[Moments]], Result], rows: int, width
 
 def _typical_row(x: Any, y: Floats) -> Floats:
     """The median of three rows: no one wild cell moves it. Mostly empty sparse columns stay at zero."""
-    picks = [0, len(y) // 2, -1]
-    if isinstance(x, np.ndarray):
-        few = x[picks]
-    else:
-        few = x[picks].toarray() * (2 * np.bincount(x.indices, minlength=x.shape[1]) > len(y))
-    a, b, c = np.concatenate([few, y[picks]], axis=1, dtype=np.float64)
+    picks = np.array([0, y.shape[0] // 2, y.shape[0] - 1])
+    few = to_numpy(dense(take(x, picks)))
+    if is_sparse(x):
+        few = few * (2 * np.bincount(x.indices, minlength=x.shape[1]) > len(y))
+    a, b, c = np.concatenate([few, to_numpy(take(y, picks))], axis=1, dtype=np.float64)
     return np.asarray(np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)))
 
 
-def _triangular(rows: Floats, width: int) -> tuple[Floats, Floats, Floats]:
-    x, y = rows[:, :width], rows[:, width:]
-    if len(rows) <= width:
+def _triangular(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+    count, width = x.shape
+    if count <= width:
         return x, y, np.zeros(y.shape[1])
     if width == 0:
-        return x[:0], y[:0], np.square(y).sum(axis=0)
-    reflectors, blocks, _ = linalg.lapack.dgeqrt(min(32, width), x)
-    turned, _ = linalg.lapack.dgemqrt(reflectors, blocks, y, trans="T")
-    return np.triu(reflectors[:width]), turned[:width].copy(), np.square(turned[width:]).sum(axis=0)
+        return x[:0, :], y[:0, :], column_products(y, y)
+    if on_device(x):
+        basis, upper = namespace(x).linalg.qr(x)
+        inside = basis.T @ y
+        outside = y - basis @ inside
+    else:
+        reflectors, blocks, _ = scipy.linalg.lapack.dgeqrt(min(32, width), x)
+        turned, _ = scipy.linalg.lapack.dgemqrt(reflectors, blocks, y, trans="T")
+        upper, inside, outside = np.triu(reflectors[:width]), turned[:width].copy(), turned[width:]
+    return upper, inside, column_products(outside, outside)

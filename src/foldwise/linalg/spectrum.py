@@ -4,9 +4,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from foldwise.linalg.arrays import EPSILON, Floats, Mask
+from foldwise.linalg.devices import beside, eigh, namespace, take, to_numpy, zeros
 from foldwise.linalg.moments import Imprecise, Moments, Products
 from foldwise.linalg.threads import one_blas_thread
 
@@ -34,7 +35,7 @@ def spectrum(moments: Moments, unit: Floats, binary: Mask, floor: float = 0.0) -
     """
     spread = moments.spread() * unit**2
     if not len(spread):
-        return Spectrum(np.zeros(0), np.zeros((0, 0)), np.zeros((0, len(moments.rest))), EPSILON)
+        return Spectrum(np.zeros(0), zeros(moments.x, 0, 0), zeros(moments.x, 0, len(moments.rest)), EPSILON)
     if spread.max() > (GRADED if isinstance(moments, Products) else GRADED**2) * spread.min():
         sizes = np.sqrt(spread)
         return _regraded(spectrum(moments, unit / sizes, binary, floor / spread.max()), sizes)
@@ -48,65 +49,67 @@ def inverse_root(matrix: Floats) -> tuple[Floats, float] | None:
     unit = matrix.diagonal() ** -0.5
     balanced = matrix * unit * unit[:, None]
     with one_blas_thread() if 32 < len(matrix) < 1500 else nullcontext():
-        upper, failed = lapack.dpotrf(balanced)
-        reciprocal = 0 if failed else lapack.dpocon(upper, np.abs(balanced).sum(axis=0).max())[0]
+        upper, failed = scipy.linalg.lapack.dpotrf(balanced)
+        reciprocal = 0 if failed else scipy.linalg.lapack.dpocon(upper, np.abs(balanced).sum(axis=0).max())[0]
         if reciprocal * CONDITION_LIMIT < 1:
             return None
-        return unit[:, None] * lapack.dtrtri(upper, overwrite_c=True)[0], EPSILON / reciprocal
+        return unit[:, None] * scipy.linalg.lapack.dtrtri(upper, overwrite_c=True)[0], EPSILON / reciprocal
 
 
 def positive_solve(matrix: Floats, right: Floats) -> Floats:
     """For a positive definite matrix. NumPy's Cholesky, unlike SciPy's, lets other threads run meanwhile."""
-    return np.asarray(lapack.dpotrs(np.linalg.cholesky(matrix).T, right)[0])
+    return np.asarray(scipy.linalg.lapack.dpotrs(np.linalg.cholesky(matrix).T, right)[0])
 
 
 def _of_products(moments: Products, unit: Floats, binary: Mask, floor: float) -> Spectrum:
-    squares, vectors = np.linalg.eigh(moments.x * unit * unit[:, None])
+    scale = beside(moments.x, unit)
+    squares, vectors = eigh(moments.x * scale * scale[:, None])
     noise = squares[-1] * EPSILON * max(len(unit), 64)
-    weak = (squares + floor) * CONDITION_LIMIT < squares[-1]
-    if weak.any():
-        if squares[weak][-1] > noise or np.square(vectors[:, weak][~binary]).sum() > 1e-14:
+    if weak := int(np.count_nonzero((squares + floor) * CONDITION_LIMIT < squares[-1])):
+        if squares[weak - 1] > noise or np.square(to_numpy(vectors[:, :weak])[~binary]).sum() > 1e-14:
             raise Imprecise
-        squares, vectors = squares[~weak], vectors[:, ~weak]
+        squares, vectors = squares[weak:], vectors[:, weak:]
     values = np.sqrt(np.maximum(squares, squares[-1] * EPSILON))
-    projection = (vectors.T * unit) @ moments.y / values[:, None]
+    projection = (vectors.T * scale) @ moments.y / beside(scale, values[:, None])
     return Spectrum(values, vectors, projection, EPSILON * squares[-1] / (squares[0] + floor))
 
 
 def _of_factors(moments: Moments, unit: Floats) -> Spectrum:
-    root = moments.x * unit
+    root = moments.x * beside(moments.x, unit)
     centred = bool(moments.origin.any() or moments.offset.any())
     rank = moments.count - centred
-    if 2 * len(root) < len(unit) and rank > 0:
+    if 2 * root.shape[0] < len(unit) and rank > 0:
         # Far more columns than rows: the rows' own products are much cheaper, when they are good enough.
-        squares, left = np.linalg.eigh(root @ root.T)
+        squares, left = eigh(root @ root.T)
         squares, left = squares[-rank:], left[:, -rank:]
         if squares[0] * CONDITION_LIMIT > 100 * squares[-1]:
             values = np.sqrt(squares)
             rounding = EPSILON * squares[-1] / squares[0]
-            return Spectrum(values, root.T @ (left / values), left.T @ moments.y, rounding)
-    left, values, right = np.linalg.svd(root, full_matrices=False)
+            return Spectrum(values, root.T @ (left / beside(root, values)), left.T @ moments.y, rounding)
+    xp = namespace(root)
+    left, values, right = xp.linalg.svd(root, full_matrices=False)
     # A direction is empty if rounding explains it: ours, or that of the cells, which grows with their size.
-    cells = np.sqrt(moments.weight) * np.abs(moments.mean[: len(unit)]) * unit
-    kept = values > EPSILON * (128 * values[0] + np.linalg.norm(right * cells, axis=1) * 16)
-    kept[np.argmax(values)] = True
-    rounding = EPSILON * values[0] / values[kept][-1]
-    return Spectrum(values[kept], right[kept].T, left[:, kept].T @ moments.y, rounding)
+    cells = beside(root, np.sqrt(moments.weight) * np.abs(moments.mean[: len(unit)]) * unit)
+    values, blur = to_numpy(values), to_numpy(xp.linalg.vector_norm(right * cells, axis=1))
+    kept = np.flatnonzero((values > EPSILON * (128 * values[0] + 16 * blur)) | (np.arange(len(values)) == 0))
+    rounding = EPSILON * values[0] / values[kept[-1]]
+    return Spectrum(values[kept], take(right, kept).T, take(left, kept, 1).T @ moments.y, rounding)
 
 
 def _regraded(balanced: Spectrum, sizes: Floats) -> Spectrum:
     """The spectrum once balanced columns get their sizes back. Jacobi's SVD keeps small values accurate."""
-    root = sizes[:, None] * balanced.vectors * balanced.values  # (columns, rank)
-    values, vectors, turn, work, _, info = lapack.dgejsv(root, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
+    basis, projection = to_numpy(balanced.vectors), balanced.projection  # only LAPACK has this method
+    root = sizes[:, None] * basis * balanced.values  # (columns, rank)
+    values, vectors, turn, work, _, info = scipy.linalg.lapack.dgejsv(root, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)
     if info:
         raise np.linalg.LinAlgError("Jacobi's SVD did not converge")
     values *= work[0] / work[1]
     # A large column has tiny entries in the weak directions, below the rounding of `vectors`. The inverse
     # of the balanced decomposition gives those to full relative accuracy.
     if len(sizes) <= 2 * len(values):
-        inverse = balanced.vectors / balanced.values / sizes[:, None] @ turn * values
-        null = np.linalg.qr(balanced.vectors, "complete")[0][:, len(values) :]
+        inverse = basis / balanced.values / sizes[:, None] @ turn * values
+        null = np.linalg.qr(basis, "complete")[0][:, len(values) :]
         null = np.where(np.linalg.norm(null, axis=1) > 1e-9, 1 / sizes, 0)[:, None] * null
         inverse -= null @ np.linalg.lstsq(null, inverse)[0]
         vectors = np.where(sizes[:, None] > values, inverse, root @ turn / values)
-    return Spectrum(values, vectors, turn.T @ balanced.projection, balanced.rounding)
+    return Spectrum(values, beside(projection, vectors), beside(projection, turn.T) @ projection, balanced.rounding)

@@ -1,5 +1,6 @@
 """A thread per core with BLAS held to one thread, which beats threaded BLAS on block-sized products."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -29,9 +30,8 @@ class _Hold:
 
 
 @cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  # SciPy loads a BLAS of its own, which must be found too.
-
+def _blas(with_scipy: bool) -> Any:
+    """SciPy loads a BLAS of its own, so the search is repeated once it has. Prediction alone never imports it."""
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -43,8 +43,9 @@ def one_blas_thread() -> Iterator[int]:
     """
     with _lock:
         if not _Hold.holders:
-            _Hold.threads = max((library.num_threads for library in _blas().lib_controllers), default=1)
-            _Hold.limiter = _blas().limit(limits=1)
+            blas = _blas("scipy.linalg" in sys.modules)
+            _Hold.threads = max((library.num_threads for library in blas.lib_controllers), default=1)
+            _Hold.limiter = blas.limit(limits=1)
         _Hold.holders += 1
     try:
         yield _Hold.threads

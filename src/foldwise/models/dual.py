@@ -16,9 +16,10 @@ import numpy as np
 from scipy import linalg
 
 from foldwise.errors import FoldwiseError
-from foldwise.linalg.arrays import EPSILON, Floats, Integers
-from foldwise.linalg.spectrum import positive_solve
+from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, is_sparse, runs
+from foldwise.linalg.spectrum import CONDITION_LIMIT, positive_solve
 from foldwise.linalg.threads import each
+from foldwise.models.kernels import standardisation
 from foldwise.models.linear import Linear
 
 
@@ -63,17 +64,29 @@ class Dual:
 
     def solve(self, alpha: float, right: Floats) -> Floats:
         """G @ right, by Cholesky unless the penalty is too small to keep that safe."""
-        if alpha > 1e-11 * self.matrix.trace():
-            shifted = self.matrix.copy()
-            shifted.flat[:: len(shifted) + 1] += alpha
-            try:
-                factor = linalg.cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)
-            except np.linalg.LinAlgError:
-                raise _indefinite() from None
-            return np.asarray(linalg.cho_solve(factor, right, check_finite=False))
-        path = self.path()
-        inverse = np.where(path.values > 0, path.values + alpha, np.inf) ** -1.0
-        return path.vectors @ (inverse[:, None] * (path.vectors.T @ right))
+        trace = self.matrix.trace()
+        if not alpha > 1e-11 * trace:
+            path = self.path()
+            inverse = np.where(path.values > 0, path.values + alpha, np.inf) ** -1.0
+            return path.vectors @ (inverse[:, None] * (path.vectors.T @ right))
+        # Where float32 keeps two digits or more, its factor takes half the time, and refinement restores the rest.
+        rough = alpha > 1e-5 * trace and len(right) > 1000 * right.shape[1]
+        shifted = np.empty_like(self.matrix, dtype=np.float32 if rough else np.float64)
+        np.multiply(self.matrix, 1 / alpha, out=shifted, casting="same_kind")
+        np.fill_diagonal(shifted, shifted.diagonal() + 1)
+        try:
+            factor = linalg.cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)
+        except np.linalg.LinAlgError:
+            raise _indefinite() from None
+        if not rough:
+            return np.asarray(linalg.cho_solve(factor, right / alpha, check_finite=False))
+        solved, rest, left, before = np.zeros_like(right), right, 1.0, np.inf
+        whole = np.abs(right).max(axis=0) + 1e-300
+        while 16 * EPSILON < left < before / 4:
+            solved += linalg.cho_solve(factor, (rest / whole).astype(np.float32), check_finite=False) * (whole / alpha)
+            rest = right - self.matrix @ solved - alpha * solved
+            left, before = np.abs(rest / whole).max(), left
+        return solved
 
     def solved(self, alphas: Floats) -> Floats:
         """G y, (rows, alphas, targets), from one tridiagonalisation: a third of an eigendecomposition's cost."""
@@ -135,6 +148,10 @@ class DualPath:
         scaled = self.projection[:, None] / (self.values[:, None] + alphas)[:, :, None]
         return np.tensordot(self.vectors, scaled, 1)
 
+    def too_coarse(self, alphas: Floats) -> bool:
+        """Whether products of rows leave too few digits at the least of these penalties."""
+        return bool((self.values.min(initial=np.inf) + alphas.min()) * CONDITION_LIMIT < self.values.max(initial=0))
+
     def degrees_of_freedom(self, alphas: Floats) -> Floats:
         return np.asarray((self.values / (self.values + alphas[:, None])).sum(axis=1) + self.problem.share.any())
 
@@ -183,7 +200,7 @@ class DualPath:
 def linear_kernel(x: Any, intercept: bool) -> tuple[Floats, Floats]:
     """A centre, and the products of the rows about it. It is zero unless the offset would cost digits."""
     centre = np.zeros(x.shape[1])
-    if not isinstance(x, np.ndarray):
+    if is_sparse(x):
         return centre, (x @ x.T).toarray()
     with np.errstate(over="ignore", invalid="ignore"):
         few = x[:: len(x) // 8 + 1]
@@ -192,12 +209,29 @@ def linear_kernel(x: Any, intercept: bool) -> tuple[Floats, Floats]:
         return centre, reduce(operator.iadd, (piece @ piece.T for piece in _centred_pieces(x, centre)))
 
 
+def standardised_kernel(
+    x: Floats, weight: Floats, intercept: bool, scaled: Mask | bool
+) -> tuple[Floats, Floats, Floats]:
+    """The centre and unit that the rows of positive weight give each column, and then all the rows' products."""
+    count, width = x.shape
+    centre, unit, matrix = np.empty(width), np.empty(width), np.zeros((count, count))
+    for columns in runs(width, max(500_000 // count, count)):
+        piece = x[:, columns]
+        centre[columns], unit[columns] = standardisation(
+            piece, weight, np.broadcast_to(scaled, width)[columns], intercept
+        )
+        piece = piece - centre[columns]
+        piece *= unit[columns]
+        matrix += piece @ piece.T
+    return centre, unit, matrix
+
+
 def _centred_pieces(x: Any, centre: Floats) -> Iterator[Floats]:
     """Runs of columns, so that x is never copied whole."""
     if x.dtype == np.float64 and not centre.any():
         yield x
     else:
-        yield from (x[:, start : start + 2048] - centre[start : start + 2048] for start in range(0, len(centre), 2048))
+        yield from (x[:, columns] - centre[columns] for columns in runs(len(centre), 2048))
 
 
 def check_memory(rows: int, matrices: int) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, runs
 from foldwise.linalg.threads import each
 from foldwise.models.kernels import Kernel
 from foldwise.models.mixture import Mixture
@@ -23,12 +23,9 @@ class Expansion:
 
     def predict(self, x: Floats) -> Floats:
         """In blocks, so that memory does not grow with rows times points."""
-        step = max(3_000_000 // len(self.points), 500)
+        pieces = runs(len(x), max(500_000 // len(self.points), 500)) or [slice(0)]
 
-        def piece(start: int) -> Floats:
-            return self.kernel((x[start : start + step] - self.centre) * self.unit, self.points) @ self.dual
+        def at(rows: slice) -> Floats:
+            return self.kernel((x[rows] - self.centre) * self.unit, self.points) @ self.dual + self.level
 
-        return np.asarray(
-            np.concatenate(list(each(piece, range(0, max(len(x), 1), step), 50 * len(x) * len(self.points))))
-            + self.level
-        )
+        return np.concatenate(list(each(at, pieces, 50 * len(x) * len(self.points))))

@@ -60,13 +60,12 @@ def statistics(path: Path, squared_error: Floats, log_weights: float) -> dict[st
 
 def influence(block: Block, path: Path, model: Linear, noise: Floats, alpha: float = 0.0) -> dict[str, Floats]:
     """Each row's residual, leverage and Cook's distance, (rows, targets). That is NaN at leverage one."""
-    kept = path.shrinkage(np.array([alpha]))[0]
     residual = block.y - model.predict(dense(block.x))
-    leverage = _leverage(np.square(path.coordinates(block.x)) @ kept, block, path)
+    leverage = path.leverage(path.coordinates(block.x), block.weights, alpha)[:, None]
     slack = np.where(leverage < 1, 1 - leverage, np.nan)
     with np.errstate(divide="ignore", invalid="ignore"):
         distance = block.weights[:, None] * (residual / slack) ** 2 * leverage / noise
-        distance /= kept.sum() + path.intercept
+        distance /= path.degrees_of_freedom(np.array([alpha]))
     return {"residual": residual, "leverage": leverage + 0 * residual, "cooks_distance": distance}
 
 
@@ -80,7 +79,7 @@ def robust(rows: Rows, path: Path, model: Linear, usual: Uncertainty, kind: StdE
         along = path.coordinates(block.x)
         residual = (block.y - model.predict(dense(block.x))) * block.weights[:, None]
         if kind == "hc3":
-            slack = 1 - _leverage(np.square(along).sum(axis=1), block, path)
+            slack = 1 - path.leverage(along, block.weights)[:, None]
             # A row of leverage one has no residual to go by, so it counts as typical.
             typical = np.sqrt(block.weights[:, None] * usual.noise_variance)
             residual = np.divide(residual, slack, out=typical, where=slack > 0)
@@ -107,11 +106,6 @@ def robust(rows: Rows, path: Path, model: Linear, usual: Uncertainty, kind: StdE
     values, vectors = np.linalg.eigh(meat)
     root = usual.root @ (vectors * np.sqrt(np.maximum(values, 0))[:, None])
     return replace(usual, root=root, scale=np.ones_like(usual.scale), degrees_of_freedom=freedom)
-
-
-def _leverage(squares: Floats, block: Block, path: Path) -> Floats:
-    leverage = block.weights * (squares + path.intercept_leverage)
-    return np.where(leverage > 1 - 1e-10, 1, leverage)[:, None]
 
 
 def _unit_sums(block: Block, scores: Floats) -> tuple[list[Integers], list[Floats]]:

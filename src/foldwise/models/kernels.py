@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from foldwise.errors import FoldwiseError, suggestion
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, Mask, row_squares, runs
 from foldwise.linalg.threads import each
 
 KERNELS = ("rbf", "matern", "laplacian", "polynomial", "linear")
@@ -76,10 +76,19 @@ class Kernel:
             out *= np.exp(-r, out=r)
 
 
+def standardisation(x: Floats, weight: Floats, scaled: Mask, centred: bool = True) -> tuple[Floats, Floats]:
+    """Each column's centre and unit among the rows of positive weight. A constant column gets a unit of zero."""
+    share = weight / weight.sum()
+    origin = x[share.argmax()] * centred  # a row's own cell leaves a constant column exactly zero
+    rest = x - origin
+    rest -= (offset := share @ rest * centred)
+    variance = np.einsum("i,ij,ij->j", share, rest, rest)
+    return origin + offset, np.where(variance > 0, np.where(scaled, variance, 1), np.inf) ** -0.5
+
+
 def fill_in_pieces(fill: Callable[[slice, Floats], None], rows: int, columns: int, work: float) -> Floats:
     """A matrix that `fill` writes a few rows at a time, so that they stay in cache. `work` is for each entry."""
-    out, step = np.empty((rows, columns)), max(PIECE_CELLS // max(columns, 1), 64)
-    pieces = [slice(start, start + step) for start in range(0, rows, step)]
+    out, pieces = np.empty((rows, columns)), runs(rows, max(PIECE_CELLS // max(columns, 1), 64))
     for _ in each(lambda piece: fill(piece, out[piece]), pieces, out.size * work):
         pass
     return out
@@ -92,7 +101,8 @@ def squared_distances(a: Floats, b: Floats) -> Floats:
 
 def for_distances(a: Floats, b: Floats, factor: float) -> tuple[Floats, Floats]:
     """Two matrices whose rows' products are factor * |a - b|^2. Centring keeps an offset out of them."""
-    centre = np.median(b[:: len(b) // 8 + 1], axis=0).astype(np.float64)
+    few = np.sort(b[:: len(b) // 8 + 1], axis=0)
+    centre = few[len(few) // 2].astype(np.float64)
     a, b = a - centre, b - centre
-    left = np.column_stack([a, np.einsum("ij,ij->i", a, a), np.ones(len(a))])
-    return left, factor * np.column_stack([-2 * b, np.ones(len(b)), np.einsum("ij,ij->i", b, b)])
+    left = np.column_stack([a, row_squares(a), np.ones(len(a))])
+    return left, factor * np.column_stack([-2 * b, np.ones(len(b)), row_squares(b)])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.linalg.arrays import Floats
+from foldwise.linalg.devices import beside, on_device, stacked, times
 
 
 @dataclass(frozen=True)
@@ -19,18 +20,23 @@ class Linear:
     @classmethod
     def joined(cls, models: Sequence["Linear"]) -> "Linear":
         """One function with the outputs of them all."""
+        if len(models) == 1:
+            return models[0]
         centre = np.median([model.centre for model in models], axis=0)
-        levels = [model.level + (centre - model.centre) @ model.weights for model in models]
-        return cls(centre, np.hstack([model.weights for model in models]), np.concatenate(levels))
+        levels = [model.level + times(centre - model.centre, model.weights) for model in models]
+        return cls(centre, stacked([model.weights for model in models], axis=1), np.concatenate(levels))
 
     @property
     def intercept(self) -> Floats:
-        return self.level - self.centre @ self.weights
+        return self.level - times(self.centre, self.weights)
 
     def predict(self, x: Floats) -> Floats:
         """(rows, outputs)."""
-        shift = np.abs(self.centre) @ np.abs(self.weights)
+        if not on_device(x) and self._hardly_cancels(x):
+            return x @ self.weights + self.intercept  # spares the copy
+        return (x - beside(x, self.centre)) @ self.weights + beside(x, self.level)
+
+    def _hardly_cancels(self, x: Floats) -> bool:
+        sizes = np.abs(self.weights)
         typical = np.abs(x[:16] - self.centre).mean(axis=0) if len(x) else self.centre
-        if (shift <= 64 * (typical @ np.abs(self.weights) + np.abs(self.level))).all():
-            return x @ self.weights + self.intercept  # few digits cancel, so spare the copy
-        return (x - self.centre) @ self.weights + self.level
+        return bool((np.abs(self.centre) @ sizes <= 64 * (typical @ sizes + np.abs(self.level))).all())

@@ -9,7 +9,7 @@ small batches of rows, under a prior that draws the scales together. A step cost
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy
 
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.models.kernels import fill_in_pieces, for_distances
@@ -109,14 +109,17 @@ def _gradient(scaled: list[Floats], lines: Floats, y: Floats, weight: Floats, le
     noise, straight, *amplitudes = levels
     parts = []
     for place, z in enumerate(scaled):
-        left, right = for_distances(z, z, 1.0)
-        parts.append(_matern(left @ right.T, rough=place == len(scaled) - 1, slope=True))
+        squares = z @ (-2 * z.T)  # the inputs are centred already
+        lengths = squares.diagonal() / 2
+        squares -= lengths
+        squares -= lengths[:, None]
+        parts.append(_matern(squares, rough=place == len(scaled) - 1, slope=True))
     products = lines @ lines.T
     matrix = straight * products + 1
     for amplitude, (values, _) in zip(amplitudes, parts, strict=True):
         matrix += amplitude * values
     matrix.flat[:: len(y) + 1] += (noise + LEAST_NOISE) / weight
-    root = lapack.dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0]
+    root = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0]
     inverse = root @ root.T
     solved = inverse @ y
     w = np.outer(solved, solved * len(y) / max(solved @ y, 1e-12))

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.linalg.arrays import Floats
+from foldwise.linalg.moments import Moments
+from foldwise.linalg.spectrum import positive_solve
 from foldwise.models.expansion import Expansion
 from foldwise.models.kernels import Kernel, squared_distances
 from foldwise.models.linear import Linear
@@ -29,7 +31,10 @@ class Nystrom:
     def of(cls, kernel: Kernel, centre: Floats, unit: Floats, points: Floats) -> "Nystrom":
         values, vectors = np.linalg.eigh(kernel(points, points))
         kept = values > 1e-10 * values[-1]
-        return cls(kernel, centre, unit, points, vectors[:, kept] / np.sqrt(values[kept]))
+        # A rotation changes no fit. It evens out the features' sizes, which would call for a far slower decomposition.
+        places = np.arange(kept.sum()) + 0.5
+        rotation = np.sqrt(2 / len(places)) * np.cos(np.pi / len(places) * np.outer(places, places))
+        return cls(kernel, centre, unit, points, vectors[:, kept] / np.sqrt(values[kept]) @ rotation)
 
     def __call__(self, x: Floats) -> Floats:
         return self.kernel((x - self.centre) * self.unit, self.points) @ self.whitening
@@ -40,6 +45,16 @@ class Nystrom:
     def expansion(self, model: Linear) -> Expansion:
         dual = self.whitening @ model.weights
         return Expansion(self.kernel, self.centre, self.unit, self.points, dual, model.intercept)
+
+
+def fit_on_landmarks(moments: Moments, penalty: Floats) -> Linear:
+    """Ridge on the features at one penalty, from the products of k(x, L) as they are, and alpha * K_LL.
+
+    Not whitening the rows cuts the pass to a third.
+    """
+    matrix = moments.x + penalty
+    matrix.flat[:: len(matrix) + 1] += 1e-13 * matrix.trace()
+    return Linear(moments.mean[: moments.width], positive_solve(matrix, moments.y), moments.mean[moments.width :])
 
 
 def landmarks(x: Floats, weight: Floats, count: int, seed: int) -> Floats:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, dense
+from foldwise.linalg.devices import beside, on_device, reshaped, stacked, take, times, to_numpy, zeros
 from foldwise.linalg.moments import Imprecise, Moments, Products
 from foldwise.linalg.spectrum import CONDITION_LIMIT, inverse_root, spectrum
 from foldwise.models.linear import Linear
@@ -28,6 +29,7 @@ class Specification:
     free: Mask | None = None  # not penalised
     marker: Integers | None = None  # the column that is 1 where this one is missing, or -1
     fill: Floats | None = None  # what the design holds where a cell is missing
+    powers: tuple[Integers, ...] = ()  # the columns of each polynomial, by rising degree
 
     def unpenalised(self) -> "Specification":
         """Least squares, which among equally good weights takes the least norm in standardised columns."""
@@ -50,32 +52,38 @@ class Path:
 
     def weights(self, alpha: Floats | float) -> Floats:
         """(columns, targets), at one penalty or at one for each target."""
-        return self.directions @ (self.shrinkage(np.atleast_1d(alpha)).T * self.projection)
+        return self.directions @ (self._moved(self.shrinkage(np.atleast_1d(alpha)).T) * self.projection)
 
     def model(self, alpha: Floats | float) -> Linear:
         training, width, weights = self.training, self.training.width, self.weights(alpha)
-        level = training.mean[width:] - training.offset[:width] @ weights
+        level = training.mean[width:] - times(training.offset[:width], weights)
         return Linear(training.origin[:width], weights, level)
 
     def coordinates(self, x: Floats) -> Floats:
         """(rows, rank): rows of X, centred, along the directions."""
         training, width = self.training, self.training.width
-        along = (dense(x) - training.origin[:width]) @ self.directions
-        along -= training.offset[:width] @ self.directions
+        along = (dense(x) - self._moved(training.origin[:width])) @ self.directions
+        along -= self._moved(training.offset[:width]) @ self.directions
         return along
+
+    def leverage(self, along: Floats, weight: Floats, alpha: float = 0.0) -> Floats:
+        """Of the training rows with these coordinates: weight * (1 / total weight + along^2 . shrinkage)."""
+        leverage = weight * (np.square(along) @ self.shrinkage(np.array([alpha]))[0] + self.intercept_leverage)
+        return np.where(leverage > 1 - 1e-10, 1, leverage)
 
     def centred_targets(self, y: Floats) -> Floats:
         width = self.training.width
-        return (y - self.training.origin[width:]) - self.training.offset[width:]
+        return (y - self._moved(self.training.origin[width:])) - self._moved(self.training.offset[width:])
 
     def combine(self, along: Floats, shares: Floats) -> Floats:
         """(rows, alphas, targets): along @ (share * projection) for each row of shares, (alphas, rank)."""
         (rows, rank), alphas, targets = along.shape, len(shares), self.projection.shape[1]
+        shares = self._moved(shares)
         if targets <= rows:
-            product = along @ (shares.T[:, :, None] * self.projection[:, None]).reshape(rank, alphas * targets)
+            product = along @ reshaped(shares.T[:, :, None] * self.projection[:, None, :], rank, alphas * targets)
         else:
-            product = (along[:, None] * shares).reshape(rows * alphas, rank) @ self.projection
-        return product.reshape(rows, alphas, targets)
+            product = reshaped(along[:, None, :] * shares, rows * alphas, rank) @ self.projection
+        return reshaped(product, rows, alphas, targets)
 
     def degrees_of_freedom(self, alphas: Floats) -> Floats:
         """The trace of the hat matrix, the intercept included."""
@@ -84,6 +92,9 @@ class Path:
     @property
     def intercept_leverage(self) -> float:
         return self.intercept / self.training.weight
+
+    def _moved(self, values: Floats) -> Floats:
+        return beside(self.directions, values)
 
 
 def ridge_path(moments: Moments, specification: Specification, floor: float = 0.0) -> Path:
@@ -102,6 +113,30 @@ def path_for(moments: Moments, specification: Specification, alphas: Floats) -> 
 
 
 def _path(moments: Moments, specification: Specification, floor: float, single: bool) -> Path:
+    path = _any_path(moments, specification, floor, single)
+    if (spare := _undetermined_powers(path, specification)).any():
+        used = ~spare if specification.used is None else specification.used & ~spare
+        return _any_path(moments, replace(specification, used=used), floor, single)
+    return path
+
+
+def _undetermined_powers(path: Path, specification: Specification) -> Mask:
+    """The powers beyond what the training rows' distinct values allow, which a fit to those rows alone never has.
+
+    The fit of least norm would keep them, and then predict a held-out value tamely, as the final model will not.
+    """
+    spare = np.zeros(len(path.strength), dtype=bool)
+    if specification.powers and path.softness.all():
+        settled = path.strength * (np.square(path.directions) @ (1 / path.softness)) > 1 - 1e-6
+        for columns in specification.powers:
+            if not settled[columns].all():
+                alone = replace(specification, used=np.isin(np.arange(len(spare)), columns), marker=None)
+                rank = len(_any_path(path.training, alone, 0.0, single=True).softness)
+                spare[columns[max(rank, 1) :]] = True
+    return spare
+
+
+def _any_path(moments: Moments, specification: Specification, floor: float, single: bool) -> Path:
     width = moments.width
     mean = moments.mean[:width]
     binary = np.abs(moments.spread() - moments.weight * mean * (1 - mean)) <= 1e-11 * moments.spread()
@@ -117,18 +152,18 @@ def _path(moments: Moments, specification: Specification, floor: float, single: 
     remainder = imputed
     if specification.free is not None and (free := np.flatnonzero(used & specification.free)).size:
         first = _decomposed(imputed, free, imputed.spread(), binary, 0.0, single=True)
-        root = first.directions[free]
+        root = to_numpy(take(first.directions, free))
         explained = -root @ (root.T @ imputed.cross(free))
         strength[free] = 0
         remainder, used = _sheared(imputed, free, explained, used & ~specification.free)
 
     path = _decomposed(remainder, np.flatnonzero(used), strength, binary, floor, single)
     if first is not None:
-        path.directions[free] += explained @ path.directions
+        directions = path.directions + _placed(beside(moments.x, explained) @ path.directions, free, width)
         path = replace(
             path,
-            directions=np.hstack([first.directions, path.directions]),
-            projection=np.vstack([first.projection, path.projection]),
+            directions=stacked([first.directions, directions], axis=1),
+            projection=stacked([first.projection, path.projection]),
             softness=np.concatenate([np.zeros_like(first.softness), path.softness]),
             rounding=max(first.rounding, path.rounding),
         )
@@ -167,7 +202,7 @@ def _decomposed(
 ) -> Path:
     chosen = moments.select(columns)
     solved = None
-    if single and isinstance(chosen, Products) and len(columns):
+    if single and isinstance(chosen, Products) and len(columns) and not on_device(chosen.x):
         solved = inverse_root(chosen.x + np.diag(floor * strength[columns]))
     softness: Floats
     projection: Floats
@@ -177,10 +212,18 @@ def _decomposed(
     else:
         unit = strength[columns] ** -0.5
         found = spectrum(chosen, unit, binary[columns], floor)
-        narrow, rounding = unit[:, None] * found.vectors / found.values, found.rounding
+        narrow, rounding = (
+            beside(moments.x, unit[:, None]) * found.vectors / beside(moments.x, found.values),
+            found.rounding,
+        )
         projection, softness = found.projection, found.values**-2.0
-    directions = narrow
-    if len(columns) < moments.width:
-        directions = np.zeros((moments.width, narrow.shape[1]))
-        directions[columns] = narrow
-    return Path(moments, True, directions, projection, softness, strength, rounding)
+    return Path(moments, True, _placed(narrow, columns, moments.width), projection, softness, strength, rounding)
+
+
+def _placed(rows: Floats, places: Integers, count: int) -> Floats:
+    """`count` rows, which are zero but at these rising places."""
+    if len(places) == count:
+        return rows
+    source = np.full(count, len(places))
+    source[places] = np.arange(len(places))
+    return take(stacked([rows, zeros(rows, 1, rows.shape[1])]), source)

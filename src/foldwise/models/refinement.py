@@ -11,6 +11,7 @@ import numpy as np
 
 from foldwise.linalg.arrays import Floats, dense
 from foldwise.linalg.compensated import Double, SplitMatrix, exact_sum
+from foldwise.linalg.devices import column_products, on_device, times
 from foldwise.linalg.moments import Factors, Products
 from foldwise.models.linear import Linear
 from foldwise.models.path import Path, Specification, ridge_point
@@ -22,44 +23,45 @@ MOST_STEPS = 6
 
 @dataclass(frozen=True)
 class Solution:
-    centre: Floats  # (columns,)
-    coefficients: Double  # (columns + 1, targets): the weights, then the prediction at the centre
+    model: Linear
     squared_error: Floats  # (targets,), weighted
-    refined: bool
+    refined: Double | None = None  # `coefficients`, if they have extra digits
 
     @property
-    def model(self) -> Linear:
-        return Linear(self.centre, self.coefficients.high[:-1], self.coefficients.high[-1])
+    def coefficients(self) -> Double:
+        """(columns + 1, targets): the weights, then the prediction at the centre."""
+        return self.refined or Double.of(np.vstack([self.model.weights, self.model.level]))
 
     @property
     def intercept(self) -> Floats:
-        if not self.refined:
+        if self.refined is None:
             return self.model.intercept
-        return (self.coefficients * Double.of(np.append(-self.centre, 1.0)[:, None])).sum().high
+        return (self.refined * Double.of(np.append(-self.model.centre, 1.0)[:, None])).sum().high
 
 
 def solve(rows: Rows | None, path: Path, alpha: Floats | float = 0.0, *, always: bool = False) -> Solution:
-    """The path's fit to `rows`, refined if it needs it (or `always`). The path must not impute."""
+    """The path's fit to `rows`, refined if it needs it (or `always`) and is NumPy's. The path must not impute."""
     model, training = path.model(alpha), path.training
-    coefficients = Double.of(np.vstack([model.weights, model.level]))
-    kept = path.shrinkage(np.atleast_1d(alpha)).T
-    penalty = alpha * path.strength[:, None]
-    total = training.target_spread()
-    # At the optimum, |y|^2 = |residual|^2 + penalty + w'X'y.
-    error = total - (kept * path.projection**2).sum(axis=0) - (penalty * model.weights**2).sum(axis=0)
+    weights, kept = model.weights, path.shrinkage(np.atleast_1d(alpha)).T
     if isinstance(training, Factors):
-        error = training.rest + np.square(training.y - training.x @ model.weights).sum(axis=0)
-    size = total + training.spread() @ model.weights**2
-    cancelled = not np.any(alpha) and (1e-16 * size > TOLERATED * error).any()
-    if rows is None or not (always or cancelled or path.rounding > TOLERATED):
-        return Solution(model.centre, coefficients, np.maximum(error, 0), refined=False)
+        residuals = training.y - training.x @ weights
+        error = training.rest + column_products(residuals, residuals)
+    else:
+        # At the optimum, |y|^2 = |residual|^2 + penalty + w'X'y.
+        error = training.rest - alpha * times(path.strength, weights**2) - column_products(weights, training.y)
+    size = training.target_spread() + times(training.spread(), weights**2)
+    interpolates = len(path.softness) + path.intercept >= training.count  # then there is no error to measure
+    cancelled = not (np.any(alpha) or interpolates) and (1e-16 * size > TOLERATED * error).any()
+    found = Solution(model, np.maximum(error, 0))
+    if rows is None or on_device(weights) or not (always or cancelled or path.rounding > TOLERATED):
+        return found
 
-    offset = training.offset[: training.width]
-    previous = np.inf
+    offset, penalty = training.offset[: training.width], alpha * path.strength[:, None]
+    coefficients, previous = found.coefficients, np.inf
     for _ in range(MOST_STEPS):
-        found = rows.reduce(partial(_gradient, model.centre, coefficients), Double.__add__)
-        error, total_residual = found.high[-1], found.high[-2] * path.intercept
-        gradient = (found[:-2] - Double.of(penalty) * coefficients[:-1]).high
+        sums = rows.reduce(partial(_gradient, model.centre, coefficients), Double.__add__)
+        error, total_residual = sums.high[-1], sums.high[-2] * path.intercept
+        gradient = (sums[:-2] - Double.of(penalty) * coefficients[:-1]).high
         along = path.directions.T @ (gradient - offset[:, None] * total_residual)
         gain = (kept * along**2).sum(axis=0) + total_residual**2 / training.weight
         if gain.sum() >= previous:
@@ -69,13 +71,14 @@ def solve(rows: Rows | None, path: Path, alpha: Floats | float = 0.0, *, always:
         error, previous = (error if np.any(alpha) else error - gain), gain.sum()
         if isinstance(training, Products) and (gain * path.rounding**2 <= 1e-42 * size).all():
             break
-    return Solution(model.centre, coefficients, np.maximum(error, 0), refined=True)
+    model = Linear(model.centre, coefficients.high[:-1], coefficients.high[-1])
+    return Solution(model, np.maximum(error, 0), coefficients)
 
 
 def solve_chosen(rows: Rows, path: Path, specification: Specification, alpha: Floats | float) -> Solution:
     """`solve` at a penalty chosen along the path. Cholesky is blind to the columns' sizes, which the path's
     decomposition is not, so it can spare the pass of refinement."""
-    if path.rounding > TOLERATED and np.ndim(alpha) == 0:
+    if path.rounding > TOLERATED and np.ndim(alpha) == 0 and not on_device(path.directions):
         path = ridge_point(path.training, specification, float(alpha))
     return solve(rows, path, alpha)
 

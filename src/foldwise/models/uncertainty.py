@@ -4,14 +4,15 @@ Coefficients are the weights followed by the prediction at the centre. A combina
 one for each coefficient: a reported term, or a prediction.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 
 import numpy as np
-from scipy import special
+import scipy
 
 from foldwise.errors import FoldwiseError
-from foldwise.linalg.arrays import Floats, Mask, dense
+from foldwise.linalg.arrays import Floats, Integers, Mask, dense, row_squares, runs
+from foldwise.linalg.threads import each
 from foldwise.models.path import Path
 
 
@@ -38,8 +39,8 @@ class Span:
         if self.basis is None:
             return np.zeros(len(amounts))
         scaled = (amounts[:, :-1] - amounts[:, -1:] * self.offset) * self.unit
-        whole = np.square(scaled).sum(axis=1)
-        rest = whole - np.square(_sparse_product(scaled, self.basis)).sum(axis=1)
+        whole = row_squares(scaled)
+        rest = whole - row_squares(scaled @ self.basis)
         return np.where(rest > 1e-11 * whole, rest, 0)
 
     def determined(self, amounts: Floats) -> Mask:
@@ -63,17 +64,39 @@ class Uncertainty:
     def variance(self, amounts: Floats) -> Floats:
         """(combinations, targets). NaN where the rows do not determine a combination and no prior does."""
         with np.errstate(over="ignore"):  # the square of a standard error past 1e154 is infinite
-            spread = np.stack([np.square(_sparse_product(amounts, root)).sum(axis=1) for root in self.root], 1)
+            spread = np.stack([row_squares(amounts @ root) for root in self.root], 1)
             variance: Floats = spread * self.scale**2
-        if self.span is None:
+        if self.span is None or (self.span.basis is None and self.span.unit.all()):
             return variance
         if len(self.prior_variance):
             unseen = np.square(amounts[:, :-1][:, self.span.unit == 0]).sum(axis=1)
             return variance + np.outer(self.span.outside(amounts) + unseen, self.prior_variance)
         return np.where(self.span.determined(amounts)[:, None], variance, np.nan)
 
-    def spread(self, amounts: Floats, target: int = 0) -> Floats:
-        """A matrix whose product with its own transpose is the covariance of the combinations."""
+    def variance_among(self, places: Integers, amounts: Floats) -> Floats:
+        """`variance`, given amounts of only these weights and of the prediction at the centre."""
+        if self.span and amounts[:, -1].any():  # the centre's distance from the mean draws in every weight
+            whole = np.zeros((len(amounts), len(self.centre) + 1))
+            whole[:, np.append(places, -1)] = amounts
+            return self.variance(whole)
+        span = self.span and Span(
+            self.span.unit[places],
+            self.span.offset[places],
+            None if self.span.basis is None else self.span.basis[places],
+        )
+        return replace(self, root=self.root[:, np.append(places, -1)], span=span).variance(amounts)
+
+    def reported(self) -> Floats:
+        """The variances of the intercept and then of each weight, (1 + columns, targets)."""
+        places = np.arange(len(self.centre))
+        pieces = [places[some] for some in runs(len(places), 128)]
+        weights = [self.variance_among(some, np.eye(len(some), len(some) + 1)) for some in pieces]
+        return np.vstack([self.variance(np.append(-self.centre, 1.0)[None]), *weights])
+
+    def spread(self, target: int = 0) -> Floats:
+        """A matrix whose product with its own transpose is the covariance of the intercept and the weights."""
+        amounts = np.eye(len(self.centre) + 1, k=-1)
+        amounts[0] = np.append(-self.centre, 1.0)
         spread: Floats = amounts @ self.root[target % len(self.root)] * self.scale[target]
         if self.span is None:
             return spread
@@ -88,11 +111,18 @@ class Uncertainty:
 
     def mean_variance(self, x: Floats) -> Floats:
         """(rows, targets): the variance of each row's prediction."""
-        return self.variance(np.column_stack([dense(x) - self.centre, np.ones(x.shape[0])]))
+
+        def of(rows: slice) -> Floats:
+            amounts = np.ones((rows.stop - rows.start, len(self.centre) + 1))
+            np.subtract(dense(x[rows]), self.centre, out=amounts[:, :-1])
+            return self.variance(amounts)
+
+        pieces = runs(x.shape[0], max(60_000 // self.root.shape[1], 500)) or [slice(0, 0)]
+        return np.concatenate(list(each(of, pieces, x.shape[0] * (self.root.size + 100))))
 
     def quantile(self, level: float) -> float:
         """How many standard errors a two-sided interval reaches."""
-        return float(special.stdtrit(self.degrees_of_freedom, (1 + checked_level(level)) / 2))
+        return float(scipy.special.stdtrit(self.degrees_of_freedom, (1 + checked_level(level)) / 2))
 
     def tests(self, estimate: Floats, variance: Floats, level: float) -> dict[str, Floats]:
         std_error = np.sqrt(variance)
@@ -103,7 +133,7 @@ class Uncertainty:
             "estimate": estimate,
             "std_error": std_error,
             "t": t,
-            "p_value": 2 * special.stdtr(self.degrees_of_freedom, -np.abs(t)),
+            "p_value": 2 * scipy.special.stdtr(self.degrees_of_freedom, -np.abs(t)),
             "low": estimate - reach,
             "high": estimate + reach,
         }
@@ -123,9 +153,3 @@ def checked_level(level: float) -> float:
     if not (isinstance(level, Real) and 0 < level < 1):
         raise FoldwiseError(f"The level of an interval lies between 0 and 1, as in 0.9, but it is {level!r}.")
     return level
-
-
-def _sparse_product(amounts: Floats, matrix: Floats) -> Floats:
-    """Terms touch few coefficients, so skip the rest."""
-    touched = amounts.any(axis=0)
-    return amounts @ matrix if touched.all() else amounts[:, touched] @ matrix[touched]

@@ -8,7 +8,7 @@ import polars as pl
 from markupsafe import Markup
 
 from foldwise.present.charts.choice import answer, choice
-from foldwise.present.charts.drivers import MOST_LISTED, drivers
+from foldwise.present.charts.drivers import drivers, is_curve
 from foldwise.present.charts.grammar import THEME, Figure, Spec
 from foldwise.present.charts.trust import trust
 from foldwise.present.templating import render
@@ -52,7 +52,7 @@ def charts(result: Result) -> "dict[str, alt.TopLevelMixin]":
 
 def _tables(result: Result, most_terms: int) -> dict[str, Any]:
     board, terms = leaders(result), result.coefficients
-    terms = clearest(terms, most_terms if terms.height <= MOST_LISTED else 0)
+    terms = clearest(terms, 0 if is_curve(terms) else most_terms)
     board = board.with_columns(train=pl.col("train_mse").sqrt(), held_out=pl.col("cv_mse").sqrt())
     return {
         "result": result,

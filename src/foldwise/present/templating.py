@@ -26,6 +26,15 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    for function in (text.number, text.p_value, text.candidate_name, text.coefficients_caption, short):
+    for function in (
+        text.number,
+        text.r_squared,
+        text.p_value,
+        text.candidate_name,
+        text.coefficients_caption,
+        text.measure_caption,
+        text.leading_findings,
+        short,
+    ):
         environment.filters[function.__name__] = function
     return environment

@@ -16,15 +16,18 @@ from foldwise.present.text import (
     clearest,
     coefficients_caption,
     leaders,
+    measure_caption,
     number,
     p_value,
     printable,
+    r_squared,
     with_interval,
 )
 from foldwise.results import Result
 
 MOST_CANDIDATES = 6
 MOST_TERMS = 12
+WIDTH = 80
 
 
 def summary(result: Result) -> RenderableType:
@@ -41,16 +44,16 @@ def summary(result: Result) -> RenderableType:
 
 def plain_summary(result: Result) -> str:
     text = io.StringIO()
-    Console(file=text, width=80, color_system=None, force_jupyter=False).print(summary(result))
+    Console(file=text, width=WIDTH, color_system=None, force_jupyter=False).print(summary(result))
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
 def _headline(result: Result) -> Iterator[RenderableType]:
     error = result.error
-    yield _text(f"{result.target}: {result.model}, from {result.rows:,} rows", "bold")
+    yield _text(f"{result.target}: {result.model}; {result.rows:,} rows", "bold")
     lines = [
         ("Error on new rows", f"RMSE {with_interval(error)}", "bold cyan"),
-        ("", f"MAE {number(error.mae)}, R2 {error.r2:.3f}", ""),
+        ("", f"MAE {number(error.mae)}, R2 {r_squared(error.r2)}", ""),
         ("Mean-only baseline", f"RMSE {number(error.baseline_rmse)}", ""),
     ]
     if error.loss is not None:
@@ -58,15 +61,15 @@ def _headline(result: Result) -> Iterator[RenderableType]:
             ("Absolute loss", f"{number(error.loss)}; {number(error.baseline_loss)} for the best constant", "")
         )
     if error.last_value_rmse is not None:
-        lines.append(("Last-value baseline", f"RMSE {number(error.last_value_rmse)}", ""))
+        lines.append(("Last-value baseline", f"RMSE {number(error.last_value_rmse)}, given each previous value", ""))
     if result.test:
         lines.append((f"On {result.test.rows:,} test rows", f"RMSE {with_interval(result.test)}", "bold"))
     method = error.method
-    if error.selection_rmse is not None and error.rmse:
+    if error.selection_rmse is not None and error.rmse and error.last_value_rmse is None:
         gap = 1 - error.selection_rmse / error.rmse
         method += f"; the winner's own score, {number(error.selection_rmse)}, is "
         method += f"{abs(gap):.1%} {'optimistic' if gap > 0 else 'higher'}"
-    yield _labelled([*lines, ("Measured by", method, "dim")])
+    yield _labelled([*lines, ("Measured by", f"{method}. {measure_caption(result)}", "dim")])
 
 
 def _leaderboard(result: Result) -> Iterator[RenderableType]:
@@ -112,13 +115,15 @@ def _coefficients(result: Result) -> Iterator[RenderableType]:
         "high": "95% high",
         "p_value": "p",
     }
-    present = [name for name in columns if name == "estimate" or shown[name].is_not_null().any()]
-    rows = [
-        [row["term"], *(p_value(row[name]) if name == "p_value" else number(row[name]) for name in present)]
-        for row in shown.iter_rows(named=True)
-    ]
-    yield _table(["Coefficient", *(columns[name] for name in present)], rows, left=1)
-    more = f"{table.height - shown.height:,} weaker terms are in --json. " * (table.height > shown.height)
+    cells = {"Coefficient": shown["term"].to_list()} | {
+        title: [*map(p_value if name == "p_value" else _figure, shown[name])]
+        for name, title in columns.items()
+        if name == "estimate" or shown[name].is_not_null().any()
+    }
+    if "95% low" in cells and sum(2 + max(map(len, [title, *words])) for title, words in cells.items()) > WIDTH + 2:
+        del cells["Std error"]  # the interval says as much, and the names need the room
+    yield _table(list(cells), zip(*cells.values(), strict=True), left=1)
+    more = f"All {table.height:,} terms are in --json. " * (table.height > shown.height)
     if caption := more + coefficients_caption(result):
         yield _text(caption, "dim")
 
@@ -128,7 +133,8 @@ def _findings(result: Result) -> Iterator[RenderableType]:
     lines = []
     for code in dict.fromkeys(finding.code for finding in result.findings):
         first, *rest = (finding for finding in result.findings if finding.code == code)
-        also = f" Likewise {listing(name for one in rest for name in one.columns)}." * bool(rest)
+        others = dict.fromkeys(name for one in rest for name in one.columns if name not in first.columns)
+        also = f" Likewise {listing(others)}." * bool(others)
         lines.append((code, first.message + also, ""))
     if lines:
         yield _labelled(lines, "bold yellow")
@@ -151,6 +157,10 @@ def _reading(result: Result) -> Iterator[RenderableType]:
             lines.append((label, listing(names, 8), "dim"))
     if lines := lines + [("Note", note, "dim") for note in result.notes]:
         yield _labelled(lines, "dim")
+
+
+def _figure(value: float | None) -> str:
+    return f"{value:.4g}" if value and abs(value) >= 1e7 else number(value)
 
 
 def _text(words: str, style: str = "") -> Text:

@@ -5,7 +5,7 @@ import unicodedata
 
 import polars as pl
 
-from foldwise.results import ErrorEstimate, Result
+from foldwise.results import ErrorEstimate, Finding, Result
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -15,6 +15,13 @@ def number(value: float | None, digits: int = 4) -> str:
     if value == 0 or not 1e-4 <= abs(value) < 1e10:
         return f"{value:.{digits}g}"
     return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+
+
+def r_squared(value: float) -> str:
+    """With as many places as it takes to show the gap from one."""
+    return (
+        f"{value:.{min(max(1 - math.floor(math.log10(1 - value + 1e-12)), 3), 8)}f}" if value > -100 else number(value)
+    )
 
 
 def p_value(value: float | None) -> str:
@@ -49,10 +56,30 @@ def by_absolute_loss(board: pl.DataFrame) -> bool:
 
 
 def clearest(coefficients: pl.DataFrame, count: int) -> pl.DataFrame:
-    """The intercept and the terms that lie most standard errors from zero, in the table's order."""
+    """The intercept and the terms that lie most standard errors from zero, in the table's order.
+
+    A column's second term counts for half, and so on, so that one category's labels do not crowd out the rest.
+    """
     strength = (pl.col("estimate") / pl.col("std_error")).abs().fill_nan(0).fill_null(0)
+    strength /= strength.rank("ordinal", descending=True).over("column")
     strength = pl.when(pl.col("column").is_null()).then(math.inf).otherwise(strength)
     return coefficients.filter(strength.rank("ordinal", descending=True) <= count)
+
+
+def leading_findings(result: Result) -> list[Finding]:
+    """The first three of each kind."""
+    codes = [finding.code for finding in result.findings]
+    return [finding for place, finding in enumerate(result.findings) if codes[:place].count(finding.code) < 3]
+
+
+def measure_caption(result: Result) -> str:
+    """What a reader of the error might otherwise mistake."""
+    words = [f"Errors are weighted by {use.name}." for use in result.columns if use.role == "weights"]
+    if result.error.last_value_rmse is not None and result.folds.height > 1:
+        words.append(
+            f"Early folds have little past to learn from; the latest has RMSE {number(result.folds['rmse'][-1])}."
+        )
+    return " ".join(words)
 
 
 def choice_caption(result: Result) -> str:

@@ -29,6 +29,9 @@ def choose(study: Study, scores: Scores, contest: Contest) -> int:
             best = line
         leaders = {candidates[place].family: place for place in np.argsort(mean, kind="stable")[::-1].tolist()}
         reach = mean[best] - mean.min() + (0.5 if straight[best] else 0.2) * ranking.doubt(best)
+        if study.replicated:
+            # Every model that passes through the settings' means scores alike, however it swings between them.
+            reach = np.maximum(reach, ranking.std_error()[mean.argmin()])
         good = ranking.within(reach) & np.isin(np.arange(len(mean)), list(leaders.values()))
     return min(np.flatnonzero(good).tolist(), key=lambda place: candidates[place].complexity)
 

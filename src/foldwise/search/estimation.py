@@ -44,11 +44,10 @@ class Inferred:
     def table(self, intercept: bool) -> pl.DataFrame:
         design, uncertainty = self.model.design, self.uncertainty
         terms = contrasts(design, self.used, uncertainty.centre, intercept)
-        variances = [
-            uncertainty.variance(matrix(terms[at : at + 256], design.width)) for at in range(0, len(terms), 256)
-        ]
+        batches = [terms[:1], *(terms[at : at + 128] for at in range(1, len(terms), 128))]
+        variances = [uncertainty.variance_among(*matrix(batch, design.width)) for batch in batches]
         estimates = np.array([term.estimate(self.coefficients) for term in terms])
-        columns = uncertainty.tests(estimates, np.vstack([np.zeros((0, 1)), *variances])[:, 0], LEVEL)
+        columns = uncertainty.tests(estimates, np.vstack(variances)[:, 0], LEVEL)
         hidden = ("t", "p_value", *(() if self.std_errors == "posterior" else ("low", "high"))) if self.biased else ()
         columns |= dict.fromkeys(hidden, np.full(len(terms), np.nan))
         names = {"term": [term.term for term in terms]}
@@ -112,8 +111,8 @@ def _ridge_path(encoded: Encoded, path: Path, used: Mask, noise: float) -> pl.Da
     terms = terms[:: len(terms) // MOST_PATH_TERMS + 1]
     penalties = Penalties.spanning(1 / path.softness)
     alphas = penalties.alphas[penalties.extension : -penalties.extension]
-    amounts = matrix(terms, width)[:, :-1]
-    along, kept = amounts @ path.directions, path.shrinkage(alphas)
+    places, amounts = matrix(terms, width)
+    along, kept = amounts[:, :-1] @ path.directions[places], path.shrinkage(alphas)
     estimates = path.combine(along, kept)[:, :, 0]
     spread = np.sqrt(path.training.spread() / path.training.weight)
     return pl.DataFrame(

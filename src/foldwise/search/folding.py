@@ -19,8 +19,13 @@ class Folding:
 def folding(
     dataset: Dataset, options: Options, columns: int, groups: GroupUnits | None, times: TimeUnits | None
 ) -> Folding:
-    """The automatic search has five outer folds, and on a large or time-ordered table five in all."""
-    automatic, scheme = options.model == "auto", options.cv
+    """The automatic search has five outer folds, and on a large or time-ordered table five in all.
+
+    So have a kernel on many rows and ridge on a large wide table, where each training set is dear.
+    """
+    rows, scheme = dataset.count, options.cv
+    dear = {"kernel": rows > 2000, "ridge": columns > rows and rows**2 * columns > 1e9}.get(options.model, False)
+    automatic = options.model == "auto" or (dear and scheme is None)
     most_outer = 5 if automatic else 10
     units = groups or RowUnits(dataset.count, options.seed)
     if scheme is None and automatic and (times or columns > 30 or dataset.count > 1000):

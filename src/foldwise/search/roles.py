@@ -37,7 +37,12 @@ class Roles:
                 f"{target.name!r} is the target, so it cannot be a feature too. Take it from --features."
             )
         features = tuple({column.name: column for column in wanted if column.name not in dropped}.values())
-        check_usable(filter(None, (target, weights, group, time, *features)))
+        if group and not features and options.features is None and not dropped and options.degree != (0,):
+            raise FoldwiseError(
+                f"{group.name!r} is the group, which leaves no features. To use it as one too, name it in --features."
+            )
+        check_usable(filter(None, (target, weights, group, time)))
+        check_usable(features, "You can also read it as labels with --categorical, or leave it out with --drop.")
         for role, numeric in (("target", target), ("weights", weights)):
             if numeric and numeric.kind != "number":
                 raise _not_numbers(table, numeric, role)
@@ -70,21 +75,24 @@ class Roles:
 
 
 def set_aside(
-    dataset: Dataset, roles: Roles, options: Options, together: tuple[str, ...] = ()
+    dataset: Dataset, roles: Roles, options: Options, together: tuple[str, ...] = (), time: str | None = None
 ) -> tuple[Dataset, Dataset]:
-    """The training and test rows: the latest times, or else whole groups, or else rows at random."""
-    share, size = options.test, f"{dataset.count:,} rows"
-    if roles.time:
-        times = TimeUnits.of(dataset, roles.time.name)
+    """The training and test rows: the latest times, or else whole groups, or else rows at random.
+
+    `together` and `time` are the columns that were found to group or order the rows, where no option names any.
+    """
+    share, size, time = options.test, f"{dataset.count:,} rows", roles.time.name if roles.time else time
+    if time:
+        times = TimeUnits.of(dataset, time, complete=bool(roles.time))
         cut = times.cut(1 - share)
         train = dataset.where(lambda chunk: times.numbers(chunk) < cut - options.gap, times.names)
         test = dataset.where(lambda chunk: times.numbers(chunk) >= cut, times.names)
-    if roles.group or not roles.time:
+    if roles.group or not time:
         units: RowUnits | GroupUnits = RowUnits(dataset.count, options.seed)
         if names := (roles.group.name,) if roles.group else together:
             units = GroupUnits.of(dataset, names, options.seed, complete=bool(roles.group))
             size = f"{units.count:,} groups"
-        train, test = (train, test) if roles.time else (dataset, dataset)
+        train, test = (train, test) if time else (dataset, dataset)
         if train.count and test.count:
             train = train.where(lambda chunk: ~in_share(units.places(chunk, 0), share), units.names)
             test = test.where(lambda chunk: in_share(units.places(chunk, 0), share), units.names)

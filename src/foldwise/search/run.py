@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from foldwise.errors import listing
@@ -13,7 +14,8 @@ from foldwise.search.contest import Progress
 from foldwise.search.explanation import Probe
 from foldwise.search.final import final_fit
 from foldwise.search.findings import errors
-from foldwise.search.forecaster import Forecaster, Neighbourhood
+from foldwise.search.flags import Neighbourhood, gaps
+from foldwise.search.forecaster import Forecaster
 from foldwise.search.held_out import tested
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles, set_aside
@@ -43,8 +45,9 @@ class Job:
 
 
 def run(job: Job) -> tuple[Result, Forecaster]:
-    # Folds and blocks keep the cores busy, except while one large kernel matrix is decomposed.
-    with nullcontext() if job.options.model == "kernel" else one_blas_thread():
+    # Folds and blocks keep the cores busy, except while one large matrix is multiplied or decomposed.
+    large = len(job.roles.features) > 1000 or (job.options.model == "kernel" and job.table.rows > 1000)
+    with nullcontext() if large else one_blas_thread():
         return _run(job)
 
 
@@ -59,9 +62,9 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
     job.progress("Surveying the columns")
     surveyed = survey(dataset, roles.features, options.seed, [one for one in (roles.group, roles.time) if one])
     screening = screen(surveyed, roles, options)
-    if screening.together and isinstance(options.test, float):
-        # Rows that belong together must not straddle the test split either.
-        dataset, test = set_aside(usable, roles, options, screening.together)
+    if (screening.together or screening.time) and isinstance(options.test, float):
+        # What the folds must respect, the test split must too.
+        dataset, test = set_aside(usable, roles, options, screening.together, screening.time)
         surveyed = survey(dataset, roles.features, options.seed)
     validated = validate(dataset, surveyed, roles, options, screening, job.progress)
     roles, study, outcome = validated.roles, validated.study, validated.outcome
@@ -77,7 +80,7 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
         min(outcome.error.rows, calibrating.height),
         off_centre=options.quantile not in (None, 0.5),
     )
-    findings = final.findings + validated.findings + errors.error_findings(held_out, outcome.error)
+    findings = final.findings + validated.findings + errors.error_findings(held_out, outcome.error, calibration)
     probe = Probe(model, sample, options.seed)
     ranked = probe.importances()
     read = set(model.design.names)
@@ -88,8 +91,11 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
         Neighbourhood.of(model.design, sample),
         final.uncertainty,
         job.missing,
+        roles.weights,
+        float(1 / np.mean(1 / sample.weights)),
+        gaps(model, surveyed),
     )
-    low, high = calibration.interval(held_out["prediction"].to_numpy(), 0.9)
+    low, high = calibration.interval(held_out["prediction"].to_numpy(), 0.9, held_out["weight"].to_numpy())
     result = Result(
         target=roles.target.name,
         target_mean=study.census.mean(study.everything),

@@ -5,7 +5,6 @@ Where the right action is clear and no option says otherwise, it is taken, and a
 
 from dataclasses import dataclass, replace
 
-from foldwise.features.building import OVERVIEW
 from foldwise.features.survey import Survey
 from foldwise.results import Finding
 from foldwise.search.contest import Outcome, Progress, hold
@@ -17,8 +16,6 @@ from foldwise.search.roles import Roles
 from foldwise.search.study import Study
 from foldwise.tables.dataset import Dataset
 from foldwise.validation.units import GroupUnits, TimeUnits
-
-MOST_COLUMNS = 2000  # in the line whose residuals are checked for time order
 
 
 @dataclass(frozen=True)
@@ -32,9 +29,11 @@ class Validation:
 @dataclass(frozen=True)
 class Screening:
     identifiers: list[str]
-    together: tuple[str, ...]  # rows that agree in these columns are held out as one
-    noun: str
     findings: list[Finding]
+    together: tuple[str, ...] = ()  # rows that agree in these columns are held out as one
+    noun: str = ""
+    ordered: order.Order | None = None
+    time: str | None = None  # the column that the folds follow, though no option asked for that
 
 
 def screen(surveyed: Survey, roles: Roles, options: Options) -> Screening:
@@ -46,11 +45,15 @@ def screen(surveyed: Survey, roles: Roles, options: Options) -> Screening:
     findings = [rows.identifier_finding(name, surveyed, _drops(options)) for name in names]
     if subject:
         findings.append(rows.subject_finding(subject, surveyed, target, grouped=free))
-        return Screening(names + [subject] * free, (subject,) * free, "group", findings)
+        return Screening(names + [subject] * free, findings, (subject,) * free, "group")
+    found = Screening(names, findings)
     telling = tuple(column for column in roles.features if column.name not in names)
     if not roles.group and (copies := rows.copied_rows(surveyed, target, telling, grouped=free)):
-        return Screening(names, tuple(column.name for column in telling) * free, "distinct row", [*findings, copies])
-    return Screening(names, (), "", findings)
+        found = Screening(names, [*findings, copies], tuple(column.name for column in telling) * free, "distinct row")
+    if not (roles.group or roles.time) and (ordered := order.along_a_column(surveyed, telling)):
+        follows = ordered.correlation and options.cv is None and options.repeats == 1
+        return replace(found, ordered=ordered, time=ordered.column if follows else None)
+    return found
 
 
 def _drops(options: Options) -> bool:
@@ -73,33 +76,8 @@ def validate(
         study = Study(dataset, surveyed, folding(dataset, options, len(roles.features), groups, times), options)
         return Validation(roles, study, hold(study, FAMILIES[options.model](study), progress), findings)
 
-    found, sample = under(groups, times), surveyed.sample
-    if roles.group or times or screening.noun == "group":
-        return found
-    date, design = order.ordering_date(sample, roles.features), found.study.design(OVERVIEW)
-    if date and design.width <= MOST_COLUMNS:
-        correlation = order.correlation_by_date(design, design.affordable(sample), date)
-    else:
-        held = found.outcome.held_out.filter(repeat=0)
-        exact = found.outcome.error.rmse <= 1e-9 * found.outcome.error.baseline_rmse
-        correlation = (
-            0.0 if exact or groups else order.serial_correlation((held["actual"] - held["prediction"]).to_numpy())
-        )
-    if not correlation:
-        return found
-    said = f"Each error resembles the last (correlation {correlation:.2f}), so shuffled folds flatter the model"
-    if date is None:
-        said += " if the rows are in time order or come in batches. If so, use --time or --group."
-    elif options.cv is not None or options.repeats > 1:
-        said += f". To predict the future, use --time {date!r}."
-    else:
-        said += (
-            f": their RMSE is {found.outcome.error.rmse:.4g}. The error above comes from folds forward in {date!r}. "
-        )
-        said += "If you will only fill in gaps between known dates, ask for shuffled folds with --cv 10."
-        said += " The test rows are still a random share; add --time to test on the latest." * isinstance(
-            options.test, float
-        )
-        found = under(None, TimeUnits.of(dataset, date, complete=False))
-    findings.append(Finding("time_order", said, (date,) if date else ()))
-    return found
+    found = under(groups, times)
+    ordered = screening.ordered or (None if groups or times else order.along_the_rows(found.outcome.held_out))
+    if ordered and ordered.correlation:
+        findings.append(ordered.finding(found.outcome.error.rmse if screening.time else None))
+    return under(None, TimeUnits.of(dataset, screening.time, complete=False)) if screening.time else found

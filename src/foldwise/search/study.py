@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from foldwise.errors import FoldwiseError
 from foldwise.features.building import Builder, Recipe
@@ -23,6 +24,7 @@ from foldwise.validation.plans import Plan
 from foldwise.validation.splits import Contest
 
 MOST_SUMMARY_BYTES = 6e9
+MOST_SETTINGS = 50
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,18 @@ class Study:
     def everything(self) -> Mask:
         return self.plan.selection.cells
 
+    @cached_property
+    def replicated(self) -> bool:
+        """Whether the rows repeat a few settings of the features, so that no fold holds a setting out."""
+        sources, frame = self.survey.sources, self.survey.sample.frame
+        if self.groups or self.times or not any(source.numeric for source in sources):
+            return False
+        columns = [frame.get_column(name) for name in dict.fromkeys(source.column for source in sources)]
+        most = min(frame.height // 2, MOST_SETTINGS)
+        return (
+            all(column.head(2000).n_unique() <= most for column in columns) and pl.DataFrame(columns).n_unique() <= most
+        )
+
     def design(self, recipe: Recipe | None) -> Design:
         """None is the design with no columns."""
         if recipe is not None and recipe not in self._designs:
@@ -111,7 +125,8 @@ class Study:
     def encoded(self, recipe: Recipe | None, log_target: bool = False) -> Encoded:
         if (recipe, log_target) not in self._encoded:
             rows = DesignRows(self.dataset, self.design(recipe), self.plan.assignment, log_target)
-            self._encoded[recipe, log_target] = Encoded(rows.design, rows.kept(), self.plan.cells, log_target)
+            often = self.options.model == "lad" or (self.options.model != "auto" and self.plan.selection.splits is None)
+            self._encoded[recipe, log_target] = Encoded(rows.design, rows.kept(often), self.plan.cells, log_target)
         return self._encoded[recipe, log_target]
 
     def among(self, rows: Rows, cells: Mask) -> Rows:

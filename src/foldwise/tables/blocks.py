@@ -8,7 +8,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Integers, Mask, dense
+from foldwise.linalg.arrays import Floats, Integers, Mask, dense, runs
+from foldwise.linalg.devices import on_device, room, stacked, take
 from foldwise.linalg.threads import each
 
 Summary = TypeVar("Summary")
@@ -29,11 +30,26 @@ class Block:
 
     def take(self, rows: Integers | slice) -> "Block":
         fields: Any = (self.x, self.y, self.weight, self.number, self.cell, self.rounding)
-        return Block(*(_take(values, rows) for values in fields))
+        taken: Any = [None if values is None else take(values, rows) for values in fields]
+        return Block(*taken)
+
+    @property
+    def count(self) -> int:
+        return len(self.number)
+
+    @property
+    def step(self) -> int:
+        """How many of its rows to work on at once."""
+        if on_device(self.x):
+            return max(room(self.x, BLOCK_CELLS) // (self.x.shape[1] + self.y.shape[1]), 500)
+        return block_rows(self.x.shape[1])
+
+    def pieces(self, step: int) -> list["Block"]:
+        return [self] if self.count <= step else [self.take(rows) for rows in runs(self.count, step)]
 
     @property
     def weights(self) -> Floats:
-        return np.ones(len(self.y)) if self.weight is None else self.weight
+        return np.ones(self.count) if self.weight is None else self.weight
 
     def within(self, cells: Mask) -> Integers:
         """The positions of the rows that are in one of these cells."""
@@ -65,21 +81,18 @@ class ArrayRows:
 
     @classmethod
     def of(cls, x: Floats, y: Floats, weight: Floats | None = None) -> "ArrayRows":
-        return cls(Block(x, y.reshape(len(y), -1), weight, np.arange(len(y))))
+        return cls(Block(x, y[:, None] if y.ndim == 1 else y, weight, np.arange(y.shape[0])))
 
     @property
     def count(self) -> int:
-        return len(self.block.y)
+        return self.block.count
 
     @property
     def width(self) -> int:
         return int(self.block.x.shape[1])
 
     def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
-        step = block_rows(self.width)
-        if self.count <= step:
-            return summarise(self.block)
-        blocks = [self.block.take(slice(start, start + step)) for start in range(0, self.count, step)]
+        blocks = self.block.pieces(self.block.step)
         return reduce(merge, each(summarise, blocks, work=self.count * (self.width + 10) ** 2))
 
     def gather(self) -> Block:
@@ -133,9 +146,7 @@ class Mapped:
         transform, step = self.transform(), block_rows(self.width)
 
         def in_pieces(block: Block) -> Summary:
-            pieces = [block.take(slice(start, start + step)) for start in range(0, len(block.y), step)]
-            found = each(lambda piece: summarise(transform(piece)), pieces, work=np.inf)
-            return reduce(merge, found)
+            return reduce(merge, each(lambda piece: summarise(transform(piece)), block.pieces(step), work=np.inf))
 
         return self.rows.reduce(in_pieces, merge)
 
@@ -157,17 +168,8 @@ def concatenate(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return blocks[0]
     fields = zip(*(vars(block).values() for block in blocks), strict=True)
-    joined: Any = [None if values[0] is None else np.concatenate([*map(dense, values)]) for values in fields]
+    joined: Any = [None if values[0] is None else stacked([*map(dense, values)]) for values in fields]
     return Block(*joined)
-
-
-def _take(values: Any, rows: Integers | slice) -> Any:
-    if values is None:
-        return None
-    if isinstance(rows, slice) or not isinstance(values, np.ndarray) or not values.flags.forc:
-        return values[rows]
-    # `take` is quicker than indexing, and quickest along the axis that is contiguous.
-    return values.take(rows, axis=0) if values.flags.c_contiguous else values.T.take(rows, axis=1).T
 
 
 def block_rows(width: int) -> int:

@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from foldwise.errors import FoldwiseError
-from foldwise.linalg.arrays import Integers
+from foldwise.linalg.arrays import Integers, is_sparse
+from foldwise.linalg.devices import on_device
 from foldwise.linalg.moments import Moments, Products
 from foldwise.linalg.threads import each
 from foldwise.tables.blocks import ArrayRows, Block, Mapped, Rows, block_rows
@@ -17,7 +18,7 @@ Sets = Sequence[Integers | range]
 
 def summarise(rows: Rows, kind: type[Moments]) -> Moments:
     """The summary of all the rows."""
-    return summarise_by(rows, lambda block: (block, [range(len(block.y))]), kind)[0]
+    return summarise_by(rows, lambda block: (block, [range(block.count)]), kind)[0]
 
 
 def summarise_cells(rows: Rows, kind: type[Moments]) -> Cells:
@@ -27,7 +28,7 @@ def summarise_cells(rows: Rows, kind: type[Moments]) -> Cells:
         assert block.cell is not None
         labels = block.cell.ravel()
         order, ends = np.argsort(labels, kind="stable") // block.cell.shape[1], np.bincount(labels).cumsum()
-        if len(order) > len(block.y):
+        if len(order) > block.count:
             return block, np.split(order, ends[:-1])
         # Designs lie in memory by columns, where one gather of all the cells costs less than one for each.
         return block.take(order), [range(*span) for span in pairwise([0, *ends])]
@@ -57,15 +58,16 @@ def summarise_sets(
     width: int = 0,
 ) -> Cells:
     """The summary of each set of a block's rows, made from pieces small enough to stay in cache."""
+    step = block_rows(width) if transform else block.step
+    most = step * (100 if kind is Products and is_sparse(block.x) else 1)
     width = width or block.x.shape[1]
-    stays_sparse = kind is Products and not isinstance(block.x, np.ndarray)
-    most = block_rows(width) * (100 if stays_sparse else 1)
+    # Products of a run of rows copy nothing, so longer pieces only spare merges.
+    in_place = kind is Products and not transform and not on_device(block.x) and block.y.shape[1] < width
     pieces = []
     for cell, rows in enumerate(sets):
-        # Products of a run of rows copy nothing, so longer pieces only spare merges.
-        longer = 5 if isinstance(rows, range) and kind is Products and not transform and block.y.shape[1] < width else 1
+        longer = 5 if in_place and isinstance(rows, range) else 1
         count = max(round(len(rows) / most / longer), min(len(rows), 1))
-        count += count % 2 * (len(sets) == 1 and len(rows) > most)
+        count += count % 2 * (len(sets) == 1 and len(rows) > step)
         pieces += [(cell, rows[len(rows) * i // count : len(rows) * (i + 1) // count]) for i in range(count)]
 
     def on_piece(piece: tuple[int, Integers | range]) -> Moments:
@@ -86,6 +88,6 @@ def summarise_sets(
     for moments, (cell, _) in zip(each(on_piece, pieces, work), pieces, strict=True):
         parts = waiting.setdefault(cell, [])
         parts.append(moments)
-        if len(parts) * moments.x.size > 300_000 or len(parts) > 16:
+        if len(parts) * moments.x.shape[0] * len(moments.origin) > 300_000 or len(parts) > 16:
             parts[:] = [Moments.merge(*parts)]
     return {cell: Moments.merge(*parts) for cell, parts in waiting.items()}

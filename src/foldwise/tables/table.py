@@ -1,6 +1,6 @@
 """A table: typed columns, and parts that can be loaded again and again."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -45,8 +45,11 @@ class Table:
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
 
-    def find(self, names: Iterable[str]) -> list[Column]:
-        """The columns with these names, ignoring case and padding where no name matches exactly."""
+    def find(self, names: Iterable[str], unlike: Collection[str] = ()) -> list[Column]:
+        """The columns with these names, ignoring case and padding where no name matches exactly.
+
+        An absent name is not taken for a misspelling of any in `unlike`.
+        """
         exact = {column.name: column for column in self.columns}
         loose = {name_key(column.name): column for column in reversed(self.columns)}
         found = []
@@ -55,15 +58,18 @@ class Table:
             if column is None:
                 # These are the notes that can explain an absence.
                 why = [note for note in self.notes if note.startswith("No header") or repr(name) in note]
-                raise FoldwiseError(" ".join([f"The table has no column {name!r}.", *why, suggestion(name, exact)]))
+                others = [other for other in exact if other not in unlike]
+                advice = suggestion(name, others) if others else "Add it."
+                raise FoldwiseError(" ".join([f"The table has no column {name!r}.", *why, advice]))
             found.append(column)
         return found
 
 
-def check_usable(columns: Iterable[Column]) -> None:
+def check_usable(columns: Iterable[Column], remedy: str = "") -> None:
+    """`remedy` is one that the columns' role allows, beside each problem's own."""
     for column in columns:
         if column.problem:
-            raise FoldwiseError(column.problem)
+            raise FoldwiseError(f"{column.problem} {remedy}".strip())
 
 
 def name_key(name: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats, Integers
+from foldwise.linalg.arrays import Floats, Integers, runs
 from foldwise.models.fitted import Model
 from foldwise.models.linear import Linear
 from foldwise.tables.dataset import Chunk, Dataset
@@ -80,12 +80,12 @@ def predict_by_fold(chunk: Chunk, fold: Integers, models: Sequence[Model], basel
         lines = {place: model.function for place, model in served.items() if isinstance(model.function, Linear)}
         # Giving every row the predictions of a dozen linear models costs less than sorting the rows.
         together = Linear.joined(list(lines.values())) if 0 < len(lines) == len(served) <= 12 else None
-        for start in range(0, len(fold), step := max(1_000_000 // (design.width + 1), 5000)):
-            labels = fold[start : start + step]
-            x = design.encode(chunk.frame[start : start + step]) if design.terms else np.empty((len(labels), 0))
+        for run in runs(len(fold), max(1_000_000 // (design.width + 1), 5000)):
+            labels = fold[run]
+            x = design.encode(chunk.frame[run]) if design.terms else np.empty((len(labels), 0))
             values = together.predict(x) if together else None
             for column, (place, model) in enumerate(served.items()):
                 if len(rows := np.flatnonzero(labels == place)):
                     found = model.predict(x[rows]) if values is None else model.output(values[rows, column])
-                    prediction[start + rows] = found
+                    prediction[run.start + rows] = found
     return HeldOut(fold, prediction, baselines[fold])

@@ -52,10 +52,13 @@ class KernelProblem:
         def of(train: Integers, test: Integers) -> Floats:
             if (key := train.tobytes()) in found:
                 return found[key][np.searchsorted(outside[key], test)]
-            dual, level = own[key]
-            return self.y[test, None] - level - np.tensordot(self.matrix[test][:, train], dual, 1)
+            return self.missed(train, test, *own[key])
 
         return [of(*pair) for pair in pairs]
+
+    def missed(self, train: Integers, test: Integers, dual: Floats, level: Floats) -> Floats:
+        """The residuals of an expansion in the training rows."""
+        return np.asarray(self.y[test, None] - level - np.tensordot(self.matrix[test][:, train], dual, 1))
 
 
 def climb(best_error: Callable[[int], float]) -> range:

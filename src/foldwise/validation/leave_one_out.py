@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Integers, dense
+from foldwise.linalg.arrays import EPSILON, Floats, Integers, dense
+from foldwise.linalg.devices import beside, namespace, room, stacked, take, to_numpy
 from foldwise.linalg.moments import Moments, with_enough_digits
 from foldwise.models.path import Path, Specification, ridge_path
 from foldwise.tables.blocks import Block, Rows, concatenate
@@ -37,30 +38,30 @@ def leave_one_out(
 ) -> Total:
     """Add up `tally(block, residuals)` over all rows, the residuals being (rows, alphas, targets)."""
     shortcut = _Shortcut(path, specification, alphas)
-    # Few enough rows at a time to stay in cache, and to bound memory when targets are many.
-    step = max(min(2**22 // (len(alphas) * path.projection.shape[1]), max(PIECE_CELLS // (rows.width + 1), 500)), 16)
+    outputs = len(alphas) * path.projection.shape[1]
 
     def on_block(whole: Block) -> tuple[Total, list[tuple[Block, Floats, Floats]]]:
+        # Few enough rows at a time to stay in cache, and to bound memory when targets are many.
+        step = min(room(whole.x, 2**22) // outputs, max(room(whole.x, PIECE_CELLS) // (rows.width + 1), 500))
         totals, needy = [], []
-        for start in range(0, len(whole.y), step):
-            block = whole if len(whole.y) <= step else whole.take(slice(start, start + step))
+        for block in whole.pieces(max(step, 16)):
             residuals, need = shortcut.residuals(block)
             if need.any():
                 special, usual = np.flatnonzero(need), np.flatnonzero(need == 0)
-                needy.append((block.take(special), residuals[special], need[special]))
-                block, residuals = block.take(usual), residuals[usual]
+                needy.append((block.take(special), take(residuals, special), need[special]))
+                block, residuals = block.take(usual), take(residuals, usual)
             totals.append(tally(block, residuals))
         return reduce(operator.add, totals), needy
 
     total, needy = rows.reduce(on_block, lambda a, b: (a[0] + b[0], a[1] + b[1]))
     if not needy:
         return total
-    blocks, residual_parts, needs = zip(*needy, strict=True)
-    block, residuals = concatenate(blocks), np.concatenate(residual_parts)
+    blocks, residuals, needs = zip(*needy, strict=True)
     affordable = int(REFIT_WORK / (10 * rows.width * min(rows.width, rows.count) ** 2 + 1e6))
-    chosen = np.sort(np.argsort(-np.concatenate(needs), kind="stable")[: max(affordable, 3)])
-    residuals[chosen] = _refitted(rows, block.take(chosen), shortcut)
-    return total + tally(block, residuals)
+    chosen, others = map(np.sort, np.split(np.argsort(-np.concatenate(needs), kind="stable"), [max(affordable, 3)]))
+    block = concatenate(blocks)
+    total = total + tally(block.take(others), take(stacked(residuals), others))
+    return total + tally(block.take(chosen), _refitted(rows, block.take(chosen), shortcut))
 
 
 @dataclass(frozen=True)
@@ -74,33 +75,45 @@ class _Shortcut:
         """(rank, alphas): one minus the shrinkage, without the cancellation."""
         return self.path.softness[:, None] * self.alphas * self.path.shrinkage(self.alphas).T
 
+    @cached_property
+    def factors(self) -> tuple[Floats, Floats | None]:
+        """`lost` as a product, if it is of low rank to within rounding, as it is over a narrow spectrum."""
+        size, training = self.lost.max(axis=0, initial=0), self.path.training
+        if training.count * self.lost.size < 1e8 or self.path.projection.shape[1] > 1 or not size.all():
+            return self.lost, None
+        left, values, right = np.linalg.svd(self.lost / size, full_matrices=False)
+        rank = int(np.count_nonzero(values > 4 * EPSILON * values[0]))
+        return (left[:, :rank] * values[:rank], right[:rank] * size) if 3 * rank < len(values) else (self.lost, None)
+
     def residuals(self, block: Block) -> tuple[Floats, Floats]:
         """The residuals, and each row's need of a refit, which is zero for most.
 
         Both residual and 1 - leverage are their least squares value plus what the penalty takes away.
         """
-        path, alphas, weight = self.path, self.alphas, block.weights
-        along = path.coordinates(block.x)
-        squares = np.square(along)
-        unexplained = path.centred_targets(block.y) - along @ path.projection
-        slack = 1 - weight * (path.intercept_leverage + squares @ np.ones(squares.shape[1]))
-        interpolates = squares.shape[1] + path.intercept >= path.training.count
-        alone = np.flatnonzero((slack < 1e-12) | interpolates)
-        unexplained[alone], slack[alone] = 0, 0
-        if block.weight is not None:
-            squares *= weight[:, None]
+        path, alphas, xp = self.path, self.alphas, namespace(block.y)
+        along, (lost, spreading) = path.coordinates(block.x), self.factors
+        unexplained, above = path.centred_targets(block.y) - along @ path.projection, path.combine(along, lost.T)
+        limit = None if alphas.all() else path.combine(along, path.softness[None])
+        along *= along if block.weight is None else along * beside(along, block.weight[:, None])
+        squares, below = along, along @ beside(along, lost)
+        if spreading is not None:
+            above, below = (above[:, :, 0] @ beside(along, spreading))[:, :, None], below @ beside(along, spreading)
+        leverage = to_numpy(squares @ beside(along, np.ones(len(path.softness))))
+        slack = 1 - leverage - block.weights * path.intercept_leverage
+        interpolates = len(path.softness) + path.intercept >= path.training.count
+        if (alone := (slack < 1e-12) | interpolates).any():
+            unexplained, slack = unexplained * beside(along, ~alone[:, None] * 1.0), slack * ~alone
+        above += unexplained[:, None, :]
+        below += beside(along, slack[:, None])
 
-        above, below = path.combine(along, self.lost.T), squares @ self.lost
-        above += unexplained[:, None]
-        below += slack[:, None]
         standardised = np.any(self.specification.standardised)
         exact = interpolates and (alphas.all() or not standardised) and path.softness.all()
-        need = (below[:, alphas.argmin()] < NEAR_ONE) * float(not exact)
-        if len(alone) and not alphas.all():
+        need = (to_numpy(below[:, int(alphas.argmin())]) < NEAR_ONE) * float(not exact)
+        if alone.any() and limit is not None:
             # At alpha = 0 both vanish. The limit of their ratio is the fit of least norm.
-            corner = np.ix_(alone, alphas == 0)
-            above[corner] = path.combine(along[alone], path.softness[None])
-            below[corner] = squares[alone] @ path.softness[:, None]
+            corner = beside(along, np.outer(alone, alphas == 0))
+            above = xp.where(corner[:, :, None], limit, above)
+            below = xp.where(corner, squares @ beside(along, path.softness[:, None]), below)
         if standardised and (alphas.any() or need.any()):
             share = self._share(block)
             need += share * ((need > 0) | alphas.any() & (share > LARGE_SHARE))
@@ -130,12 +143,12 @@ def _refitted(rows: Rows, special: Block, shortcut: _Shortcut) -> Floats:
         lambda a, b: [Moments.merge(*a, *b)] if a or b else [],
     )
     residuals = []
-    for row in range(len(special.y)):
-        training = Moments.merge(*others, *summary(special, np.delete(np.arange(len(special.y)), row)))
-        path = ridge_path(training, shortcut.specification, alphas.min())
-        fitted = path.combine(path.coordinates(special.x[row : row + 1]), path.shrinkage(alphas))
-        residuals.append(path.centred_targets(special.y[row]) - fitted[0])
-    return np.array(residuals)
+    for row in range(special.count):
+        training = Moments.merge(*others, *summary(special, np.delete(np.arange(special.count), row)))
+        path, held = ridge_path(training, shortcut.specification, alphas.min()), special.take(slice(row, row + 1))
+        fitted = path.combine(path.coordinates(held.x), path.shrinkage(alphas))
+        residuals.append(path.centred_targets(held.y) - fitted)
+    return stacked(residuals)
 
 
 def residuals_left_out(rows: Rows, specification: Specification, alpha: float) -> Floats:

@@ -31,11 +31,16 @@ class Loss:
 
     def batch_sums(self, residuals: Floats, block: Block) -> Floats:
         """(BATCHES, 3, candidates)."""
-        share = np.zeros((BATCHES, len(residuals)))
-        share[block.number % BATCHES, np.arange(len(residuals))] = block.weights
-        squared = share @ np.square(residuals)
-        loss = squared if self.quantile is None else share @ self.of(residuals)
-        return np.stack([loss, squared, share.sum(axis=1)[:, None] + 0 * loss], axis=1)
+        batch = (block.number % BATCHES).astype(np.uint8)
+        order, sizes = np.argsort(batch, kind="stable"), np.bincount(batch, minlength=BATCHES)
+        # Row r of a batch goes to place (batch, r) of a table, whose spare places have no weight.
+        places, weight = np.zeros((2, BATCHES, sizes.max(initial=0)))
+        filled = np.arange(weight.shape[1]) < sizes[:, None]
+        places[filled], weight[filled] = order, block.weights[order]
+        dealt, share = residuals[places.astype(int)], weight[:, None]
+        squared = share @ np.square(dealt)
+        loss = squared if self.quantile is None else share @ self.of(dealt)
+        return np.concatenate([loss, squared, np.broadcast_to(share.sum(axis=2, keepdims=True), loss.shape)], axis=1)
 
 
 def score_rows(

@@ -53,10 +53,17 @@ class Penalties:
         )
 
     @classmethod
-    def for_kernel(cls, trace: float) -> "Penalties":
-        """Fewer, since each costs more. No eigenvalue of the centred kernel matrix exceeds its trace."""
+    def for_kernel(cls, trace: float, exact: bool) -> "Penalties":
+        """Fewer, since each costs more. No eigenvalue of the centred kernel matrix exceeds its trace.
+
+        On landmarks, the least stop where cross-products would lose their digits.
+        """
         top = np.floor(2 * np.log10(trace if trace > 0 else 1.0) + 1e-6) / 2
-        return cls(10.0 ** (top + np.array([-9, -8, -7, *np.arange(-6, -0.9, 0.5), 0, 1, 2])), 3)
+        return cls(
+            10.0
+            ** (top + np.array([*((-9, -8, -7) if exact else (-7.5, -7, -6.5)), *np.arange(-6, -0.9, 0.5), 0, 1, 2])),
+            3,
+        )
 
     def reached(self, errors: Floats) -> Mask:
         """Which penalties count, given their errors, (alphas[, targets])."""

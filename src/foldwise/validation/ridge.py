@@ -1,12 +1,14 @@
 """Cross-validation of ridge on arrays: the pooled held-out error of every penalty and target."""
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain, islice
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.linalg.arrays import Floats, Integers, Mask, runs
+from foldwise.linalg.devices import reshaped, times
 from foldwise.linalg.moments import Moments, with_enough_digits
 from foldwise.models.path import Path, Specification, path_for, ridge_path
 from foldwise.tables.blocks import Block, Rows
@@ -32,15 +34,35 @@ class Folds:
 
         return [(rows(split.train), rows(split.test)) for split in self.splits]
 
+    def inner(self) -> list[list[Split]]:
+        """For each split, the others as they fall within its training rows. Some may have none."""
+        within = (
+            [Split(other.train & outer.train, other.test & outer.train) for other in self.splits]
+            for outer in self.splits
+        )
+        return [[split for split in splits if split.train.any() and split.test.any()] for splits in within]
+
+
+@dataclass(frozen=True)
+class Nested:
+    """Sums of squared errors for each outer split that has inner ones, (splits, alphas, targets)."""
+
+    inner: Floats
+    outer: Floats
+    weight: float  # of the outer splits' held-out rows
+
 
 @dataclass(frozen=True)
 class Validated:
     path: Path  # of all the rows
     penalties: Penalties
     mse: Floats  # (alphas, targets)
+    nested: Nested | None = None
 
 
-def validate_ridge(rows: Rows, folds: Folds | None, specification: Specification, given: Penalties | None) -> Validated:
+def validate_ridge(
+    rows: Rows, folds: Folds | None, specification: Specification, given: Penalties | None, nested: bool = False
+) -> Validated:
     """`folds` of None is leave-one-out."""
 
     def work(kind: type[Moments]) -> Validated:
@@ -51,11 +73,17 @@ def validate_ridge(rows: Rows, folds: Folds | None, specification: Specification
         if folds is None:
             total = leave_one_out(rows, path, specification, penalties.alphas, _squares)
             return Validated(path, penalties, total / whole.weight)
-        alphas = penalties.alphas
-        found = held_out_errors(cells, folds.splits, lambda rows: (path_for(rows, specification, alphas), alphas))
-        errors = reduce(operator.add, found)
-        weight = sum(cells[cell].weight for split in folds.splits for cell in np.flatnonzero(split.test).tolist())
-        return Validated(path, penalties, errors.checked() / weight)
+        alphas, inner = penalties.alphas, folds.inner() if nested else []
+        splits = [*folds.splits, *chain(*inner)]
+        found = iter(held_out_errors(cells, splits, lambda rows: (path_for(rows, specification, alphas), alphas)))
+        outer = list(islice(found, len(folds.splits)))
+        weights = np.array([split.test for split in folds.splits]) @ [cells[k].weight for k in range(len(folds.cells))]
+        validated = Validated(path, penalties, reduce(operator.add, outer).checked() / weights.sum())
+        if not (places := [place for place, splits in enumerate(inner) if splits]):
+            return validated
+        choosing = np.stack([reduce(operator.add, islice(found, len(inner[place]))).checked() for place in places])
+        scored = np.stack([outer[place].total for place in places])
+        return replace(validated, nested=Nested(choosing, scored, weights[places].sum()))
 
     return with_enough_digits(work, rows.count, rows.width)
 
@@ -67,14 +95,14 @@ def validate_dual(problem: KernelProblem, folds: Folds | None, penalties: Penalt
     held = np.concatenate([test for _, test in pairs]) if folds else np.arange(len(weight))
     step = max(2**24 // problem.y.size, 1)  # penalties at a time, to bound memory when targets are many
     errors = []
-    for start in range(0, len(penalties.alphas), step):
-        alphas = penalties.alphas[start : start + step]
+    for some in runs(len(penalties.alphas), step):
+        alphas = penalties.alphas[some]
         residuals = np.concatenate(problem.residuals(pairs, alphas)) if folds else problem.path.leave_one_out(alphas)
         errors.append(np.tensordot(weight[held] / weight[held].sum(), np.square(residuals), 1))
     return np.concatenate(errors)
 
 
 def _squares(block: Block, residuals: Floats) -> Floats:
-    shape = residuals.shape[1:]
-    squares = np.square(residuals, out=residuals).reshape(len(residuals), shape[0] * shape[1])
-    return (block.weights @ squares).reshape(shape)
+    rows, alphas, targets = residuals.shape
+    residuals *= residuals
+    return times(block.weights, reshaped(residuals, rows, alphas * targets)).reshape(alphas, targets)

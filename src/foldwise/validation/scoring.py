@@ -7,7 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.arrays import Floats, Mask, runs
+from foldwise.linalg.devices import beside, column_products, namespace, reshaped, room, take, times, to_numpy
 from foldwise.linalg.moments import Imprecise, Moments, Products
 from foldwise.models.path import Path
 from foldwise.tables.summaries import Cells
@@ -77,30 +78,28 @@ def held_out_errors(cells: Cells, splits: Sequence[Split], fit: Fitter) -> list[
 
 def decomposition_work(cells: Cells) -> float:
     sample = next(iter(cells.values()))
-    return 10.0 * len(sample.x) * (sample.x.size + sample.y.size)
+    return 10.0 * int(sample.x.shape[0]) ** 2 * len(sample.origin)
 
 
 def squared_error(path: Path, alphas: Floats, rows: Moments) -> SquaredError:
     """|y - Xw|^2 = (the centred part) + weight * (the mean residual)^2."""
     kept, directions, projection = path.shrinkage(alphas), path.directions, path.projection
     gap = rows.mean_from(path.training)
-    bias = gap[rows.width :] - (kept * (gap[: rows.width] @ directions)) @ projection
-    total = rows.weight * bias**2
+    bias = gap[rows.width :] - times(kept * times(gap[: rows.width], directions), projection)
+    total, targets = rows.weight * bias**2, projection.shape[1]
     if not isinstance(rows, Products):
-        turned = rows.x @ directions
-        step = max(2**21 // max(rows.y.size, 1), 1)
-        for start in range(0, len(alphas), step):
-            residual = rows.y[:, None] - path.combine(turned, kept[start : start + step])
-            total[start : start + step] += np.square(residual).sum(axis=0)
+        turned, count = rows.x @ directions, rows.x.shape[0]
+        for some in runs(len(alphas), max(room(turned, 2**21) // max(count * targets, 1), 1)):
+            residual = reshaped(rows.y[:, None, :] - path.combine(turned, kept[some]), count, total[some].size)
+            total[some] += column_products(residual, residual).reshape(-1, targets)
         return SquaredError(total + rows.rest, np.zeros_like(total))
-
-    total += rows.rest - 2 * kept @ (projection * (directions.T @ rows.y))
-    if total.size > 2 * len(projection) and len(alphas) > 3:
+    total += rows.rest - 2 * times(kept, projection * (directions.T @ rows.y))
+    if total.size > 2 * len(path.softness) and len(alphas) > 3:
         total += _quadratic_by_partial_fractions(path, kept, directions.T @ rows.x @ directions)
     else:
-        weights = path.combine(directions, kept).reshape(rows.width, total.size)
-        total += np.einsum("ij,ij->j", weights, rows.x @ weights).reshape(total.shape)
-    size = rows.rest + (kept**2 * (rows.spread() @ directions**2)) @ projection**2
+        weights = reshaped(path.combine(directions, kept), rows.width, total.size)
+        total += column_products(weights, rows.x @ weights).reshape(total.shape)
+    size = rows.rest + times(kept**2 * times(rows.spread(), directions**2), projection**2)
     return SquaredError(total, size)
 
 
@@ -110,14 +109,17 @@ def _quadratic_by_partial_fractions(path: Path, kept: Floats, scatter: Floats) -
     With f = 1 / (1 + alpha m), f_i f_j = (m_i f_i - m_j f_j) / (m_i - m_j), so the double sum is linear
     in f. Pairs whose m are too close to divide by are summed as they are.
     """
-    softness, projection = path.softness, path.projection
+    xp, softness, projection = namespace(scatter), beside(scatter, path.softness), path.projection
     gaps = softness[:, None] - softness
-    close = np.abs(gaps) <= 2e-3 * (softness[:, None] + softness)
-    coupling = np.divide(2 * softness[:, None] * scatter, gaps, out=np.zeros_like(scatter), where=~close)
-    total = kept @ (projection * (coupling @ projection))
-    first, second = np.nonzero(np.triu(close))
-    step = max(2**19 // projection.shape[1], 1)
-    for start in range(0, len(first), step):
-        i, j = first[start : start + step], second[start : start + step]
-        total += (kept[:, i] * kept[:, j] * scatter[i, j] * (1 + (i != j))) @ (projection[i] * projection[j])
+    close = xp.abs(gaps) <= 2e-3 * (softness[:, None] + softness)
+    coupling = 2 * softness[:, None] * scatter / xp.where(close, xp.inf, gaps)
+    total = times(kept, projection * (coupling @ projection))
+    pairs = xp.nonzero(xp.triu(close))
+    entries = to_numpy(scatter[pairs])
+    first, second = (to_numpy(places).astype(int) for places in pairs)
+    for some in runs(len(first), max(room(scatter, 2**19) // projection.shape[1], 1)):
+        i, j = first[some], second[some]
+        total += times(
+            kept[:, i] * kept[:, j] * entries[some] * (1 + (i != j)), take(projection, i) * take(projection, j)
+        )
     return total

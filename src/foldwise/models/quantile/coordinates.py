@@ -9,7 +9,7 @@ from foldwise.linalg.arrays import EPSILON, Floats
 from foldwise.linalg.moments import Imprecise, Moments, Products, with_enough_digits
 from foldwise.models.quantile.passes import uniform
 from foldwise.tables.blocks import Rows
-from foldwise.tables.summaries import summarise_sets
+from foldwise.tables.summaries import summarise
 
 # A column is dependent when the others explain all but this share of its spread.
 DEPENDENT = 1e-12
@@ -74,18 +74,10 @@ class Coordinates:
 
 def find_coordinates(rows: Rows, intercept: bool) -> Coordinates:
     """One pass of O(n d^2), and a second with QR factors if the columns are dependent or nearly so."""
-    return with_enough_digits(lambda kind: _from(_moments(rows, kind), intercept), rows.count, rows.width)
+    return with_enough_digits(lambda kind: coordinates_from(summarise(rows, kind), intercept), rows.count, rows.width)
 
 
-def _moments(rows: Rows, kind: type[Moments]) -> Moments:
-    parts: list[Moments] = rows.reduce(
-        lambda block: list(summarise_sets(block, [range(len(block.y))], kind).values()),
-        lambda left, right: [left[0].merge(*right)] if left else right,
-    )
-    return parts[0]
-
-
-def _from(moments: Moments, intercept: bool) -> Coordinates:
+def coordinates_from(moments: Moments, intercept: bool) -> Coordinates:
     most = moments.count - intercept
     moments = moments if intercept else moments.about_zero()
     spread = np.sqrt(np.maximum(moments.spread(), 0) / moments.weight)

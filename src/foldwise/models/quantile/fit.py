@@ -6,9 +6,10 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats
+from foldwise.linalg.moments import Moments
 from foldwise.linalg.threads import one_blas_thread, one_core
 from foldwise.models.linear import Linear
-from foldwise.models.quantile.coordinates import Coordinates, find_coordinates
+from foldwise.models.quantile.coordinates import Coordinates, coordinates_from, find_coordinates
 from foldwise.models.quantile.passes import select, total, uniform
 from foldwise.models.quantile.problem import order_statistic, pinball_loss
 from foldwise.models.quantile.screening import Task, band_rows, solve_tall
@@ -35,12 +36,18 @@ class QuantileFit:
 
 
 def fit_quantile(
-    rows: Rows, quantile: float = 0.5, *, intercept: bool = True, start: QuantileFit | None = None
+    rows: Rows,
+    quantile: float = 0.5,
+    *,
+    intercept: bool = True,
+    start: QuantileFit | None = None,
+    factors: Moments | None = None,
 ) -> QuantileFit:
     """Minimise sum w rho(y - prediction), where rho(r) = r (quantile - [r < 0]), exactly.
 
     Among dependent columns the weights have least norm in standardised units. Among equally good planes,
     a fixed direction in those units chooses, so `start`, a fit to similar rows, changes only the time taken.
+    So do `factors`, the rows' QR summary, which spare the first pass.
     Tall rows cost one pass of O(n d^2) and about six of O(n d); others about fifteen products of O(n d^2).
     """
     if not 0 < quantile < 1:
@@ -52,7 +59,7 @@ def fit_quantile(
         rows = ArrayRows(rows.gather())
     # Passes over few cells are too short to gain from threads.
     with one_core() if rows.count * rows.width < 5e6 else one_blas_thread():
-        coordinates = find_coordinates(rows, intercept)
+        coordinates = coordinates_from(factors, intercept) if factors else find_coordinates(rows, intercept)
         # Each failure doubles the band, so the search ends, at worst with all the rows.
         while 4 * size < rows.count and coordinates.rank:
             share = size / rows.count

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.linalg.arrays import Floats, Integers, Mask, row_squares
 from foldwise.models.quantile.coordinates import Coordinates
 from foldwise.models.quantile.passes import select, total, uniform
 from foldwise.models.quantile.problem import (
@@ -125,7 +125,7 @@ def solve_tall(task: Task, size: int, sample: Block, start: Floats | None) -> Fl
 def _leverage(coordinates: Coordinates, block: Block) -> Floats:
     """Of each row if it had the mean weight, relative to the mean leverage."""
     z = coordinates.whiten(block.x)
-    return np.asarray(np.einsum("ij,ij->i", z, z) / coordinates.rank)
+    return row_squares(z) / coordinates.rank
 
 
 def _spectrum(problem: Problem) -> Floats:

@@ -106,7 +106,7 @@ def _degree(result: Result) -> Iterator[Figure]:
     if board.height:
         x = axis("degree", f"Degree ({board['model'][0]})", values=board["degree"].to_list())
         reading = (
-            "Higher powers fit the training rows more closely. Only a fall in the held-out error is a real gain."
+            "Higher powers let the model bend further. Only a fall in the held-out error is a real gain."
             + " The dashed line is the choice." * board["chosen"].any()
         )
         yield Figure("degree", "Error by degree", reading, [_along(board, x, dotted=True)])

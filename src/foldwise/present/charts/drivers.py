@@ -14,14 +14,14 @@ from foldwise.results import Result
 MOST_LINES = 12
 MOST_EFFECTS = 8
 MOST_PATHS = 40
-MOST_LISTED = 100  # more coefficients than this are a curve
+MOST_LISTED = 100
 STRETCHES = 500
 
 
 def drivers(result: Result) -> Iterator[Figure]:
     if result.points.height and "low" in result.effects.columns and result.effects.height:
         yield _fitted_curve(result)
-    elif result.coefficients.height > MOST_LISTED:
+    elif is_curve(result.coefficients):
         yield from _coefficient_curve(result)
         yield from _importances(result)
         yield from _effects(result, MOST_EFFECTS // 2)
@@ -31,6 +31,11 @@ def drivers(result: Result) -> Iterator[Figure]:
         yield from _effects(result, MOST_EFFECTS)
     yield from _ridge_path(result)
     yield from _spectrum(result)
+
+
+def is_curve(coefficients: pl.DataFrame) -> bool:
+    """Whether they are many and nearly all of different columns, as in a spectrum, and not mostly labels."""
+    return coefficients["column"].n_unique() > max(MOST_LISTED, 0.8 * coefficients.height)
 
 
 def _column_axis(table: pl.DataFrame, kind: str, title: str | None, ticks: int) -> tuple[pl.DataFrame, Spec]:

@@ -10,6 +10,7 @@ from foldwise.search.families.family import Family
 from foldwise.search.families.learned import Budget, LearnedFamily
 from foldwise.search.families.quantile import QuantileFamily
 from foldwise.search.families.ridge import Form, RidgeFamily
+from foldwise.search.families.wide import ridge_family
 from foldwise.search.study import Study
 from foldwise.validation.penalties import Penalties
 
@@ -34,7 +35,7 @@ def automatic(study: Study) -> list[Family]:
         transform = "log target" if log_target else "log columns" if recipe.logs else ""
         floor = 2e-8 * (encoded.rows.width > WIDE)
         tier += 0.3 * recipe.logs + 0.3 * log_target
-        return RidgeFamily(study, encoded, Form(model, degree, tier, transform, penalties, floor))
+        return ridge_family(study, encoded, Form(model, degree, tier, transform, penalties, floor))
 
     def affordable(extra: int) -> bool:
         """Decompositions cost columns^3, and a pass rows * columns^2."""

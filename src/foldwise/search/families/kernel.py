@@ -7,16 +7,18 @@ from functools import cache
 import numpy as np
 
 from foldwise.errors import FoldwiseError
+from foldwise.features.building import Recipe
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.models.dual import Dual
 from foldwise.models.expansion import Expansion
 from foldwise.models.fitted import Model
-from foldwise.models.kernels import Kernel
+from foldwise.models.kernels import Kernel, standardisation
 from foldwise.models.linear import Linear
 from foldwise.models.nystrom import Nystrom, landmarks
 from foldwise.models.path import Specification
 from foldwise.search.families.family import Candidate, Family, Scores, all_splits, spans
 from foldwise.search.families.ridge import Form, RidgeFamily
+from foldwise.search.families.wide import ridge_family
 from foldwise.search.study import Encoded, Study
 from foldwise.validation.dual import WIDTH_FACTOR, KernelProblem, climb
 from foldwise.validation.penalties import Penalties
@@ -26,27 +28,39 @@ MOST_EXACT_ROWS = 2000
 LANDMARKS = 600
 
 
+def kernel_family(study: Study) -> Family:
+    options = study.options
+    encoded = study.encoded(Recipe(intercept=options.intercept))
+    if not encoded.design.width:
+        raise FoldwiseError("A kernel needs at least one feature, and none is left. Check --features and --drop.")
+    if options.kernel != "linear":
+        return KernelFamily(study, encoded)
+    # The columns are this kernel's exact features.
+    penalties = Penalties.given(options.alpha, positive=True) if options.alpha else None
+    return ridge_family(study, encoded, Form("kernel", None, transform="linear", penalties=penalties))
+
+
 class KernelFamily(Family):
-    """Numbers are standardised once, from all the rows that are not test rows; that never sees the target."""
+    """Numbers are standardised once, from the rows that are not test rows; that never sees the target.
+
+    A row with a wild cell has no say in the scales or landmarks, or it would tame its own held-out prediction.
+    """
 
     tier = 100
 
     def __init__(self, study: Study, encoded: Encoded) -> None:
         self.study, self.encoded = study, encoded
         options, sample = study.options, encoded.design.affordable(study.survey.sample)
-        if not encoded.design.width:
-            raise FoldwiseError("A kernel needs at least one feature, and none is left. Check --features and --drop.")
-        x = encoded.design.encode(sample.frame)
-        self.centre, self.unit = standardisation(
-            x, sample.weights, encoded.design.anatomy.standardised & options.standardize
-        )
-        self.centre *= options.intercept or options.kernel != "linear"
+        x, numbers = encoded.design.encode(sample.frame), encoded.design.anatomy.standardised
+        if (wild := _wild_rows(x[:, numbers])).any():
+            x, sample = x[~wild], sample.take(np.flatnonzero(~wild))
+        self.centre, self.unit = standardisation(x, sample.weights, numbers & options.standardize)
         z = (x - self.centre) * self.unit
         self.kernel = Kernel(options.kernel or "rbf").suited_to(np.average(z * z, axis=0, weights=sample.weights))
         trace = np.average(self.kernel.diagonal(z), weights=sample.weights) * study.census.weight(study.everything)
         given = options.alpha and Penalties.given(options.alpha, positive=True)
-        self.penalties = given or Penalties.for_kernel(float(trace))
-        self.exact = study.dataset.count <= MOST_EXACT_ROWS
+        self.exact = study.dataset.count <= MOST_EXACT_ROWS and not wild.any()
+        self.penalties = given or Penalties.for_kernel(float(trace), self.exact)
         if self.exact:
             self.block = encoded.rows.gather()
             self.points: Floats = (self.block.x - self.centre) * self.unit
@@ -60,13 +74,11 @@ class KernelFamily(Family):
         def at(step: int) -> list[Scores]:
             kernel = replace(self.kernel, gamma=self.kernel.gamma * WIDTH_FACTOR**step)
             found = self._exact(kernel, contests) if self.exact else self._approximate(kernel, contests)
-            named = Candidate(
-                self, "kernel", gamma=None if kernel.name == "linear" else kernel.gamma, transform=kernel.name
-            )
+            named = Candidate(self, "kernel", gamma=kernel.gamma, transform=kernel.name)
             return [replace(one, candidates=[replace(named, alpha=c.alpha) for c in one.candidates]) for one in found]
 
         def within(contest: int) -> Scores:
-            steps = [0] if self.kernel.name == "linear" else climb(lambda step: at(step)[contest].loss.min())
+            steps = climb(lambda step: at(step)[contest].loss.min())
             return Scores.joined([at(step)[contest] for step in steps])
 
         return [within(contest) for contest in range(len(contests))]
@@ -112,8 +124,10 @@ class KernelFamily(Family):
         return family.compare(contests)
 
 
-def standardisation(x: Floats, weight: Floats, scaled: Mask) -> tuple[Floats, Floats]:
-    """The centre and the unit of each column. A constant column gets a unit of zero."""
-    centre = x[0] + np.average(x - x[0], axis=0, weights=weight)
-    spread = np.sqrt(np.average(np.square(x - centre), axis=0, weights=weight))
-    return centre, 1 / np.where(spread > 0, np.where(scaled, spread, 1), np.inf)
+def _wild_rows(x: Floats) -> Mask:
+    """Those with a cell further from the bulk of its column than ten times that bulk's width."""
+    share = min(max(0.025, 2.5 / len(x)), 0.25)
+    low, high = np.quantile(x, [share, 1 - share], axis=0)
+    margin = np.where(high > low, 10 * (high - low), np.inf)
+    wild = ((x < low - margin) | (x > high + margin)).any(axis=1)
+    return np.asarray(wild & (wild.mean() < 0.1))

@@ -16,11 +16,12 @@ from foldwise.linalg.threads import each
 from foldwise.models.dual import Dual
 from foldwise.models.expansion import Expansion
 from foldwise.models.fitted import Model, Output
+from foldwise.models.kernels import standardisation
+from foldwise.models.linear import Linear
 from foldwise.models.mixture import Inputs, Mixture, learn
-from foldwise.models.nystrom import landmarks
+from foldwise.models.nystrom import fit_on_landmarks, landmarks
 from foldwise.models.path import Specification, ridge_point
 from foldwise.search.families.family import Candidate, Family, Scores
-from foldwise.search.families.kernel import standardisation
 from foldwise.search.study import Encoded, Study
 from foldwise.tables.blocks import Block, Mapped
 from foldwise.tables.summaries import summarise_cells
@@ -91,10 +92,9 @@ class LearnedFamily(Family):
                         start.append(size)
 
         targets = np.column_stack([y, np.log(y)] if self.study.census.suits_logs(cells) else [y])
-        path = ridge_point(Products.of(block.x, targets, weight), Specification(used=linear), 2 * weight.mean())
-        along = path.coordinates(block.x)
-        slack = 1 - weight * (np.square(along).sum(axis=1) + path.intercept_leverage)
-        line = path.model(2 * weight.mean())
+        alpha = 2 * weight.mean()
+        path = ridge_point(Products.of(block.x, targets, weight), Specification(used=linear), alpha)
+        line, slack = path.model(alpha), 1 - path.leverage(path.coordinates(block.x), weight, alpha)
         left_out = targets - (targets - line.predict(block.x)) / np.maximum(slack, 1e-3)[:, None]
         power = 1.0
         if targets.shape[1] > 1:
@@ -138,7 +138,6 @@ class LearnedFamily(Family):
         return self._scores(contest, replace(learned, output=output), block.x, problem.expansion(solved), sums, trained)
 
     def _approximate(self, contest: Contest, learned: Learned) -> Scores:
-        """Ridge on k(x, landmarks) with the penalty w' K w, which is ridge on Nystrom features."""
         study, kernel, output, centre, unit = self.study, learned.kernel, learned.output, self.centre, self.unit
         block = self.sample.take(self.sample.within(contest.cells))
         metric = np.linalg.norm(kernel.scales[:, : block.x.shape[1]] * np.sqrt(kernel.amplitudes)[:, None], axis=0)
@@ -152,27 +151,21 @@ class LearnedFamily(Family):
         rows = study.among(self.encoded.rows, contest.cells)
         cells = summarise_cells(Mapped(rows, features, len(points), output.inverse), Products)
 
-        def solve(among: Mask) -> Floats:
-            """The dual coefficients, then the level."""
-            moments = merged(cells, among)
-            matrix = moments.x + penalty
-            matrix.flat[:: len(points) + 1] += 1e-13 * matrix.trace()
-            dual = positive_solve(matrix, moments.y[:, 0])
-            return np.append(dual, moments.mean[-1] - moments.mean[:-1] @ dual)
-
         splits = contest.splits or ()
-        fits = np.column_stack(list(each(solve, [contest.cells, *(split.train for split in splits)], np.inf)))
-        whole = output(features(centre + block.x[::4] / np.where(unit, unit, 1)) @ fits[:-1, :1] + fits[-1, :1])
+        sets = [contest.cells, *(split.train for split in splits)]
+        lines = list(each(lambda among: fit_on_landmarks(merged(cells, among), penalty), sets, np.inf))
+        fits = Linear.joined(lines)
+        whole = output(lines[0].predict(kernel(block.x[::4], points)))
         output = _unbiased(output, block.weights[::4] @ block.y[::4], block.weights[::4] @ whole)
         loss = study.loss
 
         def tally(part: Block) -> Floats:
-            residuals = part.y - output(part.x @ fits[:-1] + fits[-1])
+            residuals = part.y - output(fits.predict(part.x))
             held = [np.arange(len(part.y)), *(part.within(split.test) for split in splits)]
             return np.stack([loss.sums(residuals[at, k, None], part.weights[at]) for k, at in enumerate(held)])
 
         sums: Floats = Mapped(rows, features, len(points)).reduce(tally, np.add)
-        fitted = fits[:-1, :1], fits[-1, :1]
+        fitted = lines[0].weights, lines[0].intercept
         return self._scores(contest, replace(learned, output=output), points, fitted, sums[1:], sums[0, 1] / sums[0, 2])
 
     def _scores(

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.linalg.arrays import Mask
 from foldwise.linalg.compensated import Double
-from foldwise.linalg.moments import Products
+from foldwise.linalg.moments import Factors
 from foldwise.models.fitted import Model
 from foldwise.models.linear import Linear
-from foldwise.models.path import Specification, imputation
+from foldwise.models.path import Specification, imputation, ridge_point
 from foldwise.models.quantile.fit import QuantileFit, fit_quantile
 from foldwise.models.quantile.inference import quantile_inference, quantile_uncertainty
 from foldwise.search.estimation import Inferred
@@ -18,8 +18,9 @@ from foldwise.search.families.family import Candidate, Family, Scores, all_split
 from foldwise.search.families.ridge import residuals_of
 from foldwise.search.study import Encoded, Study
 from foldwise.tables.blocks import Mapped
+from foldwise.tables.summaries import summarise
 from foldwise.validation.losses import score_rows
-from foldwise.validation.scoring import merged
+from foldwise.validation.scoring import merger
 from foldwise.validation.splits import Contest, Split
 
 
@@ -33,6 +34,7 @@ class QuantileFamily(Family):
         self.quantile = study.options.quantile or 0.5
         self._models: dict[bytes, tuple[QuantileFit, Linear]] = {}
         self._last: QuantileFit | None = None
+        self._merge = merger(encoded.summaries(Factors))
 
     def compare(self, contests: Sequence[Contest]) -> list[Scores]:
         study = self.study
@@ -71,15 +73,21 @@ class QuantileFamily(Family):
     def _model(self, cells: Mask) -> Linear:
         """The fit to these cells, with missing numbers filled by those cells' means."""
         if (key := cells.tobytes()) not in self._models:
-            anatomy, rows = self.encoded.design.anatomy, self.study.among(self.encoded.rows, cells)
-            markers: Integers = np.zeros(0, dtype=int)
-            amounts: Floats = np.zeros((0, rows.width))
-            if (anatomy.marker >= 0).any() and rows.count < self.encoded.rows.count:
-                moments = merged(self.encoded.summaries(Products), cells)
-                specification = Specification(marker=anatomy.marker, fill=anatomy.fill)
-                markers, amounts = imputation(moments, specification, anatomy.marker >= 0)
+            anatomy, intercept = self.encoded.design.anatomy, self.study.options.intercept
+            rows, factors = self.study.among(self.encoded.rows, cells), self._merge(cells)
+            specification = Specification(intercept, marker=anatomy.marker, fill=anatomy.fill)
+            # The design is already filled with the means of all the rows.
+            imputed = (anatomy.marker >= 0) & (rows.count < self.encoded.rows.count)
+            markers, amounts = imputation(factors, specification, imputed)
+            if len(markers):
                 rows = Mapped(rows, lambda x: x + x[:, markers] @ amounts, rows.width)
-            self._last = fit_quantile(rows, self.quantile, intercept=self.study.options.intercept, start=self._last)
+                factors = factors.sheared(markers, amounts)
+            if powers := anatomy.powers(self.degree):
+                kept = ridge_point(factors, Specification(intercept, powers=powers).unpenalised(), 0.0).strength > 0
+                if not kept[np.concatenate(powers)].all():
+                    rows = Mapped(rows, lambda x: x * kept, rows.width)
+                    factors = summarise(rows, Factors)
+            self._last = fit_quantile(rows, self.quantile, intercept=intercept, start=self._last, factors=factors)
             model = self._last.model
             moved = amounts @ model.weights
             weights = model.weights.copy()

@@ -6,14 +6,15 @@ from foldwise.features.building import Recipe
 from foldwise.models.bayes import check_variances
 from foldwise.search.families.automatic import automatic
 from foldwise.search.families.family import Family
-from foldwise.search.families.kernel import KernelFamily
+from foldwise.search.families.kernel import kernel_family
 from foldwise.search.families.quantile import QuantileFamily
 from foldwise.search.families.ridge import BayesFamily, Form, RidgeFamily
-from foldwise.search.study import Study
+from foldwise.search.families.wide import ridge_family
+from foldwise.search.study import Encoded, Study
 from foldwise.validation.penalties import Penalties
 
 
-def _polynomials(study: Study, family: type[RidgeFamily] = RidgeFamily) -> list[Family]:
+def _polynomials(study: Study, family: Callable[[Study, Encoded, Form], Family] = ridge_family) -> list[Family]:
     """Every degree comes from the summaries of the highest."""
     options = study.options
     degrees, penalties = options.degree or (1,), Penalties.given(options.alpha) if options.alpha else None
@@ -44,5 +45,5 @@ FAMILIES: dict[str, Callable[[Study], list[Family]]] = {
     "ridge": _polynomials,
     "bayes": _bayes,
     "lad": _quantiles,
-    "kernel": lambda study: [KernelFamily(study, study.encoded(Recipe(intercept=study.options.intercept)))],
+    "kernel": lambda study: [kernel_family(study)],
 }

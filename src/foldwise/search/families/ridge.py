@@ -52,7 +52,9 @@ class RidgeFamily(Family):
         used = None if form.degree is None else anatomy.degree <= form.degree
         scaled = anatomy.standardised & options.standardize
         specification = Specification(options.intercept, used, scaled, None, anatomy.marker, anatomy.fill)
-        self.specification = form.specification or (specification.unpenalised() if self.unpenalised else specification)
+        if self.unpenalised:
+            specification = replace(specification.unpenalised(), powers=anatomy.powers(form.degree or 1))
+        self.specification = form.specification or specification
         self._kind: type[Moments] = Products if encoded.rows.count > encoded.rows.width else Factors
 
     def precisely(self, work: Callable[[Cells], Result]) -> Result:

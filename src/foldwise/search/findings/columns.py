@@ -56,18 +56,21 @@ class Overlap:
         for group in self.figures.groups:
             names = tuple(dict.fromkeys(self.columns[place] for place in group))
             worst = self.figures.inflation[group].max()
-            exact, terms = np.isinf(worst), listing(self.terms[place] for place in group)
+            exact, terms = np.isinf(worst), [self.terms[place] for place in group]
             cause = f"carry {'exactly' if exact else 'nearly'} the same information"
             if len(group) > 2:
                 cause = f"overlap: one is {'exactly' if exact else 'nearly'} a combination of the others"
             effect = (
-                f"the rows alone cannot tell {'them' if terms == listing(names) else terms} apart"
+                "the rows alone cannot tell them apart"
                 if exact
                 else f"their weights are up to {worst**0.5:,.0f} times less sure"
             )
-            message = (
-                f"{listing(names)} {cause}, so {effect}. Predictions do not suffer; to read the weights, --drop one."
+            remedy = (
+                "to read the weights, --drop one" if len(names) <= 6 else "prefer ridge, and do not read single weights"
             )
+            if 2 * len(group) <= sum(column in names for column in self.columns):
+                remedy = "nor do the weights of other labels"
+            message = f"{listing(terms)} {cause}, so {effect}. Predictions do not suffer; {remedy}."
             if len(names) > 1:
                 found.setdefault(names, Finding("collinear", message, names))
         return list(found.values())

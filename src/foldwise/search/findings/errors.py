@@ -8,9 +8,10 @@ import polars as pl
 from foldwise.errors import listing
 from foldwise.linalg.arrays import Floats
 from foldwise.results import ErrorEstimate, Finding
+from foldwise.validation.calibration import Calibration
 
 
-def error_findings(held_out: pl.DataFrame, error: ErrorEstimate) -> list[Finding]:
+def error_findings(held_out: pl.DataFrame, error: ErrorEstimate, calibration: Calibration) -> list[Finding]:
     first, absolute = held_out.filter(repeat=0), error.loss is not None
     prediction = first["prediction"].to_numpy()
     plain = first["actual"].to_numpy() - prediction
@@ -18,11 +19,12 @@ def error_findings(held_out: pl.DataFrame, error: ErrorEstimate) -> list[Finding
     found = [_no_gain(error)]
     if error.rmse > 1e-9 * error.baseline_rmse > 0:
         every = slice(None, None, len(residual) // 20_000 + 1)
-        uneven = _uneven_variance(residual[every], prediction[every])
+        traced = calibration.precise or calibration
+        uneven = _uneven_variance(residual[every], prediction[every]) if np.ptp(traced.sizes) else None
         # Uneven variance makes heavy tails by itself, and so do weights that are counts rather than precisions.
         heavy = not (absolute or uneven) and _laplace(plain[every]) is not None
         found += [
-            _dominant_rows(residual, first["row"], absolute),
+            _dominant_rows(residual, traced.size(prediction), first["row"], absolute),
             uneven,
             _laplace(residual[every]) if heavy else None,
         ]
@@ -35,20 +37,23 @@ def _no_gain(error: ErrorEstimate) -> Finding | None:
             "no_gain", "The target is the same in every row, so there is nothing to predict. Check --target."
         )
     measure, own, rival, theirs = "RMSE", error.rmse, "always predicting the mean", error.baseline_rmse
+    advice = "Look for columns that say more about the target, or for more rows."
     if error.loss is not None and error.baseline_loss is not None:
         measure, own, rival, theirs = "absolute loss", error.loss, "the best constant", error.baseline_loss
     elif error.last_value_rmse is not None and error.last_value_rmse < theirs:
         rival, theirs = "repeating the last value", error.last_value_rmse
+        advice = (
+            "That rival is told each previous value, while the model forecasts a whole fold ahead. If the previous "
+            "value will be known, add it as a column."
+        )
     if own < 0.99 * theirs:
         return None
     return Finding(
-        "no_gain",
-        f"The model's {measure} of {own:.4g} is no real gain on the {theirs:.4g} of {rival}. "
-        "Look for columns that say more about the target, or for more rows.",
+        "no_gain", f"The model's {measure} of {own:.4g} is no real gain on the {theirs:.4g} of {rival}. {advice}"
     )
 
 
-def _dominant_rows(residual: Floats, rows: pl.Series, absolute: bool) -> Finding | None:
+def _dominant_rows(residual: Floats, size: Floats, rows: pl.Series, absolute: bool) -> Finding | None:
     squares, few = np.square(residual), min(max(len(residual) // 100, 1 + (len(residual) >= 100)), 10)
     if len(residual) < 20:
         return None
@@ -56,7 +61,9 @@ def _dominant_rows(residual: Floats, rows: pl.Series, absolute: bool) -> Finding
     worst = worst[np.argsort(-squares[worst])]
     worst = worst[squares[worst] > 0.05 * squares[worst[0]]]
     share = squares[worst].sum() / squares.sum()
-    if share < 0.4 or squares[worst[0]] < 25 * np.delete(squares, worst).mean():
+    # A row is no outlier if errors are as large among its like.
+    apart = (scaled := squares / size**2)[worst].max() > 16 * np.delete(scaled, worst).mean()
+    if share < 0.4 or squares[worst[0]] < 25 * np.delete(squares, worst).mean() or not apart:
         return None
     numbers = rows[worst].to_list()
     return Finding(
@@ -69,7 +76,7 @@ def _dominant_rows(residual: Floats, rows: pl.Series, absolute: bool) -> Finding
 
 
 def _uneven_variance(residual: Floats, prediction: Floats) -> Finding | None:
-    if len(residual) < 60:
+    if len(residual) < 15:
         return None
     thirds = np.array_split(np.abs(residual[np.argsort(prediction, kind="stable")]), 3)
     # Capped, so that one wild row is not taken for a trend.

@@ -47,6 +47,8 @@ def _decorated(text: pl.Series, decimal: str) -> pl.Series:
         text.str.replace(r"\p{No}", "_")  # or the next step would make 102 of ten squared
         .str.normalize("NFKC")
         .str.replace(r"[\u2212\u2013]", "-")
+        .str.replace(r"^\p{Sc} *-$|^- *\p{Sc}$", "0")  # a spreadsheet's accounting format
+        .str.replace(r"^(\p{Sc}) +", "${1}")
         .str.replace(rf"^([(+-]?) ?{SIGN} ?| ?{SIGN}(\)?)$", "${1}${2}")
         .str.replace(r"^\((.+)\)$|^(.+)-$", "-${1}${2}")
     )

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,10 +15,11 @@ import polars as pl
 
 from foldwise.errors import FoldwiseError
 from foldwise.tables.reading.cells import trimmed
-from foldwise.tables.reading.layout import HEAD_ROWS, describe, find_layout, stray_rows, without
+from foldwise.tables.reading.layout import HEAD_ROWS, find_layout
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.parts import Batch, Source, Stamp, part_rows
 from foldwise.tables.reading.store import Store
+from foldwise.tables.reading.strays import describe, stray_rows, without
 from foldwise.tables.reading.text import RECORD_BYTES, SAMPLE_BYTES, as_utf8, find_separator, undecodable
 from foldwise.tables.table import name_key
 
@@ -39,12 +41,17 @@ class TextFile:
     keep_empty: bool
     store: Store
 
-    def parse(self, data: bytes, line: int, last: bool, numeric: Collection[int] = ()) -> _Parsed:
-        """Parse whole records that start at `line`, trying the `numeric` positions as numbers."""
+    def parse(
+        self, data: bytes, line: int, last: bool, numeric: Collection[int] = (), sums: Sequence[float] = ()
+    ) -> _Parsed:
+        """Parse whole records that start at `line`, trying the `numeric` positions as numbers.
+
+        `sums` are those of each column before `line`, by which a last row of totals is known.
+        """
         if last and data.endswith((b"\n\n", b"\n\r\n")):
             data = data.rstrip(b"\r\n")  # a blank last line is no reason for the slower reading
         columns, lines, left_out = self._regular(data, line, numeric) or self._irregular(data, line)
-        stray = stray_rows(columns, self.header, last, self.keep_empty)
+        stray = stray_rows(columns, self.header, last, self.keep_empty, sums)
         return *without(stray, columns, lines), left_out | {lines[row]: stray[row] for row in stray}
 
     def _regular(self, data: bytes, line: int, numeric: Collection[int]) -> _Parsed | None:
@@ -113,7 +120,7 @@ class ByteRange:
             file.seek(self.start)
             data = file.read(self.stop - self.start)
         columns, _, _ = self.file.parse(data, self.line, self.stop == stamp.size)
-        return [columns[j] for j in positions]
+        return [columns[j].head(self.rows) for j in positions]  # without the sums, a row of totals comes back
 
 
 def open_text(path: Path, label: str, reading: Reading, known: Collection[str], store: Store) -> Source:
@@ -146,16 +153,20 @@ def open_text(path: Path, label: str, reading: Reading, known: Collection[str], 
     plain = {j for j in range(width) if all(_PLAIN.fullmatch(row[j]) for row in body[:20] if j < len(row))}
 
     def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[Batch]:
-        start, line = offsets[first - 1], first
+        start, line, sums = offsets[first - 1], first, [0.0] * width
         while start < stamp.size:
             stamp.check()
             with path.open("rb") as file:
                 data = _whole_records(file, start, size, label)
             piece = ByteRange(table, start, start + len(data), line)
-            columns, lines, left_out = table.parse(data, line, piece.stop == stamp.size, plain - {*text})
+            columns, lines, left_out = table.parse(
+                data, line, piece.stop == stamp.size, plain - {*text}, sums if line > first else ()
+            )
             line += len(lines) if isinstance(lines, range) else data.count(b"\n")
             del data
             columns = [c if j in text else _narrowed(c) for j, c in enumerate(columns)]
+            if piece.stop < stamp.size:
+                sums = [_added(total, column) for total, column in zip(sums, columns, strict=True)]
             store.put((stamp, start), columns)
             cells = [columns[j] for j in positions]
             yield Batch(replace(piece, rows=len(lines)), cells, lines, describe(left_out, "line", label))
@@ -163,6 +174,10 @@ def open_text(path: Path, label: str, reading: Reading, known: Collection[str], 
 
     notes = [f"Read {label} as {encoding} text (--encoding overrides)."] if encoding != "utf-8" else []
     return Source(label, header or [""] * width, scan, (), separator, "line", notes + layout.notes)
+
+
+def _added(total: float, column: pl.Series) -> float:
+    return total + float(column.sum()) if column.dtype == pl.Float64 else math.nan
 
 
 def _narrowed(column: pl.Series) -> pl.Series:

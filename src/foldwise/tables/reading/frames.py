@@ -1,5 +1,6 @@
 """Sources whose columns have types: frames in memory, Parquet files and lazy frames."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,8 +11,11 @@ import numpy as np
 import polars as pl
 
 from foldwise.errors import FoldwiseError
+from foldwise.linalg.arrays import runs
 from foldwise.tables.reading.parts import Batch, Piece, Source, Stamp, part_rows
 from foldwise.tables.reading.store import Store
+
+ONE_PIECE_CELLS = 500_000
 
 
 @dataclass(frozen=True)
@@ -65,8 +69,10 @@ def _scan(path: Path) -> pl.LazyFrame:
 
 def _typed(label: str, names: list[str], head: pl.DataFrame, height: int, cut: Callable[[int, int], Piece]) -> Source:
     def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[Batch]:
-        for start in range(0, height, step := part_rows(len(names))):
-            piece = cut(start, min(step, height - start))
+        count = math.ceil(height / part_rows(len(names))) or 1
+        count += count % 2 * (height * len(names) > ONE_PIECE_CELLS and height > 10_000)  # to keep two cores busy
+        for rows in runs(height, math.ceil(height / count) or 1):
+            piece = cut(start := rows.start, rows.stop - start)
             yield Batch(piece, piece.read(positions, text), range(start + 1, start + piece.rows + 1))
 
     # A column that starts with a gap may be wholly empty, which only a survey shows.
@@ -75,7 +81,8 @@ def _typed(label: str, names: list[str], head: pl.DataFrame, height: int, cut: C
         for j, column in enumerate(head.get_columns() if height else ())
         if column.dtype.is_numeric() and (first := column.item(0)) is not None and first == first
     }
-    return Source(label, names, scan, numeric)
+    textual = {j for j, dtype in enumerate(head.dtypes) if dtype in (pl.String, pl.Categorical, pl.Enum)}
+    return Source(label, names, scan, numeric, textual=textual)
 
 
 def converted(data: Any) -> tuple[list[str], pl.DataFrame]:
@@ -87,9 +94,7 @@ def converted(data: Any) -> tuple[list[str], pl.DataFrame]:
         if len(lengths := {len(column) for column in columns}) > 1:
             raise FoldwiseError(f"The columns differ in length, from {min(lengths)} to {max(lengths)} cells.")
     elif nw.dependencies.is_pandas_like_dataframe(data):
-        names = list(data.columns)  # narwhals refuses names that repeat
-        frame = nw.from_native(data.set_axis(list(map(str, range(len(names)))), axis=1), eager_only=True)
-        columns = [_column(column.name, column.to_native()) for column in frame.iter_columns()]
+        names, columns = list(data.columns), [_column(name, column) for name, column in data.items()]
     elif hasattr(data, "__arrow_c_stream__"):
         columns = pl.DataFrame(data).get_columns()
         names = [column.name for column in columns]
@@ -107,19 +112,25 @@ def _column(name: object, values: Any) -> pl.Series:
     if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
         raise FoldwiseError(f"Column {name!r} must be a list of cells, as in [{values!r}].")
     if nw.dependencies.is_pandas_like_series(values):
-        series = nw.from_native(values, series_only=True)
-        dtype = series.dtype
-        if dtype.is_float() or dtype == nw.Datetime or (dtype.is_integer() and not series.null_count()):
+        if values.dtype.name in ("category", "str", "string"):
+            codes, labels = values.factorize()
+            text = pl.Series(
+                [None, *map(str, labels)], dtype=pl.Categorical if values.dtype == "category" else pl.String
+            )
+            return text.gather(codes + 1)
+        if values.dtype.kind in "fiu" and not values.hasnans:
+            values = values.to_numpy()
+        elif values.dtype.kind == "f":
+            values = values.to_numpy(getattr(values.dtype, "numpy_dtype", values.dtype), na_value=np.nan)
+        elif (series := nw.from_native(values, series_only=True)).dtype == nw.Datetime:
             values = series.to_numpy()
         else:
-            values = [None if gap else v for v, gap in zip(series.to_list(), series.is_null(), strict=True)]
-        if dtype in (nw.Categorical, nw.Enum):
-            return pl.Series([None if v is None else str(v) for v in values], dtype=pl.Categorical)
+            values = [None if gap else cell for cell, gap in zip(values.tolist(), values.isna().tolist(), strict=True)]
     if isinstance(values, np.ndarray) and values.dtype.kind == "M":
         values = values.astype("datetime64[us]")
     if isinstance(values, pl.Series) or (isinstance(values, np.ndarray) and values.dtype != object):
         return pl.Series(values)
     values = list(values)
-    if len({type(value) for value in values if value is not None}) > 1:
+    if len(set(map(type, values)) - {type(None)}) > 1:
         values = [None if value is None else str(value) for value in values]  # read as a file's cells are
     return pl.Series(values)

@@ -1,4 +1,4 @@
-"""Where the table is among the rows of a text file or a sheet: its header, and the rows that are not data."""
+"""Where the table is among the rows of a text file or a sheet: its header, and any titles above."""
 
 import re
 from collections import Counter
@@ -6,8 +6,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
-
-import polars as pl
 
 from foldwise.errors import FoldwiseError, listing
 from foldwise.tables.reading.cells import MISSING, NO_VALUE
@@ -17,7 +15,6 @@ from foldwise.tables.table import name_key
 HEAD_ROWS = 100
 
 _VALUE = re.compile(r"(?:R\$)?[^\w]{0,3}\d[\d\W]*(?:[eET][\d\W]+Z?)?|[+-]?inf(?:inity)?", re.IGNORECASE)
-_TOTAL = re.compile(r"(?:grand )?totals?:?|(?:sum|summe|gesamt|totale|totaal):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -93,69 +90,3 @@ def _is_sequence(cells: Sequence[str]) -> bool:
         return False
     steps = {int(after) - int(before) for before, after in pairwise(cells)}
     return len(steps) == 1 and min(steps) > 0 and (len(cells) > 4 or 1900 <= int(cells[0]) <= 2100)
-
-
-def stray_rows(
-    columns: Sequence[pl.Series], header: Sequence[str] | None, last: bool, keep_empty: bool
-) -> dict[int, str]:
-    """The rows that are not data, with what each is. `last` says that the table ends with these rows,
-    and `keep_empty` that an empty row before the end is a record."""
-    height = len(columns[0])
-    lone = pl.Series(dtype=pl.Boolean).extend_constant(True, height)  # nothing after the first cell
-    for column in columns[1:]:
-        if not (lone := lone & _blank(column)).any():
-            break
-    empty = set((lone & _blank(columns[0])).arg_true()) if lone.any() else set()
-    titles = set(lone.arg_true()) - empty if len(columns) > 2 and columns[0].dtype == pl.String else set()
-    stray = dict.fromkeys(() if keep_empty else empty, "empty")
-
-    named = [(column, name) for column, name in zip(columns, header or (), strict=False) if name.strip()]
-    if len(named) > 1 and all(column.dtype == pl.String for column, _ in named):
-        repeats = pl.int_range(height, eager=True)
-        for column, name in named:
-            cells = column.gather(repeats).str.strip_chars().str.to_lowercase()
-            if (repeats := repeats.filter(cells == name.strip().lower())).is_empty():
-                break
-        for row in repeats:
-            stray[row] = "a repeated header"
-            while (row := row - 1) in empty or (row in titles and (row - 1 in empty or row + 1 in repeats)):
-                stray[row] = "empty" if row in empty else "a title"
-
-    if last:
-        end = height
-        while end - 1 in empty or end - 1 in titles:
-            end -= 1
-        gap = min((row for row in empty if row >= end), default=height)  # notes stand apart from the data
-        stray |= {row: "empty" if row in empty else "a note" for row in range(gap, height)}
-        for column in columns[:2] if end > 2 else ():
-            cell = column[end - 1]
-            if isinstance(cell, str) and _TOTAL.fullmatch(cell.strip()) and (column == cell).sum() == 1:
-                stray[end - 1] = "totals"
-    return stray
-
-
-def _blank(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String:
-        return column.is_null()
-    return (column.str.strip_chars() == "").fill_null(True)
-
-
-def without(
-    stray: dict[int, str], columns: list[pl.Series], lines: Sequence[int]
-) -> tuple[list[pl.Series], Sequence[int]]:
-    """The columns, and their rows' line numbers, less the stray rows."""
-    if not stray:
-        return columns, lines
-    kept = pl.Series([row for row in range(len(lines)) if row not in stray], dtype=pl.UInt32)
-    return [column.gather(kept) for column in columns], [lines[row] for row in kept]
-
-
-def describe(left_out: dict[int, str], place: str, label: str) -> list[str]:
-    """A note for each kind of line left out."""
-    notes = []
-    for what in sorted(set(left_out.values())):
-        lines = sorted(line for line, kind in left_out.items() if kind == what)
-        run = len(lines) > 2 and lines[-1] - lines[0] == len(lines) - 1
-        which = f"{lines[0]} to {lines[-1]}" if run else listing(lines, 12)
-        notes.append(f"Left out {place}{'s' * (len(lines) > 1)} {which} of {label}: {what}.")
-    return notes if len(notes) < 20 else [*notes[:10], f"Left out {len(left_out):,} such {place}s in all."]

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +13,8 @@ from foldwise.errors import FoldwiseError
 from foldwise.tables.reading.cells import floats, labels, numbers, trimmed
 from foldwise.tables.reading.dates import dates, instants
 from foldwise.tables.table import Kind
+
+FEW_SPELLINGS = 1000
 
 
 def part_rows(width: int) -> int:
@@ -78,6 +81,7 @@ class Source:
     separator: str | None = None  # of a text file
     place: str = "row"  # what `Batch.lines` counts
     notes: Sequence[str] = ()
+    textual: Collection[int] = ()  # positions known to hold text, which need none if they are known to be labels
 
 
 @dataclass(frozen=True)
@@ -97,15 +101,31 @@ class Rule:
             return cells
         if self.kind == "number" and cells.dtype.is_numeric():
             return floats(cells, missing)
-        cells = cells.alias("")
         if self.kind == "category":
-            return labels(trimmed(cells, missing), self.digits)
+            return _labels(cells, tuple(missing), self.digits)
+        cells = cells.alias("")
         if self.kind == "date" and cells.dtype in (pl.Date, pl.Datetime):
             return instants(cells)
         if self.kind == "date":
             return dates(trimmed(cells, missing), self.convention)
         text = trimmed(cells, missing) if missing else cells.cast(pl.String)
         return floats(numbers(text, self.convention), missing)
+
+
+def _labels(cells: pl.Series, missing: tuple[str, ...], digits: int) -> pl.Series:
+    """Most columns have few spellings, the same in every part, and need no change."""
+    text = cells.alias("").cast(pl.String)
+    if len(spellings := text.unique()) > FEW_SPELLINGS:
+        return labels(trimmed(text, missing), digits)
+    if changes := _changes(frozenset(spellings.to_list()) - {None}, missing, digits):
+        return text.replace(changes)
+    return cells if cells.dtype == pl.String else text
+
+
+@lru_cache(maxsize=1024)
+def _changes(spellings: frozenset[str], missing: tuple[str, ...], digits: int) -> dict[str, str | None]:
+    read = labels(trimmed(written := pl.Series(list(spellings), dtype=pl.String), missing), digits)
+    return {before: after for before, after in zip(written, read, strict=True) if before != after}
 
 
 @dataclass(frozen=True)
@@ -117,6 +137,7 @@ class ReadPart:
     positions: Mapping[str, int]
     rules: Mapping[str, Rule]
     missing: tuple[str, ...]
+    _clean: set[str] = field(default_factory=set)  # the columns whose cells have proved to need no change
 
     @property
     def rows(self) -> int:
@@ -130,5 +151,13 @@ class ReadPart:
         with refusing(self.label):
             text = {self.positions[name] for name in names if self.rules[name].needs_text}
             raw = self.piece.read([self.positions[name] for name in names], text)
-            values = (self.rules[name].apply(c, self.missing) for name, c in zip(names, raw, strict=True))
-            return pl.DataFrame([c.alias(name) for name, c in zip(names, values, strict=True)])
+            return pl.DataFrame([self._read(name, cells) for name, cells in zip(names, raw, strict=True)])
+
+    def _read(self, name: str, cells: pl.Series) -> pl.Series:
+        rule = self.rules[name]
+        # Text that is parsed anew may come in another type than before.
+        if name not in self._clean or cells.dtype != (pl.Float64 if rule.kind == "number" else pl.String):
+            if (values := rule.apply(cells, self.missing)) is cells:
+                self._clean.add(name)
+            cells = values
+        return cells if cells.name == name else cells.alias(name)

@@ -62,10 +62,11 @@ def _assemble(sources: Sequence[Source], reading: Reading, like: Sequence[Column
     copied = _match(verbatim, names, required=True)
 
     text = forced | {name for name, column in trained.items() if column.kind != "number"}
-    typed = set(names) - text
+    typed, labelled = set(names) - text, {name for name, column in trained.items() if column.kind == "category"}
     for source, at in zip(sources, positions, strict=True):
         typed = {name for name in typed if at[name] in source.numeric}
-    doubtful = [name for name in names if name not in typed]
+        labelled = {name for name in labelled if at[name] in source.textual}
+    doubtful = [name for name in names if name not in typed and name not in labelled]
     # A text file's numbers are parsed at once as 1.5, unless something hints that 1.500 could be 1500.
     commas = reading.decimal == "," or any(source.separator == ";" for source in sources)
     commas = commas or any(column.spelling.get("decimal") == "," for column in like)
@@ -84,7 +85,9 @@ def _assemble(sources: Sequence[Source], reading: Reading, like: Sequence[Column
             empty.append(repr(name))
             continue
         column, rules[name] = (
-            decide(name, tally, evidence, model, found in forced) if tally else (Column(name, "number"), number)
+            (Column(name, "number"), number)
+            if found in typed
+            else decide(name, tally or Tally(), evidence, model, found in forced)
         )
         columns.append(column)
     if not columns:

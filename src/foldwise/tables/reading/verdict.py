@@ -34,14 +34,13 @@ def decide(name: str, tally: Tally, evidence: Evidence, like: Column | None, for
     trained = like.spelling if like else {}
     if tally.unsupported:
         problem = (
-            f"Column {name!r} holds {tally.unsupported} values, which are not numbers, labels or dates. "
-            "Convert it, or leave it out with --drop."
+            f"Column {name!r} holds {tally.unsupported} values, which are not numbers, labels or dates. Convert it."
         )
         return Column(name, kind, problem=problem), Rule(kind)
     if kind == "number":
-        return _number(name, tally, evidence, trained, like is None)
+        return _number(name, tally, evidence, trained)
     if kind == "date":
-        return _date(name, tally, evidence, trained, like is None)
+        return _date(name, tally, evidence, trained)
     digits = int(trained.get("digits", 0)) if like else tally.digits
     share = max(tally.fits[mark] for mark in NUMBER) / max(tally.filled, 1)
     reading = f"labels, though {share:.0%} are numbers" if share > 0.5 and not (like or forced) else ""
@@ -59,9 +58,7 @@ def _kind(tally: Tally) -> Kind:
     return "number" if tally.with_units >= 0.9 * tally.filled and tally.variety > VARIED else "category"
 
 
-def _number(
-    name: str, tally: Tally, evidence: Evidence, trained: dict[str, str], training: bool
-) -> tuple[Column, Rule]:
+def _number(name: str, tally: Tally, evidence: Evidence, trained: dict[str, str]) -> tuple[Column, Rule]:
     decimal, problem = tally.shown(NUMBER), None
     mark = next((mark for mark in NUMBER if mark in tally.doubts), None)
     if decimal is None and mark:
@@ -77,7 +74,7 @@ def _number(
     signs = sorted(tally.signs - {""})
     if len(signs) > 1 or tally.signs == {"%", ""}:
         mixed = listing(repr(sign) if sign else "no sign" for sign in sorted(tally.signs))
-        problem = f"Column {name!r} mixes numbers with {mixed}. Put them in one unit, or --drop the column."
+        problem = f"Column {name!r} mixes numbers with {mixed}. Put them in one unit."
 
     spelling, words = {}, []
     if decimal in (",", mark) or (evidence.separator == ";" and tally.shown(NUMBER)):
@@ -88,7 +85,9 @@ def _number(
         spelling["thousands"] = _OTHER[decimal]
         words.append(f"thousands {_MARK[_OTHER[decimal]]}")
     words += [f"{sign} signs ignored" for sign in signs]
-    problem = _damage(name, tally, decimal, "number", training) or problem
+    if blanks := tally.labels - tally.filled:
+        words.append(f"{blanks:,} {'cells' if blanks > 1 else 'cell'} like '-' or 'none' read as missing")
+    problem = _damage(name, tally, decimal, "number") or problem
     return Column(name, "number", ", ".join(words), spelling, problem), Rule("number", decimal)
 
 
@@ -107,7 +106,7 @@ def _decimal(mark: str, evidence: Evidence, trained: dict[str, str]) -> str | No
     return "," if trained.get("decimal") == "," else None
 
 
-def _date(name: str, tally: Tally, evidence: Evidence, trained: dict[str, str], training: bool) -> tuple[Column, Rule]:
+def _date(name: str, tally: Tally, evidence: Evidence, trained: dict[str, str]) -> tuple[Column, Rule]:
     order, problem = tally.shown(DATE), None
     if order is None and "date" in tally.doubts:
         shown = [rival for rival in DATE if rival in evidence.shown]
@@ -118,18 +117,17 @@ def _date(name: str, tally: Tally, evidence: Evidence, trained: dict[str, str], 
                 f"Column {name!r} is ambiguous: {cell!r} ({place}) may have the day or the month first. "
                 "Pass --date-order dmy or --date-order mdy."
             )
-    problem = _damage(name, tally, order or "dmy", "date", training) or problem
+    problem = _damage(name, tally, order or "dmy", "date") or problem
     column = Column(name, "date", _ORDER.get(order or "", ""), {"date_order": order} if order else {}, problem)
     return column, Rule("date", order or "dmy")
 
 
-def _damage(name: str, tally: Tally, convention: str, kind: Kind, training: bool) -> str | None:
+def _damage(name: str, tally: Tally, convention: str, kind: Kind) -> str | None:
     if not (count := tally.filled - tally.fits[convention]):
         return None
     misfits = tally.misfits[convention]
     cells = ", ".join(f"{cell[:40]!r} ({place})" for cell, place in list(misfits.items())[:3])
     remedies = [f"pass --missing {next(iter(misfits))[:40]!r} to read it as missing"] * (len(misfits) < EXAMPLES)
-    remedies += ["read the column as labels with --categorical", "leave it out with --drop"] * training
     what = "1 cell is not one" if count == 1 else f"{count:,} of its {tally.filled:,} cells are not, such as"
     advice = ", or ".join(["Correct the cell" + "s" * (count > 1), *remedies])
     return f"Column {name!r} should hold {kind}s, but {what}: {cells}. {advice}."

@@ -9,9 +9,10 @@ import polars as pl
 
 from foldwise.errors import FoldwiseError, listing, suggestion
 from foldwise.tables.reading.frames import FrameSlice
-from foldwise.tables.reading.layout import HEAD_ROWS, describe, find_layout, stray_rows, without
+from foldwise.tables.reading.layout import HEAD_ROWS, find_layout
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.parts import Batch, Source, part_rows
+from foldwise.tables.reading.strays import describe, stray_rows, without
 from foldwise.tables.table import name_key
 
 UNPACKED_BYTES = 1_000_000_000

@@ -79,7 +79,7 @@ def test_a_part_that_changes_or_vanishes_is_an_error(client, parts):
 
 
 def test_an_unreachable_scheduler_is_an_error(table, monkeypatch):
-    monkeypatch.setattr("foldwise.tables.runners.PATIENCE", 0.3)
+    monkeypatch.setattr("foldwise.tables.cluster.PATIENCE", 0.3)
     with socket.socket() as deaf, pytest.raises(fw.FoldwiseError, match="No Dask scheduler answers"):
         deaf.bind(("127.0.0.1", 0))
         fw.fit(table, "y", scheduler=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")

@@ -1,0 +1,223 @@
+"""Other shapes and the other interfaces: weights, frames, tables, prediction, loading and other array libraries."""
+
+import pickle
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import foldwise as fw
+from benchmarks.harness import ALPHAS, Job, Peer, as_frame, command, curved, linear, process
+from benchmarks.jobs import himalaya_ridge, our_lad, our_targets, quantreg, sklearn
+
+NUMBERS = [f"column_{j}" for j in range(8)]
+
+
+def labelled(rows):
+    """Eight numbers and two categories, for polars and for pandas."""
+
+    def make():
+        random, frame = np.random.default_rng(1), as_frame(curved(rows, 8))()[2]
+        frame = frame.with_columns(kind=random.choice(list("abcdefghijkl"), rows), side=random.choice(list("lr"), rows))
+        return frame, frame.to_pandas()
+
+    return make
+
+
+def pipeline(model):
+    from sklearn.compose import make_column_transformer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+    labels = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
+    return make_pipeline(make_column_transformer((StandardScaler(), NUMBERS), (labels, ["kind", "side"])), model)
+
+
+def validated(model, x, y):
+    from sklearn.model_selection import cross_val_predict
+
+    cross_val_predict(model, x, y, cv=10)
+    model.fit(x, y)
+
+
+def table_job(model, rows, peer, **options):
+    def theirs(_, table):
+        validated(pipeline(sklearn(peer, **options)), table, table["y"])
+
+    return Job(
+        f"`fw.fit`, {model}, {rows:,} rows with labels",
+        labelled(rows),
+        lambda frame, _: fw.fit(frame, "y", model=model).error.rmse,
+        [Peer(f"`{peer}` pipeline, 10 folds and a fit", theirs, same=False)],
+    )
+
+
+def kernel_search(_, table):
+    """Fewer widths and penalties than foldwise tries, and no nesting."""
+    from sklearn.kernel_ridge import KernelRidge
+    from sklearn.model_selection import GridSearchCV
+
+    grid = {"kernelridge__alpha": np.logspace(-3, 2, 6), "kernelridge__gamma": [0.01, 0.05, 0.2]}
+    GridSearchCV(pipeline(KernelRidge(kernel="rbf")), grid, cv=5).fit(table, table["y"])
+
+
+def wide_pipeline(x, y, _):
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    validated(make_pipeline(StandardScaler(), sklearn("RidgeCV", alphas=ALPHAS)), x, y)
+
+
+def fitted(rows):
+    def make():
+        frame, table = labelled(rows)()
+        return frame, table, fw.fit(frame, "y", model="ridge"), pipeline(sklearn("Ridge")).fit(table, table["y"])
+
+    return make
+
+
+def saved():
+    (frame, _, ours, theirs), folder = fitted(300_000)(), tempfile.TemporaryDirectory()
+    frame.write_csv((path := Path(folder.name)) / "rows.csv")
+    ours.save(path / "model.fw")
+    (path / "model.pickle").write_bytes(pickle.dumps(theirs))
+    return path, folder
+
+
+def predict_script(path, _):
+    script = """import os, pickle, sys, pandas
+os.chdir(sys.argv[1])
+pandas.Series(pickle.load(open("model.pickle", "rb")).predict(pandas.read_csv("rows.csv"))).to_csv("out.csv")"""
+    return process(sys.executable, "-c", script, path)
+
+
+def against_sklearn(about, data, name, fit=lambda model, x, y: model.fit(x, y), **options):
+    return Job(
+        about,
+        data,
+        lambda x, y: fit(getattr(fw, name)(), x, y).coef_,
+        [Peer("scikit-learn", lambda x, y: fit(sklearn(name, **options), x, y).coef_)],
+        1e-6,
+    )
+
+
+def in_pandas():
+    import pandas as pd
+
+    x, y = linear(1_500_000, 6)()
+    return pd.DataFrame(x).add_prefix("x"), pd.Series(y)
+
+
+def sparse_rows():
+    from scipy import sparse
+
+    x, random = sparse.random_array((50_000, 500), density=0.02, format="csr", rng=0), np.random.default_rng(0)
+    return x, x @ random.normal(size=500) + random.normal(size=50_000)
+
+
+def with_ridges():
+    x, y = linear(400_000, 40)()
+    return x, fw.Ridge().fit(x, y), sklearn("Ridge").fit(x, y)
+
+
+def their_kernel(x, y):
+    from sklearn.kernel_ridge import KernelRidge
+
+    return KernelRidge(kernel="rbf", gamma=0.1).fit(x, y).predict(x)
+
+
+def tensors(device, *shape):
+    def make():
+        import torch
+
+        if device == "cuda" and not torch.cuda.is_available():
+            raise ImportError("there is no CUDA device")
+        return [torch.asarray(values, device=device) for values in linear(*shape)()]
+
+    return make
+
+
+def himalaya_on(backend):
+    def run(x, y):
+        from himalaya.backend import set_backend
+
+        return set_backend(backend).to_numpy(himalaya_ridge(x, y))
+
+    return run
+
+
+JOBS = {
+    "weights": against_sklearn(
+        "Ridge with weights, 700,000 x 30", linear(700_000, 30), "Ridge", lambda m, x, y: m.fit(x, y, 1 + y * y)
+    ),
+    "pandas": against_sklearn("Ridge on a pandas frame, 1,500,000 x 6", in_pandas, "Ridge"),
+    "ridge-broad": against_sklearn("One ridge fit, 20,000 x 900", linear(20_000, 900), "Ridge"),
+    "ridge-wide": against_sklearn("One ridge fit, 600 x 4,000", linear(600, 4_000), "Ridge"),
+    "sparse": against_sklearn("Sparse ridge, 50,000 x 500, 2% filled", sparse_rows, "Ridge", tol=1e-10),
+    "lad-small": Job(
+        "Least absolute deviations, 3,000 x 30", linear(3_000, 30), our_lad, [Peer("R quantreg pfn", quantreg)]
+    ),
+    "kernel-single": Job(
+        "One kernel fit and its predictions, 6,000 x 30",
+        curved(6_000, 30),
+        lambda x, y: fw.KernelRidge(kernel="rbf", gamma=0.1, fit_intercept=False).fit(x, y).predict(x),
+        [Peer("scikit-learn", their_kernel)],
+    ),
+    "torch": Job(
+        "5,000 targets on CPU tensors of torch",
+        tensors("cpu", 3_000, 500, 5_000),
+        our_targets,
+        [Peer("himalaya, torch", himalaya_on("torch"), 3)],
+    ),
+    "gpu": Job(
+        "50,000 targets on a GPU, 5 folds x 20, 5,000 x 2,000",
+        tensors("cuda", 5_000, 2_000, 50_000),
+        our_targets,
+        [Peer("himalaya, CUDA", himalaya_on("torch_cuda"), 3)],
+    ),
+    "table-small": table_job("ols", 300, "LinearRegression"),
+    "table-ols": table_job("ols", 300_000, "LinearRegression"),
+    "table-ridge": table_job("ridge", 5_000, "RidgeCV", alphas=ALPHAS),
+    "table-bayes": table_job("bayes", 40_000, "BayesianRidge"),
+    "table-lad": table_job("lad", 2_000, "QuantileRegressor", alpha=0),
+    "table-kernel": Job(
+        "`fw.fit`, kernel, 5,000 rows with labels",
+        labelled(5_000),
+        lambda frame, _: fw.fit(frame, "y", model="kernel").error.rmse,
+        [Peer("`KernelRidge`, 5 folds x 3 x 6", kernel_search, same=False)],
+    ),
+    "table-wide": Job(
+        "`fw.fit`, ridge, 500 x 5,000",
+        as_frame(linear(500, 5_000)),
+        lambda x, y, frame: fw.fit(frame, "y", model="ridge").error.rmse,
+        [Peer("`RidgeCV` pipeline, 10 folds and a fit", wide_pipeline, same=False)],
+    ),
+    "predict": Job(
+        "`Ridge.predict`, 400,000 x 40",
+        with_ridges,
+        lambda x, ours, _: ours.predict(x),
+        [Peer("scikit-learn", lambda x, _, theirs: theirs.predict(x))],
+    ),
+    **{
+        name: Job(
+            f"`Fit.predict` with intervals and flags, {rows:,} rows",
+            fitted(rows),
+            lambda frame, table, ours, theirs: ours.predict(frame).height,
+            [Peer("a pipeline, without them", lambda _, table, ours, theirs: len(theirs.predict(table)))],
+        )
+        for name, rows in (("predict-small", 100), ("predict-table", 300_000))
+    },
+    "predict-command": Job(
+        "`foldwise predict`, 300,000 rows of CSV",
+        saved,
+        lambda path, _: command("predict", path / "model.fw", path / "rows.csv", "--out", path / "out.csv"),
+        [Peer("a script with that pipeline", predict_script, same=False)],
+    ),
+    "load": Job("`fw.load`, a model of 300,000 rows", saved, lambda path, _: fw.load(path / "model.fw").rows),
+    "report": Job(
+        "`foldwise show --report` of that model",
+        saved,
+        lambda path, _: command("show", path / "model.fw", "--report", path / "report.html"),
+    ),
+}

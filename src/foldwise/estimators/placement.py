@@ -1,0 +1,74 @@
+"""Input from other array libraries: what stays on its device, and what is brought to NumPy."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+
+from foldwise.errors import FoldwiseError
+from foldwise.linalg.devices import beside, namespace, on_device, to_numpy
+from foldwise.linalg.threads import one_blas_thread, one_core
+from foldwise.tables.blocks import ArrayRows
+
+
+def stays_on_device(x: Any) -> bool:
+    """Lazy and immutable arrays, as of Dask and JAX, are converted to NumPy's like any other input."""
+    foreign = compat.is_array_api_obj(x) and not isinstance(x, np.ndarray | np.generic)
+    return foreign and compat.is_writeable_array(x) and not compat.is_lazy_array(x)
+
+
+def on_host(values: Any) -> Any:
+    if not stays_on_device(values):
+        return values
+    floating = namespace(values).isdtype(values.dtype, "real floating")  # NumPy lacks some, such as bfloat16
+    return to_numpy(_real(_untracked(values)) if floating else values)
+
+
+def same_place(a: Any, b: Any) -> bool:
+    return namespace(a) is namespace(b) and (not on_device(a) or a.device == b.device)
+
+
+def moved_to(x: Any, values: Any) -> Any:
+    """The values, from wherever they are, where x lives."""
+    if stays_on_device(values) and same_place(x, values):
+        return _untracked(values)
+    return beside(x, np.asarray(on_host(values), dtype=np.float64))
+
+
+def threads_for(rows: ArrayRows) -> AbstractContextManager[Any]:
+    """How a fit to these rows is to use the cores."""
+    if on_device(rows.block.x):
+        return one_core()  # that library has threads of its own, and its current device belongs to the calling one
+    # After even a small product, BLAS's idle threads spin for a while, and take a core from the next pass.
+    narrow = rows.width + rows.block.y.shape[1] < 600 and rows.count > rows.block.step
+    return one_blas_thread() if narrow else nullcontext()
+
+
+def checked_features(x: Any) -> Any:
+    xp = namespace(x)
+    if "float64" not in xp.__array_namespace_info__().dtypes(device=x.device):
+        raise FoldwiseError(f"foldwise computes in float64, which the device {x.device} lacks. Move X to the CPU.")
+    if x.ndim != 2 or 0 in x.shape:
+        raise FoldwiseError(f"X needs at least one row and one column, but its shape is {tuple(x.shape)}.")
+    return _real(_untracked(x))
+
+
+def checked_targets(y: Any, x: Any) -> Any:
+    """Where x lives."""
+    y = _real(moved_to(x, y))
+    if y.ndim not in (1, 2) or y.shape[0] != x.shape[0] or 0 in y.shape:
+        raise FoldwiseError(f"y has shape {tuple(y.shape)}, but needs a row for each of X's {x.shape[0]}.")
+    return y
+
+
+def _real(values: Any) -> Any:
+    """float32 stays as it is, and is widened a piece at a time."""
+    xp = namespace(values)
+    if xp.isdtype(values.dtype, "complex floating"):
+        raise FoldwiseError("Complex numbers are not supported. Split them into real and imaginary parts.")
+    return values if values.dtype in (xp.float32, xp.float64) else xp.astype(values, xp.float64)
+
+
+def _untracked(values: Any) -> Any:
+    return values.detach() if compat.is_torch_array(values) else values

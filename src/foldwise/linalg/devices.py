@@ -1,0 +1,100 @@
+"""Matrices of other array libraries, such as torch and CuPy, which are worked on where they live.
+
+Ridge's code keeps one rule. A matrix of rows, cross-products, directions or weights lives where X does, and is
+touched only through the array API standard. A vector, a mask or a table of errors is small, and is NumPy's.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from foldwise.linalg.arrays import Floats, Integers, is_sparse
+
+DEVICE_CELLS = 2**24
+
+
+def on_device(x: Any) -> bool:
+    return not (isinstance(x, np.ndarray) or is_sparse(x))
+
+
+def namespace(x: Any) -> Any:
+    if not on_device(x):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(x)
+
+
+def room(x: Any, cached: int) -> int:
+    """How many cells to work on at once. An accelerator wants few large steps, and a processor to stay in cache."""
+    return DEVICE_CELLS if on_device(x) else cached
+
+
+def beside(x: Any, values: Any) -> Floats:
+    """NumPy's values, where x lives."""
+    if on_device(x):
+        values = namespace(x).asarray(np.array(values), device=x.device)  # torch takes no reversed or read-only view
+    moved: Floats = values
+    return moved
+
+
+def to_numpy(x: Any) -> Floats:
+    if isinstance(x, np.ndarray):
+        return x
+    from array_api_compat import is_cupy_array, is_torch_array, to_device
+
+    if is_torch_array(x) or is_cupy_array(x):
+        return np.asarray(to_device(x, "cpu"))
+    return np.array(np.from_dlpack(x, device="cpu"))  # a copy, since the view may be read-only
+
+
+def zeros(x: Any, *shape: int) -> Floats:
+    """In float64, where x lives."""
+    xp = namespace(x)
+    made: Floats = xp.zeros(shape, dtype=xp.float64, device=getattr(x, "device", None))
+    return made
+
+
+def take(x: Any, places: Integers | slice, axis: int = 0) -> Floats:
+    if isinstance(places, slice):
+        found: Floats = x[(slice(None),) * axis + (places,) + (slice(None),) * (x.ndim - axis - 1)]
+    elif on_device(x):
+        found = namespace(x).take(x, beside(x, places.astype(np.int64)), axis=axis)
+    elif is_sparse(x) or not x.flags.forc:
+        found = x[(slice(None),) * axis + (places,)]
+    else:
+        # `take` is quicker than indexing, and quickest along the axis that is contiguous.
+        found = x.take(places, axis) if x.flags.c_contiguous else x.T.take(places, x.ndim - 1 - axis).T
+    return found
+
+
+def stacked(parts: Sequence[Floats], axis: int = 0) -> Floats:
+    joined: Floats = namespace(parts[0]).concat(list(parts), axis=axis)
+    return joined
+
+
+def reshaped(x: Floats, *shape: int) -> Floats:
+    found: Floats = namespace(x).reshape(x, shape)
+    return found
+
+
+def inner(a: Floats, b: Floats) -> Floats:
+    """a'b. NumPy's `@`, unlike its `dot`, keeps other threads waiting if the result has 500 cells or fewer."""
+    return a.T @ b if on_device(a) or a.shape[1] * b.shape[1] > 500 else np.asarray(np.dot(a.T, b))
+
+
+def column_products(a: Floats, b: Floats) -> Floats:
+    """The sum down each column of a * b."""
+    return to_numpy(namespace(a).sum(a * b, axis=0) if on_device(a) else np.einsum("ij,ij->j", a, b))
+
+
+def times(small: Floats, matrix: Floats) -> Floats:
+    """small @ matrix, from NumPy and back to it."""
+    return to_numpy(beside(matrix, small) @ matrix)
+
+
+def eigh(matrix: Floats) -> tuple[Floats, Floats]:
+    """The rising eigenvalues, and the vectors."""
+    values, vectors = namespace(matrix).linalg.eigh(matrix)
+    return to_numpy(values), vectors
