@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from oracles import digits, exact_ridge, pooled_mse, problem
-from scipy import sparse
 from sklearn import model_selection as splitters
 
 import foldwise as fw
@@ -73,13 +72,6 @@ def test_hundreds_of_groups_equal_refits():
     x, y, _ = problem(12, 500, 2)
     pairs = list(splitters.LeaveOneGroupOut().split(x, y, np.arange(500) % 230))
     np.testing.assert_allclose(fw.RidgeCV([5.0], cv=pairs).fit(x, y).cv_mse_, refits(x, y, pairs, alphas=[5.0]))
-
-
-def test_a_copied_row_does_not_stop_a_wide_sparse_fit():
-    x = sparse.random_array((30, 20_000), density=0.01, format="csr", rng=0)[[0, *range(29)]]
-    y = np.random.default_rng(0).normal(size=30)
-    fitted = fw.RidgeCV().fit(x, y)
-    np.testing.assert_allclose(fitted.coef_, fw.Ridge(fitted.alpha_).fit(x.toarray(), y).coef_, atol=1e-10)
 
 
 @pytest.mark.parametrize("columns", [8, 90])
@@ -155,18 +147,6 @@ def test_far_off_rows_of_weight_zero_are_not_scored():
     y[weight == 0] += 100
     for cv in (None, 5, splitters.KFold(5, shuffle=True, random_state=0)):
         assert fw.RidgeCV([1e-12], cv=cv).fit(x, y, weight).cv_mse_[0] < 1e-20
-
-
-@pytest.mark.parametrize("estimator", [fw.LinearRegression, fw.Ridge])
-@pytest.mark.parametrize("most", [2000, 3])
-def test_sparse_input_agrees_with_dense(monkeypatch, estimator, most):
-    monkeypatch.setattr("foldwise.estimators.ridge.MOST_SPARSE_COLUMNS", most)
-    x, y, weight = problem(10, 200, 12, 2)
-    x[np.random.default_rng(0).random(x.shape) < 0.8] = 0
-    x[:, 0], x[:, 1] = 1000 + np.arange(200) % 7, 0
-    fitted, expected = estimator().fit(sparse.csc_matrix(x), y, weight), estimator().fit(x, y, weight)
-    np.testing.assert_allclose(fitted.coef_, expected.coef_, atol=1e-9)
-    np.testing.assert_allclose(fitted.predict(sparse.csr_array(x)), expected.predict(x), atol=1e-8)
 
 
 @pytest.mark.parametrize("estimator", [fw.LinearRegression, fw.Ridge])

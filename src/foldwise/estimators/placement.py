@@ -7,6 +7,7 @@ import array_api_compat as compat
 import numpy as np
 
 from foldwise.errors import FoldwiseError
+from foldwise.linalg.arrays import is_sparse
 from foldwise.linalg.devices import beside, namespace, on_device, to_numpy
 from foldwise.linalg.threads import one_blas_thread, one_core
 from foldwise.tables.blocks import ArrayRows
@@ -41,7 +42,8 @@ def threads_for(rows: ArrayRows) -> AbstractContextManager[Any]:
     if on_device(rows.block.x):
         return one_core()  # that library has threads of its own, and its current device belongs to the calling one
     # After even a small product, BLAS's idle threads spin for a while, and take a core from the next pass.
-    narrow = rows.width + rows.block.y.shape[1] < 600 and rows.count > rows.block.step
+    width = rows.width + rows.block.y.shape[1]
+    narrow = (width < 600 or (rows.count > 10 * width and not is_sparse(rows.block.x))) and rows.count > rows.block.step
     return one_blas_thread() if narrow else nullcontext()
 
 

@@ -86,7 +86,8 @@ class Ridge(MomentRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rows = self._training(X, y, sample_weight).rows
         alphas = Penalties.for_targets(self.alpha, rows.block.y.shape[1])
-        if suits_dual(self, rows, alphas) and len(alphas) == 1:
+        iterating_is_cheaper = _iterates(rows) and rows.count > 1500 * rows.block.y.shape[1]
+        if suits_dual(self, rows, alphas) and len(alphas) == 1 and not iterating_is_cheaper:
             centre, matrix = linear_kernel(rows.block.x, self.fit_intercept)
             problem = Dual.of(matrix, rows.block.y, rows.block.weight, self.fit_intercept)
             if alphas[0] * CONDITION_LIMIT > problem.matrix.trace():

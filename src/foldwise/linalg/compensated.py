@@ -75,6 +75,18 @@ class SplitMatrix:
         return exact_sum(coarse @ head * unit, (coarse @ tail + fine @ (head + tail)) * unit)
 
 
+class SplitSparse(SplitMatrix):
+    """The same for a matrix in SciPy's CSR form."""
+
+    def __init__(self, matrix: Any) -> None:
+        self.bits = (53 - max(matrix.shape).bit_length()) // 2
+        largest = np.zeros((1, matrix.shape[1]))
+        np.maximum.at(largest[0], matrix.indices, np.abs(matrix.data))
+        self.unit = _power_of_two(largest)
+        parts = _on_grid(Double.of(matrix.data), self.unit[matrix.indices], self.bits)
+        self.coarse, self.fine = (type(matrix)((part, matrix.indices, matrix.indptr), matrix.shape) for part in parts)
+
+
 def _split(values: Floats) -> tuple[Floats, Floats]:
     """Two halves of 26 bits, whose products are exact."""
     spread = values * (2.0**27 + 1)

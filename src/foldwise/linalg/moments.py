@@ -7,6 +7,7 @@ their square root, from QR. Work starts on products, and is repeated on factors 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -26,6 +27,7 @@ from foldwise.linalg.devices import (
     to_numpy,
     zeros,
 )
+from foldwise.linalg.sparse import shifted, split_by_strength
 
 Result = TypeVar("Result")
 
@@ -138,7 +140,7 @@ class Products(Moments):
         if root is not None:
             right *= root
         if is_sparse(x):
-            x = x - type(x)(np.ones((count, 1))) @ type(x)(origin[None, :width])
+            x = shifted(x, origin[:width])
             x = x if root is None else x.multiply(root).tocsr()
             xx, xy = (x.T @ x).toarray(), x.T @ right
         else:
@@ -191,7 +193,10 @@ class Factors(Moments):
 
     @classmethod
     def of(cls, x: Any, y: Floats, weight: Floats | None) -> Self:
-        x, (count, width) = dense(x), x.shape
+        count, width = x.shape
+        if is_sparse(x) and count > 4 * width:
+            return cls._of_sparse(x, y, weight)
+        x = dense(x)
         origin = _typical_row(x, y)
         rows = stacked([x, y], axis=1) - beside(x, origin)
         total = float(count if weight is None else weight.sum())
@@ -200,6 +205,22 @@ class Factors(Moments):
         if weight is not None:
             rows *= beside(x, np.sqrt(weight)[:, None])
         return cls(count, total, origin, offset, *_triangular(rows[:, :width], rows[:, width:]))
+
+    @classmethod
+    def _of_sparse(cls, x: Any, y: Floats, weight: Floats | None) -> Self:
+        products, (count, width) = Products.of(x, y, weight), x.shape
+        origin, offset = products.origin, products.offset
+        if not np.isfinite(products.x).all():
+            return cls(**vars(products))  # for the caller to refuse
+        root = np.ones((count, 1)) if weight is None else np.sqrt(weight)[:, None]
+        centred = root * ((y - origin[width:]) - offset[width:])
+        if not (split := split_by_strength(shifted(x, origin[:width]), offset[:width], root, centred, products.x)):
+            pieces = runs(count, 4 * width)
+            return reduce(cls.merge, (cls.of(x[at], y[at], None if weight is None else weight[at]) for at in pieces))
+        strong, inside, outside, back = split
+        weak, turned, rest = _triangular(outside[:, : len(back)], outside[:, len(back) :])
+        factor = stacked([strong, weak @ back])
+        return cls(count, products.weight, origin, offset, factor, stacked([inside, turned]), rest)
 
     @classmethod
     def like(cls, moments: Moments) -> Moments:

@@ -1,6 +1,5 @@
 """Decompositions of a summary, with the decision of which directions the rows determine."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ import scipy
 from foldwise.linalg.arrays import EPSILON, Floats, Mask
 from foldwise.linalg.devices import beside, eigh, namespace, take, to_numpy, zeros
 from foldwise.linalg.moments import Imprecise, Moments, Products
-from foldwise.linalg.threads import one_blas_thread
+from foldwise.linalg.threads import for_scipy
 
 # Past this condition number of X'X, fewer than about half the digits would survive in cross-products.
 CONDITION_LIMIT = 1e8
@@ -48,7 +47,7 @@ def inverse_root(matrix: Floats) -> tuple[Floats, float] | None:
     """B with B B' = inverse(matrix), and its rounding, by Cholesky; None if poorly conditioned."""
     unit = matrix.diagonal() ** -0.5
     balanced = matrix * unit * unit[:, None]
-    with one_blas_thread() if 32 < len(matrix) < 1500 else nullcontext():
+    with for_scipy(len(matrix)):
         upper, failed = scipy.linalg.lapack.dpotrf(balanced)
         reciprocal = 0 if failed else scipy.linalg.lapack.dpocon(upper, np.abs(balanced).sum(axis=0).max())[0]
         if reciprocal * CONDITION_LIMIT < 1:

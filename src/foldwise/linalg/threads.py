@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -54,6 +54,11 @@ def one_blas_thread() -> Iterator[int]:
             _Hold.holders -= 1
             if not _Hold.holders:
                 _Hold.limiter.restore_original_limits()
+
+
+def for_scipy(size: int) -> AbstractContextManager[Any]:
+    """Around SciPy's factorisation of a matrix. Unless that is large, waking its threads beside NumPy's is a loss."""
+    return one_blas_thread() if 32 < size <= 2000 else nullcontext()
 
 
 @contextmanager

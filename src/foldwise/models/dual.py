@@ -18,7 +18,7 @@ from scipy import linalg
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, is_sparse, runs
 from foldwise.linalg.spectrum import CONDITION_LIMIT, positive_solve
-from foldwise.linalg.threads import each
+from foldwise.linalg.threads import each, for_scipy
 from foldwise.models.kernels import standardisation
 from foldwise.models.linear import Linear
 
@@ -75,7 +75,8 @@ class Dual:
         np.multiply(self.matrix, 1 / alpha, out=shifted, casting="same_kind")
         np.fill_diagonal(shifted, shifted.diagonal() + 1)
         try:
-            factor = linalg.cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)
+            with for_scipy(len(shifted)):
+                factor = linalg.cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)
         except np.linalg.LinAlgError:
             raise _indefinite() from None
         if not rough:
@@ -89,17 +90,24 @@ class Dual:
         return solved
 
     def solved(self, alphas: Floats) -> Floats:
-        """G y, (rows, alphas, targets), from one tridiagonalisation: a third of an eigendecomposition's cost."""
+        """G y, (rows, alphas, targets), from one tridiagonalisation: a third of an eigendecomposition's cost.
+
+        It uses up the matrix, to spare a copy.
+        """
         count, targets = self.y.shape
         if count < 3 or alphas.min() < 1e-11 * self.matrix.trace():
             return self.path().solved(alphas)
         lapack = linalg.lapack
-        packed, diagonal, beside, scalars, _ = lapack.dsytrd(self.matrix.T, lower=True, lwork=64 * count)
-        reflectors = np.asfortranarray(packed[1:, :-1])
+        packed, diagonal, beside, scalars, _ = lapack.dsytrd(self.matrix.T, True, 64 * count, overwrite_a=True)
+        # The reflectors are all but the first row. Seen one cell on, they need no copy, and end in a row of zeros.
+        packed[0] = 0
+        reflectors = packed.ravel("F")[1 : 1 - count].reshape(count, count - 1, order="F")
 
         def turned(columns: Floats, transposed: str) -> Floats:
-            rest = lapack.dormqr("L", transposed, reflectors, scalars, columns[1:], 64 * columns.shape[1] + 4160)[0]
-            return np.vstack([columns[:1], rest])
+            rest = np.roll(columns, -1, axis=0)
+            work = 64 * rest.shape[1] + 4160 if rest.shape[1] > 4 else rest.shape[1]  # few columns gain from no blocks
+            rest = lapack.dormqr("L", transposed, reflectors, scalars, rest, work)[0]
+            return np.asarray(np.roll(rest, 1, axis=0))
 
         right = turned(self.y, "T")
         solutions = [lapack.dptsv(diagonal + alpha, beside, right)[2:] for alpha in alphas]

@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, dense
+from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, is_sparse
 from foldwise.linalg.devices import beside, on_device, reshaped, stacked, take, times, to_numpy, zeros
 from foldwise.linalg.moments import Imprecise, Moments, Products
+from foldwise.linalg.sparse import shifted
 from foldwise.linalg.spectrum import CONDITION_LIMIT, inverse_root, spectrum
 from foldwise.models.linear import Linear
 
@@ -62,7 +63,8 @@ class Path:
     def coordinates(self, x: Floats) -> Floats:
         """(rows, rank): rows of X, centred, along the directions."""
         training, width = self.training, self.training.width
-        along = (dense(x) - self._moved(training.origin[:width])) @ self.directions
+        origin = self._moved(training.origin[:width])
+        along: Floats = (shifted(x, origin) if is_sparse(x) else x - origin) @ self.directions
         along -= self._moved(training.offset[:width]) @ self.directions
         return along
 

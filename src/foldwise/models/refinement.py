@@ -9,13 +9,13 @@ from functools import partial
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, dense
-from foldwise.linalg.compensated import Double, SplitMatrix, exact_sum
+from foldwise.linalg.arrays import Floats, dense, is_sparse
+from foldwise.linalg.compensated import Double, SplitMatrix, SplitSparse, exact_sum
 from foldwise.linalg.devices import column_products, on_device, times
 from foldwise.linalg.moments import Factors, Products
 from foldwise.models.linear import Linear
 from foldwise.models.path import Path, Specification, ridge_point
-from foldwise.tables.blocks import Block, Rows
+from foldwise.tables.blocks import Block, Rows, kept_sparse
 
 TOLERATED = 1e-11  # the estimated relative error past which a pass is spent on refinement
 MOST_STEPS = 6
@@ -59,7 +59,7 @@ def solve(rows: Rows | None, path: Path, alpha: Floats | float = 0.0, *, always:
     offset, penalty = training.offset[: training.width], alpha * path.strength[:, None]
     coefficients, previous = found.coefficients, np.inf
     for _ in range(MOST_STEPS):
-        sums = rows.reduce(partial(_gradient, model.centre, coefficients), Double.__add__)
+        sums = kept_sparse(rows).reduce(partial(_gradient, model.centre, coefficients), Double.__add__)
         error, total_residual = sums.high[-1], sums.high[-2] * path.intercept
         gradient = (sums[:-2] - Double.of(penalty) * coefficients[:-1]).high
         along = path.directions.T @ (gradient - offset[:, None] * total_residual)
@@ -85,14 +85,25 @@ def solve_chosen(rows: Rows, path: Path, specification: Specification, alpha: Fl
 
 def _gradient(centre: Floats, coefficients: Double, block: Block) -> Double:
     """(columns + 2, targets): X'Wr for centred X, then sum(Wr), then r'Wr."""
-    x = np.ones((len(block.y), len(centre) + 1))
-    x[:, :-1] = dense(block.x)
-    centred = exact_sum(x, np.append(-centre, 0.0))
+    # Sparse columns that need no centring stay sparse. The others, and a column of ones, are dense.
+    sparse = is_sparse(block.x)
+    full = np.flatnonzero(centre) if sparse else np.arange(len(centre))
+    x = np.ones((len(block.y), len(full) + 1))
+    x[:, :-1] = dense(block.x[:, full]) if sparse else block.x
+    centred = exact_sum(x, np.append(-centre[full], 0.0))
     if block.rounding is not None:
         centred.low[:, :-1] += block.rounding
-    design = SplitMatrix(centred)
-    residual = Double.of(block.y) - design.times(coefficients)
+    parts = [(np.append(full, len(centre)), SplitMatrix(centred))]
+    if sparse and len(others := np.flatnonzero(centre == 0)):
+        parts.append((others, SplitSparse(block.x[:, others] if len(full) else block.x)))
+
+    residual = Double.of(block.y)
+    for columns, matrix in parts:
+        residual -= matrix.times(coefficients[columns])
     weighted = residual if block.weight is None else residual * Double.of(block.weight[:, None])
-    gradient = design.transposed_times(weighted)
-    error = (weighted.high * residual.high).sum(axis=0)
-    return Double(np.vstack([gradient.high, error]), np.vstack([gradient.low, 0 * error]))
+    sums = Double.of(np.zeros((len(centre) + 2, block.y.shape[1])))
+    for columns, matrix in parts:
+        gradient = matrix.transposed_times(weighted)
+        sums.high[columns], sums.low[columns] = gradient.high, gradient.low
+    sums.high[-1] = (weighted.high * residual.high).sum(axis=0)
+    return sums

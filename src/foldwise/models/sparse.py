@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats
+from foldwise.linalg.threads import one_blas_thread
 from foldwise.models.linear import Linear
 from foldwise.tables.blocks import Block
 
@@ -20,30 +21,48 @@ def solve_sparse(block: Block, alphas: Floats, intercept: bool) -> Linear:
     weight, (count, width) = block.weights, x.shape
     root, total = np.sqrt(weight), weight.sum()
     centre, level = weight @ x / total * intercept, weight @ block.y / total * intercept
-    # Sum the filled and the empty cells apart, so that nothing cancels.
-    cell_weight = np.repeat(weight, np.diff(x.indptr))
-    empty = np.maximum(total - np.bincount(x.indices, cell_weight, width), 0)
-    empty[np.bincount(x.indices, minlength=width) == count] = 0
-    spread = np.bincount(x.indices, cell_weight * (x.data - centre[x.indices]) ** 2, width) + empty * centre**2
-    varies = spread > 1e-28 * total * centre**2
+    spread = _spread(x, weight, centre)
+    used = np.flatnonzero(spread > 1e-28 * total * centre**2)
+    x, spread, means = x if len(used) == width else x[:, used], spread[used], centre[used]
+    # Among more columns than rows, most directions have just the penalty. Scaling the rare columns alike keeps
+    # those together, where they cost the solver one step.
+    rare = np.sort(spread)[-count // 10] if len(used) > count else 0.0
+    transposed = x.T
 
     def solve(y: Floats, alpha: float) -> Floats:
-        unit = np.where(varies, spread + alpha, np.inf) ** -0.5
+        unit = (np.maximum(spread, rare if alpha else 0.0) + alpha) ** -0.5
         damping = np.sqrt(alpha) * unit
 
         def forward(v: Floats) -> Floats:
-            return np.concatenate([root * (x @ (unit * v) - centre @ (unit * v)), damping * v])
+            weights = unit * v
+            return np.concatenate([root * (x @ weights - means @ weights), damping * v])
 
         def backward(u: Floats) -> Floats:
             top = root * u[:count]
-            return np.asarray(unit * (top @ x - centre * top.sum()) + damping * u[count:])
+            return np.asarray(unit * (transposed @ top - means * top.sum()) + damping * u[count:])
 
-        operator = LinearOperator((count + width, width), forward, backward, dtype=np.float64)
-        right = np.concatenate([root * y, np.zeros(width)])
+        operator = LinearOperator((count + len(used), len(used)), forward, backward, dtype=np.float64)
+        right = np.concatenate([root * y, np.zeros(len(used))])
         found, stop = lsmr(operator, right, atol=1e-14, btol=1e-14, conlim=0, maxiter=20 * min(x.shape) + 100)[:2]
         if stop == 7:
             raise FoldwiseError("The sparse solver did not converge: columns are nearly dependent. Raise alpha.")
         return np.asarray(found * unit)
 
-    weights = [solve(y, alpha) for y, alpha in zip((block.y - level).T, alphas, strict=True)]
-    return Linear(centre, np.stack(weights, axis=1), level)
+    weights = np.zeros((width, len(alphas)))
+    with one_blas_thread():
+        for target, alpha in enumerate(alphas if len(used) else ()):
+            weights[used, target] = solve(block.y[:, target] - level[target], alpha)
+    return Linear(centre, weights, level)
+
+
+def _spread(x: Any, weight: Floats, centre: Floats) -> Floats:
+    """Each column's sum of squares about its centre. Where that cancels, filled and empty cells are summed apart."""
+    total = weight.sum()
+    spread: Floats = weight @ type(x)((x.data**2, x.indices, x.indptr), x.shape) - total * centre**2
+    if len(far := np.flatnonzero(spread < total * centre**2)):
+        cells = x[:, far].tocoo()
+        empty = np.maximum(total - np.bincount(cells.col, weight[cells.row], len(far)), 0)
+        empty[np.bincount(cells.col, minlength=len(far)) == len(weight)] = 0
+        squares = weight[cells.row] * (cells.data - centre[far][cells.col]) ** 2
+        spread[far] = np.bincount(cells.col, squares, len(far)) + empty * centre[far] ** 2
+    return spread

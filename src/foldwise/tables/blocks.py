@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Integers, Mask, dense, runs
+from foldwise.linalg.arrays import Floats, Integers, Mask, dense, is_sparse, runs
 from foldwise.linalg.devices import on_device, room, stacked, take
 from foldwise.linalg.threads import each
 
@@ -78,6 +78,7 @@ class ArrayRows:
     """Rows in memory. Blocks are views, so nothing is copied."""
 
     block: Block
+    step: int | None = None  # rows in a block; None follows the width
 
     @classmethod
     def of(cls, x: Floats, y: Floats, weight: Floats | None = None) -> "ArrayRows":
@@ -92,7 +93,7 @@ class ArrayRows:
         return int(self.block.x.shape[1])
 
     def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
-        blocks = self.block.pieces(self.block.step)
+        blocks = self.block.pieces(self.step or self.block.step)
         return reduce(merge, each(summarise, blocks, work=self.count * (self.width + 10) ** 2))
 
     def gather(self) -> Block:
@@ -162,6 +163,14 @@ def subset(rows: Rows, cells: Mask, count: int) -> Rows:
     if isinstance(rows, ArrayRows):
         return ArrayRows(rows.block.take(rows.block.within(cells)))
     return Subset(rows, cells, count)
+
+
+def kept_sparse(rows: Rows) -> Rows:
+    """For a pass that leaves sparse rows sparse, and so can take far more at once."""
+    if isinstance(rows, ArrayRows) and is_sparse(x := rows.block.x):
+        cells = x.size // rows.count + 4 * rows.block.y.shape[1]  # the size of a sparse matrix counts filled cells
+        return replace(rows, step=max(BLOCK_CELLS // 2 // cells, 2000))
+    return rows
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:

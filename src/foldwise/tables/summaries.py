@@ -59,15 +59,16 @@ def summarise_sets(
 ) -> Cells:
     """The summary of each set of a block's rows, made from pieces small enough to stay in cache."""
     step = block_rows(width) if transform else block.step
-    most = step * (100 if kind is Products and is_sparse(block.x) else 1)
+    sparse = is_sparse(block.x)
+    most = step * (100 if sparse else 1)
     width = width or block.x.shape[1]
     # Products of a run of rows copy nothing, so longer pieces only spare merges.
-    in_place = kind is Products and not transform and not on_device(block.x) and block.y.shape[1] < width
+    in_place = kind is Products and not (transform or sparse or on_device(block.x)) and block.y.shape[1] < width
     pieces = []
     for cell, rows in enumerate(sets):
         longer = 5 if in_place and isinstance(rows, range) else 1
         count = max(round(len(rows) / most / longer), min(len(rows), 1))
-        count += count % 2 * (len(sets) == 1 and len(rows) > step)
+        count += count % 2 * (len(sets) == 1 and len(rows) > step and (kind is Products or not sparse))
         pieces += [(cell, rows[len(rows) * i // count : len(rows) * (i + 1) // count]) for i in range(count)]
 
     def on_piece(piece: tuple[int, Integers | range]) -> Moments:

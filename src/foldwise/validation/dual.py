@@ -7,6 +7,7 @@ import numpy as np
 
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.models.dual import Dual, DualPath
+from foldwise.models.kernels import fill_in_pieces
 
 Pair = tuple[Integers, Integers]  # training rows and held-out rows
 
@@ -22,7 +23,7 @@ class KernelProblem:
 
     def on(self, rows: Integers) -> Dual:
         weight = None if self.weight is None else self.weight[rows]
-        return Dual.of(self.matrix.take(rows, axis=0).take(rows, axis=1), self.y[rows], weight, self.intercept)
+        return Dual.of(_corner(self.matrix, rows, rows), self.y[rows], weight, self.intercept)
 
     @cached_property
     def path(self) -> DualPath:
@@ -58,7 +59,14 @@ class KernelProblem:
 
     def missed(self, train: Integers, test: Integers, dual: Floats, level: Floats) -> Floats:
         """The residuals of an expansion in the training rows."""
-        return np.asarray(self.y[test, None] - level - np.tensordot(self.matrix[test][:, train], dual, 1))
+        return np.asarray(self.y[test, None] - level - np.tensordot(_corner(self.matrix, test, train), dual, 1))
+
+
+def _corner(matrix: Floats, rows: Integers, columns: Integers) -> Floats:
+    def fill(some: slice, out: Floats) -> None:
+        matrix[rows[some]].take(columns, axis=1, out=out, mode="clip")  # the other modes copy
+
+    return fill_in_pieces(fill, len(rows), len(columns), work=0)
 
 
 def climb(best_error: Callable[[int], float]) -> range:

@@ -1,0 +1,48 @@
+"""Work on sparse rows that leaves them sparse. They are in SciPy's CSR form."""
+
+from typing import Any
+
+import numpy as np
+
+from foldwise.linalg.arrays import Floats
+
+# Directions with a smaller share of the largest eigenvalue are taken from the rows, not from cross-products.
+WEAK = 1e-3
+MOST_DENSE_CELLS = 20_000_000
+
+
+def shifted(x: Any, origin: Floats) -> Any:
+    """x - origin, for an origin that is zero in the mostly empty columns."""
+    return x - type(x)(np.ones((x.shape[0], 1))) @ type(x)(origin[None]) if origin.any() else x
+
+
+def split_by_strength(
+    x: Any, offset: Floats, root: Floats, y: Floats, products: Floats
+) -> tuple[Floats, Floats, Floats, Floats] | None:
+    """Block Gram-Schmidt on X = root * (x - offset), given X'X. None if too many directions are weak.
+
+    The strong directions have an orthonormal basis Q, which is never formed. With W the weak ones, the result is
+    Q'X, Q'Y, the part of [XW | Y] outside Q, and the map from there back to X's columns.
+    """
+    varies = np.flatnonzero(products.diagonal() > 0)
+    size = np.sqrt(products.diagonal()[varies, None])
+    squares, vectors = np.linalg.eigh(products[np.ix_(varies, varies)] / size / size.T)
+    weak = int(np.count_nonzero(squares < WEAK * squares.max(initial=0)))
+    if weak * len(y) > MOST_DENSE_CELLS:
+        return None
+    forward, back = np.zeros((2, len(offset), len(varies)))
+    forward[varies], back[varies] = vectors / size, vectors * size
+    values = np.sqrt(squares[weak:])
+    basis = forward[:, weak:] / values
+
+    def times(right: Floats) -> Floats:
+        return np.asarray(root * (x @ right - offset @ right))
+
+    outside, inside = np.hstack([times(forward[:, :weak]), y]), np.zeros((len(values), weak + y.shape[1]))
+    for _ in range(2):  # the second round removes what the rounding of the first left
+        weighted = root * outside
+        along = basis.T @ (x.T @ weighted - np.outer(offset, weighted.sum(axis=0)))
+        outside -= times(basis @ along)
+        inside += along
+    upper = (back[:, weak:] * values).T + inside[:, :weak] @ back[:, :weak].T
+    return upper, inside[:, weak:], outside, back[:, :weak].T
