@@ -90,8 +90,9 @@ class Moments(ABC):
         """The summary of all these rows together. Only sums of squares are added, so nothing cancels."""
         if not others:
             return self
-        weights = np.array([part.weight for part in (self, *others)])
-        means = np.stack([(part.origin - self.origin) + part.offset for part in (self, *others)])
+        parts = (self, *others)
+        weights = np.array([part.weight for part in parts])
+        means = (np.array([part.origin for part in parts]) - self.origin) + np.array([part.offset for part in parts])
         offset = weights @ means / weights.sum()
         merged = self.joined(others, np.sqrt(weights)[:, None] * (means - offset))
         count = self.count + sum(part.count for part in others)

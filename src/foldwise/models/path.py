@@ -176,7 +176,7 @@ def _any_path(moments: Moments, specification: Specification, floor: float, sing
 
 def imputation(moments: Moments, specification: Specification, used: Mask) -> tuple[Integers, Floats]:
     """Filling with the training mean adds (mean - fill) * marker to a column: the markers and amounts."""
-    if specification.marker is None or specification.fill is None:
+    if specification.marker is None or specification.fill is None or specification.marker.max(initial=-1) < 0:
         return np.zeros(0, dtype=int), np.zeros((0, moments.width))
     columns = np.flatnonzero(used & (specification.marker >= 0))
     markers, which = np.unique(specification.marker[columns], return_inverse=True)

@@ -17,6 +17,7 @@ from foldwise.validation.splits import Split, per_training_set
 # An error is a difference of sums of squares. Past this ratio of those to it, nine digits may not remain.
 CANCELLATION_LIMIT = 5e5
 RUN = 6
+FEW_OUTPUTS = 100  # penalties times targets, up to which scoring each is quickest
 
 Fitter = Callable[[Moments], tuple[Path, Floats]]  # a training set's path, and the penalties to score
 
@@ -94,7 +95,7 @@ def squared_error(path: Path, alphas: Floats, rows: Moments) -> SquaredError:
             total[some] += column_products(residual, residual).reshape(-1, targets)
         return SquaredError(total + rows.rest, np.zeros_like(total))
     total += rows.rest - 2 * times(kept, projection * (directions.T @ rows.y))
-    if total.size > 2 * len(path.softness) and len(alphas) > 3:
+    if total.size > max(2 * len(path.softness), FEW_OUTPUTS) and len(alphas) > 3:
         total += _quadratic_by_partial_fractions(path, kept, directions.T @ rows.x @ directions)
     else:
         weights = reshaped(path.combine(directions, kept), rows.width, total.size)

@@ -49,16 +49,20 @@ def undecodable(where: str, encoding: str = "utf-8") -> FoldwiseError:
 
 def find_separator(lines: list[str]) -> str:
     """The separator of these lines. A space stands for any run of spaces and tabs."""
-    import clevercsv
-
     sample = ""
     for line in lines:
         sample += re.sub(" +", " ", line.replace("\0", "").strip(" \r\n")) + "\n" if line.strip() else ""
         if len(sample) > 8_000 and sample.count("\n") > 3:
             break
     # Spaces are everywhere in labels, so they compete only where no other mark is in step on every line.
-    counts = ({line.count(mark) for line in sample.splitlines()} for mark in ";\t|")
+    # Commas count only if one joins two letters, as no decimal mark and no comma in prose does.
+    marks = ";\t|" + "," * bool(re.search(r"[^\W\d],[^\W\d]", sample))
+    counts = ({line.count(mark) for line in sample.splitlines()} for mark in marks)
     spaces = "" if any(len(seen) == 1 and seen != {0} for seen in counts) else " "
+    if not any(mark in sample for mark in ";\t|" + spaces):
+        return ","  # nothing to choose from, and the detector takes a tenth of a second to import
+    import clevercsv
+
     dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|" + spaces))
     if dialect is None:
         return ""
