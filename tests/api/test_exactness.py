@@ -1,5 +1,7 @@
 """Scores from summaries equal scores from explicit refits, and obey the laws that refits do."""
 
+from functools import partial
+
 import numpy as np
 import oracles
 import polars as pl
@@ -10,6 +12,7 @@ from numpy.testing import assert_allclose
 from oracles import mixed_table, pairs_of, pooled_mse, table_refit
 
 import foldwise as fw
+from foldwise.search.families.ridge import RidgeFamily
 
 ALPHAS = [0.01, 1.0, 3.0, 10.0, 100.0]
 MODELS = ["ols", "ridge", "bayes", "lad", "kernel", "auto"]
@@ -132,25 +135,51 @@ def test_more_columns_than_rows_equal_refits():
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-@pytest.mark.parametrize("copies", [0, 3])
-def test_wide_rows_in_their_dual_form_equal_nested_refits(intercept, copies):
+@pytest.mark.parametrize(("copies", "gaps"), [(0, 0), (3, 0), (0, 5), (0, 40), (3, 40)])
+def test_wide_rows_in_their_dual_form_equal_nested_refits(monkeypatch, intercept, copies, gaps):
     """Nearly equal rows and a tiny penalty need the general form."""
     x, y, weight = oracles.problem(4, 24, 70)
     x[:, 0], x[:copies] = np.arange(24) == 5, x[24 - copies :] + 1e-4 * x[:copies]
     x[3, 1], kind, alphas = 1e5, np.arange(24) % 3, [1e-6, 30, 300]
+    x[np.arange(gaps) % 24, np.arange(gaps)] = np.nan
+    monkeypatch.setattr("foldwise.models.path.MANY_MARKERS", 10)
     table = pl.DataFrame(x).with_columns(y=y, w=weight, kind=pl.Series(kind).cast(pl.String).cast(pl.Categorical))
     fit = fw.fit(table, "y", model="ridge", alpha=alphas, cv=4, weights="w", intercept=intercept)
-    x, scaled, fold = np.hstack([x, np.eye(3)[kind]]), np.arange(73) < 70, fit.held_out["fold"].to_numpy()
-    refits = [
-        lambda a, b, alpha=alpha: oracles.ridge(x[a], y[a], alpha, weight[a], intercept, scaled)(x[b])
-        for alpha in alphas
-    ]
+    x, fold = np.hstack([x, np.eye(3)[kind], np.isnan(x[:, :gaps])]), fit.held_out["fold"].to_numpy()
+
+    def refit(alpha, train, test):
+        means = np.ma.average(np.ma.masked_invalid(x[train]), axis=0, weights=weight[train]).data
+        filled, scaled = np.where(np.isnan(x), means, x), np.arange(x.shape[1]) < 70
+        return oracles.ridge(filled[train], y[train], alpha, weight[train], intercept, scaled)(filled[test])
+
+    refits = [partial(refit, alpha) for alpha in alphas]
     assert_allclose(fit.leaderboard["cv_mse"], [pooled_mse(one, y, pairs_of(fold), weight) for one in refits], 1e-8)
 
     def nested(train, test):
         return min(refits, key=lambda one: pooled_mse(one, y, pairs_of(fold, train), weight))(train, test)
 
     assert fit.error.rmse**2 == pytest.approx(pooled_mse(nested, y, pairs_of(fold), weight), rel=1e-8)
+
+
+@pytest.mark.parametrize(("signal", "tiny"), [(0, False), (30, True)])
+def test_smooth_spectra_get_exact_scores_and_the_choice_of_the_general_form(monkeypatch, signal, tiny):
+    """The target follows one principal component. A weak one needs a penalty too small for products of rows."""
+    random = np.random.default_rng(0)
+    scores = random.normal(size=(60, 80))
+    x = scores * np.append(np.logspace(0, -5, 31), [2e-6] * 49) @ np.linalg.qr(random.normal(size=(120, 80)))[0].T
+    table = pl.DataFrame(x).with_columns(y=(y := scores[:, signal] + 0.05 * random.normal(size=60)))
+    fit = fw.fit(table, "y", model="ridge", cv=6)
+    alphas, pairs = fit.leaderboard["alpha"].to_numpy(), pairs_of(fit.held_out["fold"].to_numpy())
+
+    def refit(alpha, train, test):
+        return oracles.ridge(x[train], y[train], alpha, standardised=True)(x[test])
+
+    assert (alphas.min() < 1e-10 * x.size) == tiny
+    assert_allclose(fit.leaderboard["cv_mse"], [pooled_mse(partial(refit, one), y, pairs) for one in alphas], 1e-7)
+    monkeypatch.setattr("foldwise.search.families.wide.WideFamily", RidgeFamily)
+    general = fw.fit(table, "y", model="ridge", cv=6)
+    assert fit.folds["model"].to_list() == general.folds["model"].to_list()
+    assert_allclose(fit.held_out["prediction"], general.held_out["prediction"], atol=1e-7)
 
 
 def test_standardisation_can_be_turned_off():

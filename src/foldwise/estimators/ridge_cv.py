@@ -115,7 +115,7 @@ class RidgeCV(LinearRegressor):
         penalties = penalties or Penalties.spanning(
             values[values > 0], 2 * values.max() / CONDITION_LIMIT * (not values.all())
         )
-        if path.too_coarse(penalties.alphas):
+        if path.too_coarse(penalties.alphas).any():
             return False
         self._choose(path, penalties, validate_dual(problem, folds, penalties))
         solved = path.vectors @ (path.projection / (values[:, None] + self.alpha_))

@@ -19,7 +19,6 @@ from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, is_sparse, runs
 from foldwise.linalg.spectrum import CONDITION_LIMIT, positive_solve
 from foldwise.linalg.threads import each, for_scipy
-from foldwise.models.kernels import standardisation
 from foldwise.models.linear import Linear
 
 
@@ -156,9 +155,9 @@ class DualPath:
         scaled = self.projection[:, None] / (self.values[:, None] + alphas)[:, :, None]
         return np.tensordot(self.vectors, scaled, 1)
 
-    def too_coarse(self, alphas: Floats) -> bool:
-        """Whether products of rows leave too few digits at the least of these penalties."""
-        return bool((self.values.min(initial=np.inf) + alphas.min()) * CONDITION_LIMIT < self.values.max(initial=0))
+    def too_coarse(self, alphas: Floats, limit: float = CONDITION_LIMIT) -> Mask:
+        """The penalties at which products of rows leave too few digits."""
+        return np.asarray((self.values.min(initial=np.inf) + alphas) * limit < self.values.max(initial=0))
 
     def degrees_of_freedom(self, alphas: Floats) -> Floats:
         return np.asarray((self.values / (self.values + alphas[:, None])).sum(axis=1) + self.problem.share.any())
@@ -217,21 +216,15 @@ def linear_kernel(x: Any, intercept: bool) -> tuple[Floats, Floats]:
         return centre, reduce(operator.iadd, (piece @ piece.T for piece in _centred_pieces(x, centre)))
 
 
-def standardised_kernel(
-    x: Floats, weight: Floats, intercept: bool, scaled: Mask | bool
-) -> tuple[Floats, Floats, Floats]:
-    """The centre and unit that the rows of positive weight give each column, and then all the rows' products."""
-    count, width = x.shape
-    centre, unit, matrix = np.empty(width), np.empty(width), np.zeros((count, count))
-    for columns in runs(width, max(500_000 // count, count)):
-        piece = x[:, columns]
-        centre[columns], unit[columns] = standardisation(
-            piece, weight, np.broadcast_to(scaled, width)[columns], intercept
-        )
-        piece = piece - centre[columns]
+def standardised_kernel(x: Floats, centre: Floats, unit: Floats) -> Floats:
+    """The products of the rows of (x - centre) * unit."""
+
+    def products(columns: slice) -> Floats:
+        piece = x[:, columns] - centre[columns]
         piece *= unit[columns]
-        matrix += piece @ piece.T
-    return centre, unit, matrix
+        return piece @ piece.T
+
+    return reduce(operator.iadd, map(products, runs(len(unit), max(500_000 // len(x), len(x)))))
 
 
 def _centred_pieces(x: Any, centre: Floats) -> Iterator[Floats]:

@@ -11,6 +11,7 @@ Least squares is alpha = 0. The decomposition costs columns^3, and each penalty 
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
 from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, is_sparse
 from foldwise.linalg.devices import beside, on_device, reshaped, stacked, take, times, to_numpy, zeros
@@ -18,6 +19,8 @@ from foldwise.linalg.moments import Imprecise, Moments, Products
 from foldwise.linalg.sparse import shifted
 from foldwise.linalg.spectrum import CONDITION_LIMIT, inverse_root, spectrum
 from foldwise.models.linear import Linear
+
+MANY_MARKERS = 100  # past this, what imputation adds is kept as a sparse matrix
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,27 @@ class Specification:
     def unpenalised(self) -> "Specification":
         """Least squares, which among equally good weights takes the least norm in standardised columns."""
         return replace(self, standardised=True, free=None)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What a training set settles before any solve: its means for missing cells, and its columns' scales."""
+
+    training: Moments  # about zero if there is no intercept
+    markers: Integers
+    fills: Floats  # (markers, columns): the imputed rows are X + X[:, markers] @ fills
+    imputed: Moments
+    used: Mask  # the columns that vary, of those asked for
+    strength: Floats
+
+    @classmethod
+    def of(cls, moments: Moments, specification: Specification) -> "Prepared":
+        training = moments if specification.intercept else moments.about_zero()
+        used = np.ones(moments.width, dtype=bool) if specification.used is None else specification.used
+        markers, fills = imputation(moments, specification, used)
+        imputed, used = _sheared(training, markers, fills, used)
+        strength = np.where(specification.standardised, imputed.spread() / moments.weight, 1.0) * used
+        return cls(training, markers, fills, imputed, used, strength)
 
 
 @dataclass(frozen=True)
@@ -142,12 +166,8 @@ def _any_path(moments: Moments, specification: Specification, floor: float, sing
     width = moments.width
     mean = moments.mean[:width]
     binary = np.abs(moments.spread() - moments.weight * mean * (1 - mean)) <= 1e-11 * moments.spread()
-    training = moments if specification.intercept else moments.about_zero()
-    used = np.ones(width, dtype=bool) if specification.used is None else specification.used
-
-    markers, fills = imputation(moments, specification, used)
-    imputed, used = _sheared(training, markers, fills, used)
-    strength = np.where(specification.standardised, imputed.spread() / moments.weight, 1.0) * used
+    ready = Prepared.of(moments, specification)
+    imputed, used, strength = ready.imputed, ready.used, ready.strength
 
     # Unpenalised columns are fitted first, and taken out of the others.
     first = None
@@ -169,9 +189,9 @@ def _any_path(moments: Moments, specification: Specification, floor: float, sing
             softness=np.concatenate([np.zeros_like(first.softness), path.softness]),
             rounding=max(first.rounding, path.rounding),
         )
-    if len(markers):
-        path.directions[markers] += fills @ path.directions
-    return replace(path, training=training, intercept=specification.intercept)
+    if len(ready.markers):
+        path.directions[ready.markers] += ready.fills @ path.directions
+    return replace(path, training=ready.training, intercept=specification.intercept)
 
 
 def imputation(moments: Moments, specification: Specification, used: Mask) -> tuple[Integers, Floats]:
@@ -182,8 +202,11 @@ def imputation(moments: Moments, specification: Specification, used: Mask) -> tu
     markers, which = np.unique(specification.marker[columns], return_inverse=True)
     present = 1 - moments.mean[specification.marker[columns]]
     gap = (moments.origin[columns] - specification.fill[columns]) + moments.offset[columns]
-    amounts = np.zeros((len(markers), moments.width))
-    amounts[which, columns] = np.divide(gap, present, out=np.zeros_like(gap), where=present > 1e-12)
+    moves, shape = np.divide(gap, present, out=np.zeros_like(gap), where=present > 1e-12), (len(markers), moments.width)
+    if len(markers) > MANY_MARKERS:
+        return markers, scipy.sparse.csr_array((moves, (which, columns)), shape)
+    amounts = np.zeros(shape)
+    amounts[which, columns] = moves
     return markers, amounts
 
 

@@ -18,6 +18,7 @@ class Penalties:
 
     alphas: Floats
     extension: int = 0  # how many at each end
+    dear: int = 0  # how many of the least count only where the best is among them or next to them
 
     @classmethod
     def given(cls, alphas: object, positive: bool = False) -> "Penalties":
@@ -72,5 +73,6 @@ class Penalties:
             core = errors[ends:-ends]
             best = core.argmin(axis=0)
             counted[:ends] = np.any(best == 0) & (np.diff(self.alphas[: ends + 1]) > 0)
+            counted[ends : self.dear] = np.any(ends + best <= self.dear)
             counted[-ends:] = np.any(best == len(core) - 1)
         return counted

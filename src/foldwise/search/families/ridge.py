@@ -81,7 +81,7 @@ class RidgeFamily(Family):
 
         def work(summaries: Cells) -> Inferred:
             moments = merged(summaries, self.study.everything)
-            path = ridge_path(moments, specification, candidate.alpha or 0.0)
+            path = self._whole_path(moments, specification, candidate.alpha or 0.0)
             options = self.study.options
             bayes = posterior(path, options.noise_var, options.prior_var) if self.form.model == "bayes" else None
             return infer_from_path(self.study, self.encoded, path, specification, candidate.alpha or 0.0, bayes)
@@ -91,6 +91,12 @@ class RidgeFamily(Family):
 
     def left_out(self, candidate: Candidate) -> Floats:
         return residuals_left_out(self.encoded.rows, self.specification, candidate.alpha or 0.0)[:, 0]
+
+    def _whole_path(self, moments: Moments, specification: Specification, floor: float) -> Path:
+        return ridge_path(moments, specification, floor)
+
+    def _default_penalties(self, eigenvalues: Floats, floor: float) -> Penalties:
+        return Penalties.spanning(eigenvalues, floor)
 
     def _fitted(self, moments: Moments, only: Candidate | None = None, spectral: bool = False) -> tuple[Path, Floats]:
         """A training set's path, and the penalties to take along it."""
@@ -109,8 +115,8 @@ class RidgeFamily(Family):
         study, whole = self.study, merged(cells, contests[0].cells)
         if self.penalties is None:
             floor = self.form.floor * whole.weight * whole.width
-            path = ridge_path(whole, self.specification, floor)
-            self.penalties = Penalties.spanning(1 / path.softness, floor)
+            path = self._whole_path(whole, self.specification, floor)
+            self.penalties = self._default_penalties(1 / path.softness, floor)
             alphas = self.penalties.alphas
         else:
             path, alphas = self._fitted(whole)

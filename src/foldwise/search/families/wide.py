@@ -5,73 +5,111 @@ Standardising anew changes every product of rows, so a training set costs rows^2
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Mask
-from foldwise.linalg.moments import Imprecise
+from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.linalg.moments import Moments
+from foldwise.linalg.spectrum import CONDITION_LIMIT
 from foldwise.models.dual import DualPath, standardised_kernel
 from foldwise.models.fitted import Model
+from foldwise.models.path import Path, Prepared, Specification
 from foldwise.search.families.family import Candidate, all_splits, spans
 from foldwise.search.families.ridge import Form, RidgeFamily
 from foldwise.search.study import Encoded, Study
 from foldwise.tables.summaries import Cells
 from foldwise.validation.dual import KernelProblem
+from foldwise.validation.penalties import Penalties
+from foldwise.validation.scoring import merged
 from foldwise.validation.splits import Contest, Split, per_training_set
+
+RANKING_LIMIT = 1e13  # the condition number up to which scores keep about three digits
 
 
 def ridge_family(study: Study, encoded: Encoded, form: Form) -> RidgeFamily:
-    """Imputed means, unused powers, a log target and least squares are left to the general form."""
-    anatomy, rows = encoded.design.anatomy, encoded.rows
-    plain = (anatomy.marker < 0).all() and (anatomy.degree <= (form.degree or np.inf)).all() and not encoded.log_target
+    """A log target and least squares are left to the general form."""
+    wide = encoded.rows.width > encoded.rows.count and not encoded.log_target
     penalised = form.model in ("ridge", "kernel") and (form.penalties is None or form.penalties.alphas.all())
-    return (WideFamily if rows.width > rows.count and plain and penalised else RidgeFamily)(study, encoded, form)
+    return (WideFamily if wide and penalised else RidgeFamily)(study, encoded, form)
 
 
 @dataclass(frozen=True)
-class Trained:
-    path: DualPath
+class Scaling:
+    """A training set's columns are (X + X[:, markers] @ fills - centre) * unit."""
+
+    markers: Integers
+    fills: Floats
     centre: Floats
     unit: Floats
+
+    @classmethod
+    def of(cls, ready: Prepared) -> "Scaling":
+        unit = np.where(ready.used, ready.strength, np.inf) ** -0.5
+        return cls(ready.markers, ready.fills, ready.imputed.mean[: len(unit)], unit)
+
+    def imputed(self, x: Floats) -> Floats:
+        return x + x[:, self.markers] @ self.fills if len(self.markers) else x
 
 
 class WideFamily(RidgeFamily):
     def __init__(self, study: Study, encoded: Encoded, form: Form) -> None:
         super().__init__(study, encoded, form)
         self.block = encoded.rows.gather()
-        self._kept: dict[bytes, Trained] = {}  # the outer folds' training sets
+        self._kept: dict[bytes, tuple[DualPath, Scaling]] = {}  # the outer folds' training sets
+        self._whole: Path | None = None
 
     def fit(self, cells: Mask, candidate: Candidate) -> Model:
-        if (trained := self._kept.get(cells.tobytes())) is None:
+        if cells.tobytes() not in self._kept:
             return super().fit(cells, candidate)
-        solved = trained.path.solved(np.array([candidate.alpha]))[:, 0]
-        line = trained.path.problem.linear(solved, self.block.take(self.block.within(cells)).x, trained.centre)
-        line = replace(line, weights=line.weights * trained.unit[:, None] ** 2)
+        path, scaling = self._kept[cells.tobytes()]
+        solved = path.solved(np.array([candidate.alpha]))[:, 0]
+        line = path.problem.linear(solved, scaling.imputed(self.block.take(self.block.within(cells)).x), scaling.centre)
+        weights = line.weights * scaling.unit[:, None] ** 2
+        moved = scaling.fills @ weights
+        weights[scaling.markers] += moved
+        line = replace(line, weights=weights, level=line.level + scaling.centre[scaling.markers] @ moved)
         return Model(self.encoded.design, line, self._output(cells))
 
+    def _whole_path(self, moments: Moments, specification: Specification, floor: float) -> Path:
+        """One serves the contest and the final fit: it is of factors, which hold for any penalty, and the design
+        already has these rows' means in its missing cells."""
+        self._whole = self._whole or super()._whole_path(moments, replace(specification, marker=None), floor)
+        return self._whole
+
+    def _default_penalties(self, eigenvalues: Floats, floor: float) -> Penalties:
+        """Products of rows score the least only roughly. Exact scores cost far more, and are for where those win."""
+        penalties = super()._default_penalties(eigenvalues, floor)
+        coarse = (penalties.alphas + eigenvalues.min(initial=np.inf)) * CONDITION_LIMIT < 2 * eigenvalues.max(initial=0)
+        return replace(penalties, dear=int(coarse.sum()))
+
     def _split_sums(self, contests: Sequence[Contest], cells: Cells) -> list[Floats]:
-        try:
-            sums = np.stack(per_training_set(self._score, all_splits(contests), self.block.count * self.block.x.size))
-        except Imprecise:
-            return super()._split_sums(contests, cells)
+        assert self.penalties is not None
+        work = self.block.count * self.block.x.size
+        scored = per_training_set(partial(self._score, cells), all_splits(contests), work)
+        sums, rough = (np.stack(part) for part in zip(*scored, strict=True))
+        for span in spans(contests):
+            if rough[span, self.penalties.reached(sums[span, 0].sum(axis=0))].any():
+                self._kept.clear()
+                return super()._split_sums(contests, cells)
         return [sums[span] for span in spans(contests)]
 
-    def _score(self, splits: list[Split]) -> list[Floats]:
-        """The splits share their training set."""
+    def _score(self, cells: Cells, splits: list[Split]) -> list[tuple[Floats, Mask]]:
+        """The splits share their training set. Each gets its sums, and which of those are rough.
+
+        A sum too rough even to rank is NaN, which `argmin` takes for the best.
+        """
         assert self.penalties is not None
-        block, specification, alphas, cells = self.block, self.specification, self.penalties.alphas, splits[0].train
-        train = block.within(cells)
-        share = block.weights * np.isin(np.arange(block.count), train)
-        centre, unit, matrix = standardised_kernel(block.x, share, specification.intercept, specification.standardised)
-        problem = KernelProblem(matrix, block.y, block.weight, specification.intercept)
+        block, alphas, among = self.block, self.penalties.alphas, splits[0].train
+        scaling, train = Scaling.of(Prepared.of(merged(cells, among), self.specification)), block.within(among)
+        matrix = standardised_kernel(scaling.imputed(block.x), scaling.centre, scaling.unit)
+        problem = KernelProblem(matrix, block.y, block.weight, self.specification.intercept)
         path = problem.on(train).path()
-        if path.too_coarse(alphas):
-            raise Imprecise
-        if any(np.array_equal(fold.split.train, cells) for fold in self.study.plan.outer):
-            self._kept[cells.tobytes()] = Trained(path, centre, unit)
-        expansion = path.problem.expansion(path.solved(alphas))
+        if any(np.array_equal(fold.split.train, among) for fold in self.study.plan.outer):
+            self._kept[among.tobytes()] = path, scaling
+        expansion = path.problem.expansion(
+            path.solved(np.where(path.too_coarse(alphas, RANKING_LIMIT), np.nan, alphas))
+        )
         tests = [block.within(split.test) for split in splits]
-        return [
-            self.study.loss.sums(problem.missed(train, test, *expansion)[:, :, 0], block.weights[test])
-            for test in tests
-        ]
+        missed = [(problem.missed(train, test, *expansion)[:, :, 0], block.weights[test]) for test in tests]
+        return [(self.study.loss.sums(*pair), path.too_coarse(alphas)) for pair in missed]
