@@ -80,7 +80,7 @@ def predict_by_fold(chunk: Chunk, fold: Integers, models: Sequence[Model], basel
         lines = {place: model.function for place, model in served.items() if isinstance(model.function, Linear)}
         # Giving every row the predictions of a dozen linear models costs less than sorting the rows.
         together = Linear.joined(list(lines.values())) if 0 < len(lines) == len(served) <= 12 else None
-        for run in runs(len(fold), max(1_000_000 // (design.width + 1), 5000)):
+        for run in runs(len(fold), int(np.clip(3_000_000 // (design.width + 1), 5000, 50_000))):
             labels = fold[run]
             x = design.encode(chunk.frame[run]) if design.terms else np.empty((len(labels), 0))
             values = together.predict(x) if together else None

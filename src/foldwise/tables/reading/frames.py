@@ -54,22 +54,26 @@ def open_frame(data: Any, store: Store) -> Source:
         data.sink_parquet(path := store.new_path(), compression="lz4", statistics=False, row_group_size=rows)
         return open_parquet(path, label, store)
     names, frame = (data.columns, data) if isinstance(data, pl.DataFrame) else converted(data)
-    return _typed(label, names, frame, frame.height, lambda *cut: FrameSlice(frame.slice(*cut)))
+    # Columns of float64 are read in place, so parts can be longer, which spares calls for each column.
+    copied = max(sum(dtype != pl.Float64 for dtype in frame.dtypes), frame.width // 6)
+    return _typed(label, names, frame, frame.height, lambda *cut: FrameSlice(frame.slice(*cut)), part_rows(copied))
 
 
 def open_parquet(path: Path, label: str, store: Store) -> Source:
     stamp = Stamp.of(path)
     head, height = _scan(path).head(1).collect(), _scan(path).select(pl.len()).collect().item()
-    return _typed(label, head.columns, head, height, partial(ParquetSlice, stamp, store))
+    return _typed(label, head.columns, head, height, partial(ParquetSlice, stamp, store), part_rows(head.width))
 
 
 def _scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
 
 
-def _typed(label: str, names: list[str], head: pl.DataFrame, height: int, cut: Callable[[int, int], Piece]) -> Source:
+def _typed(
+    label: str, names: list[str], head: pl.DataFrame, height: int, cut: Callable[[int, int], Piece], most_rows: int
+) -> Source:
     def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[Batch]:
-        count = math.ceil(height / part_rows(len(names))) or 1
+        count = math.ceil(height / most_rows) or 1
         count += count % 2 * (height * len(names) > ONE_PIECE_CELLS and height > 10_000)  # to keep two cores busy
         for rows in runs(height, math.ceil(height / count) or 1):
             piece = cut(start := rows.start, rows.stop - start)
