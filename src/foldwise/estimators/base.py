@@ -74,9 +74,12 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             x, y, weight = take(x, kept), take(y, kept), weight[kept]
         return Training(ArrayRows.of(x, y, weight), given, kept)
 
-    def _features(self, x: Any) -> Any:
-        if not hasattr(self, "_model"):
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "_model"):  # scikit-learn's check costs as much as a small prediction
             check_is_fitted(self)
+
+    def _features(self, x: Any) -> Any:
+        self._check_fitted()
         if (cells := _plain(x)) is not None and cells.ndim == 2:
             self._check_columns(x, cells, reset=False)
             return cells

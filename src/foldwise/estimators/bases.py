@@ -24,8 +24,8 @@ class Basis(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def _shape(self, values: Floats) -> tuple[Polynomial | Spline | None, float, float]:
-        values = np.sort(values)
-        return self._curve(values), float(values.mean()), float(values.std() if values[0] < values[-1] else 1)
+        values = np.ascontiguousarray(values)
+        return self._curve(values), float(values.mean()), float(values.std() if np.ptp(values) else 1)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         x = validate_data(self, X, dtype=np.float64)
@@ -78,8 +78,8 @@ class SplineBasis(Basis):
         self.n_knots = n_knots
 
     def _curve(self, values: Floats) -> Spline | None:
-        if len(values) > MOST_SHAPING_ROWS:  # they are sorted, so this keeps their quantiles
-            values = values[np.linspace(0, len(values) - 1, MOST_SHAPING_ROWS).astype(int)]
+        if len(values) > MOST_SHAPING_ROWS:  # this keeps their quantiles
+            values = np.sort(values)[np.linspace(0, len(values) - 1, MOST_SHAPING_ROWS).astype(int)]
         return Spline.fit(values, np.ones(len(values)), _at_least("n_knots", self.n_knots, 2))
 
 

@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from foldwise.estimators.base import LinearRegressor
 from foldwise.estimators.placement import threads_for
@@ -76,5 +75,5 @@ class BayesianRidge(LinearRegressor):
         return np.asarray(np.append(self.intercept_, self.coef_) + noise @ spread.T)
 
     def _spread(self) -> Floats:
-        check_is_fitted(self)
+        self._check_fitted()
         return self._uncertainty.spread()

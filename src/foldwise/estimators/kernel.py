@@ -14,11 +14,12 @@ from foldwise.estimators.folds import folds_of
 from foldwise.linalg.arrays import Floats, runs
 from foldwise.linalg.moments import with_enough_digits
 from foldwise.models.bayes import Posterior
-from foldwise.models.dual import Dual, DualPath, check_memory
+from foldwise.models.dual import Dual, check_memory
 from foldwise.models.expansion import Expansion
 from foldwise.models.kernels import Kernel
 from foldwise.models.nystrom import DEFAULT_LANDMARKS, Nystrom, landmarks
 from foldwise.models.path import Path, Specification, path_for, ridge_path
+from foldwise.models.process import Process
 from foldwise.tables.summaries import summarise
 from foldwise.validation.dual import WIDTH_FACTOR, KernelProblem, climb
 from foldwise.validation.penalties import Penalties
@@ -50,7 +51,7 @@ class KernelRegressor(Regressor):
         assert_all_finite(block.x, input_name="X")
         self._kept, self._block, self._points = training.kept, block, None
         self.n_landmarks_: int | None = None
-        self._decomposed: DualPath | None = None
+        self._process: Process | None = None
         if self.kernel == "precomputed":
             if block.x.shape[1] != training.given:
                 raise FoldwiseError(f"A precomputed kernel must be square, not {training.given} by {block.x.shape[1]}.")
@@ -149,11 +150,11 @@ class KernelRegressor(Regressor):
                 missed = np.maximum(kernel.diagonal(piece - self._centre) - np.square(z).sum(axis=1), 0)
                 found.append(np.hstack([one.mean_variance(z) for one in posteriors]) + missed[:, None] / alphas)
         else:
-            if self._decomposed is None:
-                check_memory(len(self._block.y), KernelRidgeCV._matrices)
-                self._decomposed = self._problem(kernel).path()
-            dual = self._decomposed
-            found = [dual.variance(self._matrix(kernel, p), kernel.diagonal(p - self._centre), alphas) for p in pieces]
+            if self._process is None:
+                check_memory(len(self._block.y), KernelRidgeCV._matrices if np.ptp(alphas) else 3)
+                self._process = Process(self._problem(kernel), alphas)
+            variance = self._process.variance
+            found = [variance(self._matrix(kernel, piece), kernel.diagonal(piece - self._centre)) for piece in pieces]
         return np.concatenate(found)
 
 

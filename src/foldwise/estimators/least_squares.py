@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from foldwise.errors import FoldwiseError, suggestion
 from foldwise.estimators.ridge import MomentRegressor
@@ -68,7 +67,7 @@ class LinearRegression(MomentRegressor):
 
     @property
     def _uncertainty(self) -> Uncertainty:
-        check_is_fitted(self)
+        self._check_fitted()
         if self._moments is None:
             raise AttributeError("A sparse fit this wide is solved by iteration, and has no inference.")
         return self._robust or inference.classical(self._path, self._squared_error)

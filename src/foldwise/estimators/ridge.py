@@ -115,7 +115,7 @@ def _iterates(rows: ArrayRows) -> bool:
 
 
 def suits_dual(estimator: Any, rows: ArrayRows, alphas: Floats) -> bool:
-    wide = rows.width > rows.count > 1 and not (is_sparse(rows.block.x) and rows.count > 5000)
+    wide = rows.width >= rows.count > 1 and not (is_sparse(rows.block.x) and rows.count > 5000)
     return wide and not on_device(rows.block.x) and estimator.unpenalized is None and bool(alphas.all())
 
 

@@ -35,11 +35,11 @@ class Polynomial:
         cls, values: Floats, weight: Floats, degree: int, intercept: bool, orthogonal: bool = True
     ) -> "Polynomial | None":
         """None if the values allow no more than a line. m distinct values allow degree m - 1."""
-        distinct = np.unique(values)
+        distinct = _distinct(values, degree + 1)
         degree = min(degree, len(distinct) - 1 if intercept else int(np.count_nonzero(distinct)))
         if degree < 2:
             return None
-        shift, unit = float(quantiles(values, weight, [0.5])[0]), float(1 / np.ptp(distinct))
+        shift, unit = float(quantiles(values, weight, [0.5])[0]), float(1 / np.ptp(values))
         z, share = (values - shift) * unit, weight / weight.sum()
         before, current, size = np.zeros_like(z), np.ones_like(z), 0.0
         steps = []
@@ -157,10 +157,16 @@ class Ramps:
 
 def _knots(values: Floats, weight: Floats, count: int, spare: int = 0) -> Floats:
     """Quantiles, or all the distinct values if they are few."""
-    distinct = np.unique(values)
+    distinct = _distinct(values, count + spare + 1)
     return (
         distinct if len(distinct) <= count + spare else np.unique(quantiles(values, weight, np.linspace(0, 1, count)))
     )
+
+
+def _distinct(values: Floats, enough: int) -> Floats:
+    """All the distinct values, or at least `enough` of them, which a few rows usually show."""
+    some = np.unique(values[:: len(values) // (8 * enough) + 1])
+    return some if len(some) >= enough else np.unique(values)
 
 
 def _cubes_and_line(z: Floats, knots: Floats) -> Floats:

@@ -47,7 +47,7 @@ def inverse_root(matrix: Floats) -> tuple[Floats, float] | None:
     """B with B B' = inverse(matrix), and its rounding, by Cholesky; None if poorly conditioned."""
     unit = matrix.diagonal() ** -0.5
     balanced = matrix * unit * unit[:, None]
-    with for_scipy(len(matrix)):
+    with for_scipy(2 / 3 * len(matrix) ** 3):
         upper, failed = scipy.linalg.lapack.dpotrf(balanced)
         reciprocal = 0 if failed else scipy.linalg.lapack.dpocon(upper, np.abs(balanced).sum(axis=0).max())[0]
         if reciprocal * CONDITION_LIMIT < 1:

@@ -56,9 +56,9 @@ def one_blas_thread() -> Iterator[int]:
                 _Hold.limiter.restore_original_limits()
 
 
-def for_scipy(size: int) -> AbstractContextManager[Any]:
-    """Around SciPy's factorisation of a matrix. Unless that is large, waking its threads beside NumPy's is a loss."""
-    return one_blas_thread() if 32 < size <= 2000 else nullcontext()
+def for_scipy(work: float) -> AbstractContextManager[Any]:
+    """Around a call of SciPy's LAPACK. Unless it has much to do, waking its threads beside NumPy's is a loss."""
+    return one_blas_thread() if 2e4 < work < 2.5e9 else nullcontext()
 
 
 @contextmanager

@@ -63,21 +63,13 @@ class Dual:
 
     def solve(self, alpha: float, right: Floats) -> Floats:
         """G @ right, by Cholesky unless the penalty is too small to keep that safe."""
-        trace = self.matrix.trace()
-        if not alpha > 1e-11 * trace:
+        if not self.suits_cholesky(alpha):
             path = self.path()
             inverse = np.where(path.values > 0, path.values + alpha, np.inf) ** -1.0
             return path.vectors @ (inverse[:, None] * (path.vectors.T @ right))
         # Where float32 keeps two digits or more, its factor takes half the time, and refinement restores the rest.
-        rough = alpha > 1e-5 * trace and len(right) > 1000 * right.shape[1]
-        shifted = np.empty_like(self.matrix, dtype=np.float32 if rough else np.float64)
-        np.multiply(self.matrix, 1 / alpha, out=shifted, casting="same_kind")
-        np.fill_diagonal(shifted, shifted.diagonal() + 1)
-        try:
-            with for_scipy(len(shifted)):
-                factor = linalg.cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)
-        except np.linalg.LinAlgError:
-            raise _indefinite() from None
+        rough = alpha > 1e-5 * self.matrix.trace() and len(right) > 1000 * right.shape[1]
+        factor = self.cholesky(alpha, np.float32 if rough else np.float64), True
         if not rough:
             return np.asarray(linalg.cho_solve(factor, right / alpha, check_finite=False))
         solved, rest, left, before = np.zeros_like(right), right, 1.0, np.inf
@@ -88,13 +80,28 @@ class Dual:
             left, before = np.abs(rest / whole).max(), left
         return solved
 
+    def suits_cholesky(self, alpha: float) -> bool:
+        """Whether the penalty keeps the rounded matrix positive."""
+        return bool(alpha > 1e-11 * self.matrix.trace())
+
+    def cholesky(self, alpha: float, dtype: Any) -> Floats:
+        """Of K / alpha + I, in the lower triangle."""
+        shifted = np.empty_like(self.matrix, dtype=dtype)
+        np.multiply(self.matrix, 1 / alpha, out=shifted, casting="same_kind")
+        np.fill_diagonal(shifted, shifted.diagonal() + 1)
+        try:
+            with for_scipy(len(shifted) * shifted.nbytes / 24):
+                return np.asarray(linalg.cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)[0])
+        except np.linalg.LinAlgError:
+            raise _indefinite() from None
+
     def solved(self, alphas: Floats) -> Floats:
         """G y, (rows, alphas, targets), from one tridiagonalisation: a third of an eigendecomposition's cost.
 
         It uses up the matrix, to spare a copy.
         """
         count, targets = self.y.shape
-        if count < 3 or alphas.min() < 1e-11 * self.matrix.trace():
+        if count < 3 or not self.suits_cholesky(alphas.min()):
             return self.path().solved(alphas)
         lapack = linalg.lapack
         packed, diagonal, beside, scalars, _ = lapack.dsytrd(self.matrix.T, True, 64 * count, overwrite_a=True)
@@ -169,19 +176,6 @@ class DualPath:
         """Residuals, (rows, alphas, targets)."""
         diagonal = np.square(self.vectors) @ (1 / (self.values[:, None] + alphas))
         return self.solved(alphas) / (diagonal * self.problem.root[:, None])[:, :, None]
-
-    def variance(self, cross: Floats, diagonal: Floats, alphas: Floats) -> Floats:
-        """The posterior variance of the function at new rows, over the noise variance, (rows, alphas).
-
-        `cross` is the kernel between them and the training rows, and `diagonal` their own.
-        """
-        problem = self.problem
-        means = cross @ problem.share
-        prior = diagonal - 2 * means + problem.share @ problem.kernel_means
-        along = ((cross - problem.kernel_means) * problem.root) @ self.vectors
-        known = np.square(along) @ (1 / (self.values[:, None] + alphas))
-        level = problem.share.any() / (problem.root @ problem.root)
-        return np.asarray(np.maximum(prior[:, None] - known, 0) / alphas + level)
 
     def held_out(self, alphas: Floats, sets: Sequence[Integers]) -> list[Floats]:
         """For each set, the residuals of the fit without it, (its rows, alphas, targets)."""

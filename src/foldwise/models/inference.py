@@ -127,5 +127,6 @@ def _joined(
 def _by_unit(units: list[Integers], scores: list[Floats]) -> tuple[Integers, Floats]:
     labels = np.concatenate(units)
     order = np.argsort(labels, kind="stable")
-    distinct, starts = np.unique(labels[order], return_index=True)
-    return distinct, np.add.reduceat(np.concatenate(scores, axis=1)[:, order], starts, axis=1)
+    labels, ordered = labels[order], np.concatenate(scores, axis=1).take(order, axis=1)
+    starts = np.flatnonzero(np.append(True, labels[1:] != labels[:-1]))
+    return labels[starts], ordered if len(starts) == len(labels) else np.add.reduceat(ordered, starts, axis=1)

@@ -33,10 +33,15 @@ class Linear:
     def predict(self, x: Floats) -> Floats:
         """(rows, outputs)."""
         if not on_device(x) and self._hardly_cancels(x):
-            return x @ self.weights + self.intercept  # spares the copy
+            # This spares a copy. A few outputs lie in memory by columns, along which NumPy's loops are then long.
+            values: Floats = (self.weights.T @ x.T).T if 1 < len(self.level) < min(len(x), 64) else x @ self.weights
+            values += self.intercept
+            return values
         return (x - beside(x, self.centre)) @ self.weights + beside(x, self.level)
 
     def _hardly_cancels(self, x: Floats) -> bool:
+        if x.size < 20_000:
+            return False  # the copy costs less than asking
         sizes = np.abs(self.weights)
-        typical = np.abs(x[:16] - self.centre).mean(axis=0) if len(x) else self.centre
+        typical = np.abs(x[:16] - self.centre).mean(axis=0)
         return bool((np.abs(self.centre) @ sizes <= 64 * (typical @ sizes + np.abs(self.level))).all())

@@ -4,7 +4,9 @@ Coefficients are the weights followed by the prediction at the centre. A combina
 one for each coefficient: a reported term, or a prediction.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
 
 import numpy as np
@@ -12,7 +14,7 @@ import scipy
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats, Integers, Mask, dense, row_squares, runs
-from foldwise.linalg.threads import each
+from foldwise.models.linear import Linear
 from foldwise.models.path import Path
 
 
@@ -63,15 +65,22 @@ class Uncertainty:
 
     def variance(self, amounts: Floats) -> Floats:
         """(combinations, targets). NaN where the rows do not determine a combination and no prior does."""
-        with np.errstate(over="ignore"):  # the square of a standard error past 1e154 is infinite
-            spread = np.stack([row_squares(amounts @ root) for root in self.root], 1)
-            variance: Floats = spread * self.scale**2
-        if self.span is None or (self.span.basis is None and self.span.unit.all()):
+        variance = self._from_roots(amounts @ root for root in self.root)
+        if self.span is None or self._complete:
             return variance
         if len(self.prior_variance):
             unseen = np.square(amounts[:, :-1][:, self.span.unit == 0]).sum(axis=1)
             return variance + np.outer(self.span.outside(amounts) + unseen, self.prior_variance)
         return np.where(self.span.determined(amounts)[:, None], variance, np.nan)
+
+    @cached_property
+    def _complete(self) -> bool:
+        """Whether the rows determine every combination."""
+        return self.span is None or (self.span.basis is None and bool(self.span.unit.all()))
+
+    def _from_roots(self, combined: Iterable[Floats]) -> Floats:
+        with np.errstate(over="ignore"):  # the square of a standard error past 1e154 is infinite
+            return np.asarray(np.array([row_squares(rows) for rows in combined]).T * self.scale**2)
 
     def variance_among(self, places: Integers, amounts: Floats) -> Floats:
         """`variance`, given amounts of only these weights and of the prediction at the centre."""
@@ -88,6 +97,9 @@ class Uncertainty:
 
     def reported(self) -> Floats:
         """The variances of the intercept and then of each weight, (1 + columns, targets)."""
+        if self._complete:
+            intercept = self.root[:, -1:] - self.centre[None] @ self.root[:, :-1]
+            return self._from_roots(np.concatenate([intercept, self.root[:, :-1]], axis=1))
         places = np.arange(len(self.centre))
         pieces = [places[some] for some in runs(len(places), 128)]
         weights = [self.variance_among(some, np.eye(len(some), len(some) + 1)) for some in pieces]
@@ -112,13 +124,15 @@ class Uncertainty:
     def mean_variance(self, x: Floats) -> Floats:
         """(rows, targets): the variance of each row's prediction."""
 
-        def of(rows: slice) -> Floats:
-            amounts = np.ones((rows.stop - rows.start, len(self.centre) + 1))
-            np.subtract(dense(x[rows]), self.centre, out=amounts[:, :-1])
-            return self.variance(amounts)
+        lines = [Linear(self.centre, root[:-1], root[-1]) for root in self.root]
 
-        pieces = runs(x.shape[0], max(60_000 // self.root.shape[1], 500)) or [slice(0, 0)]
-        return np.concatenate(list(each(of, pieces, x.shape[0] * (self.root.size + 100))))
+        def of(rows: Floats) -> Floats:
+            if self._complete:
+                return self._from_roots(line.predict(rows) for line in lines)
+            return self.variance(np.column_stack([rows - self.centre, np.ones(len(rows))]))
+
+        pieces = runs(x.shape[0], max(120_000 // self.root.shape[1], 2000)) or [slice(0, 0)]
+        return np.concatenate([of(dense(x[rows])) for rows in pieces])
 
     def quantile(self, level: float) -> float:
         """How many standard errors a two-sided interval reaches."""
