@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from scipy import signal
 from sklearn.model_selection import KFold
 
 import foldwise as fw
@@ -33,6 +34,7 @@ class Setting:
     model: str
     noise: str = "Gaussian"
     groups: int = 0
+    serial: float | None = None  # under --time, the correlation of each row with the last
 
 
 SETTINGS = [
@@ -49,12 +51,22 @@ SETTINGS = [
     Setting(200, 5, "ridge", groups=40),
     Setting(500, 20, "ols", "t(5)", groups=25),
     Setting(150, 4, "auto"),
+    *(Setting(rows, 5, "ols", serial=serial) for rows in (60, 300, 3000) for serial in (0.0, 0.7)),
+    Setting(200, 30, "ols", serial=0.3),
+    Setting(200, 30, "ridge", serial=0.3),
+    Setting(500, 5, "ridge", "t(5)", serial=0.5),
 ]
 
 
 def bend(x):
     """What the automatic search gets on top of the line."""
     return 2 * np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2]
+
+
+def wandering(values, serial):
+    """A first-order autoregression of the same variance."""
+    fresh = (1 - serial**2) ** 0.5
+    return signal.lfilter([fresh], [1, -serial], values, axis=0, zi=values[:1] * (1 - fresh))[0]
 
 
 def trial(setting, seed):
@@ -67,6 +79,9 @@ def trial(setting, seed):
         group, options = np.arange(n) % setting.groups, {"group": "group"}
         x = (x + random.normal(size=(setting.groups, d))[group]) / 2**0.5
         noise = (noise + NOISES[setting.noise](random, setting.groups)[group]) / 2**0.5
+    if setting.serial is not None:
+        x, noise = (wandering(values, setting.serial) for values in (x, noise))
+        group, options = np.arange(n), {"time": "group", "drop": "group"}
     table = pl.DataFrame(x, orient="row").with_columns(y=x @ truth + noise, **{"group": group} if options else {})
     if setting.model == "auto":
         new = random.normal(size=(4000, d))
@@ -79,8 +94,8 @@ def trial(setting, seed):
 
 
 def error_intervals(runs):
-    print("| Rows | Columns | Model | Noise | Groups | Covered | Truth below | Truth above | High / low |")
-    print("|--:|--:|---|---|--:|--:|--:|--:|--:|")
+    print("| Rows | Columns | Model | Noise | Groups | In time | Covered | Truth below | Truth above | High / low |")
+    print("|--:|--:|---|---|--:|--:|--:|--:|--:|--:|")
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
     with multiprocessing.get_context("spawn").Pool() as pool:
         for setting in SETTINGS:
@@ -88,8 +103,9 @@ def error_intervals(runs):
             low, high, truth = np.array([(error.low, error.high, true) for error, true in found]).T
             below, above = np.mean(truth < low), np.mean(truth > high)
             figures = f"{1 - below - above:.1%} | {below:.1%} | {above:.1%} | {np.median(high / low):.2f}"
-            rows, columns, model, noise, groups = vars(setting).values()
-            print(f"| {rows:,} | {columns} | {model} | {noise} | {groups or ''} | {figures} |", flush=True)
+            rows, columns, model, noise, groups, serial = vars(setting).values()
+            scheme = f"{groups or ''} | {'' if serial is None else serial}"
+            print(f"| {rows:,} | {columns} | {model} | {noise} | {scheme} | {figures} |", flush=True)
 
 
 def prediction_intervals():

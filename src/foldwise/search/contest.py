@@ -12,7 +12,7 @@ from foldwise.search.choice import choose, leaderboard
 from foldwise.search.families.family import Candidate, Family, Scores
 from foldwise.search.held_out import assess, error_estimate, fold_table, with_loss
 from foldwise.search.study import Study
-from foldwise.validation.error_interval import Refitting
+from foldwise.validation.error_interval import EARLY, Refitting
 from foldwise.validation.splits import Split
 
 Progress = Callable[[str], None]
@@ -59,13 +59,14 @@ def hold(study: Study, families: Sequence[Family], progress: Progress) -> Outcom
     if nested:
         method = f"nested: {len(splits) // plan.repeats} outer folds, choosing by {plan.description}"
     folds = fold_table(study, assessment, splits, picks)
-    share = float(folds["train_rows"].to_numpy().mean()) / study.dataset.count
+    later = int(len(folds) * EARLY) if study.times else 0
+    share = float(folds["train_rows"].to_numpy()[later:].mean()) / study.dataset.count
     optimism = assessment.mean("squared") / trained if trained > 0 else np.inf
     _, *inner = (
         one.sums[:, 1, winner].sum() / one.sums[:, 2, winner].sum() for one, winner in zip(scores, winners, strict=True)
     )
     gain = own / np.mean(inner) if any(inner) and chosen[0].model == "kernel" and not study.times else 1.0
-    refitting = Refitting(optimism, 1.0 if study.times else share, chosen[0].model not in ("ols", "lad"), float(gain))
+    refitting = Refitting(optimism, share, chosen[0].model not in ("ols", "lad"), float(gain))
     error = error_estimate(assessment, method, refitting, plan.repeats, own**0.5 if nested else None, bool(study.times))
     held_out = pl.concat(assessment.rows).sort("repeat", maintain_order=True)
     if study.loss.quantile is not None:

@@ -14,7 +14,7 @@ from foldwise.search.families.family import Candidate
 from foldwise.search.study import Study
 from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.validation.assessment import MOST_ROWS_KEPT, Assessment, Assessor, HeldOut, predict_by_fold
-from foldwise.validation.error_interval import LEVEL, Refitting, rmse_interval
+from foldwise.validation.error_interval import LEVEL, Refitting, forward_interval, rmse_interval
 from foldwise.validation.splits import Split
 from foldwise.validation.units import GroupUnits
 
@@ -34,11 +34,13 @@ def error_estimate(
     timed: bool = False,
 ) -> ErrorEstimate:
     squared, baseline = assessment.mean("squared"), assessment.mean("baseline")
-    low, high = rmse_interval(assessment.clusters, refitting)
+    low, high = (forward_interval if timed and len(assessment.folds) > 1 else rmse_interval)(
+        assessment.clusters, refitting
+    )
     return ErrorEstimate(
         rmse=squared**0.5,
-        low=low,
-        high=high,
+        low=min(low, squared**0.5),
+        high=max(high, squared**0.5),
         level=LEVEL,
         baseline_rmse=baseline**0.5,
         r2=1 - squared / baseline if baseline else 0.0,

@@ -14,9 +14,12 @@ nesting measures that gain, as the change in the winner's score, and the low end
 Squared errors are skewed, and a sample more often lacks a large one than has too many. The interval reaches
 further up, the more so where the skew exceeds that of Gaussian errors. For the same reason their variance is
 poorly known, which costs a few degrees of freedom.
+
+Forward in time, early folds train on so little that their errors overstate the final model's. So the interval
+comes from the later held-out rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -24,6 +27,7 @@ from scipy import special
 from foldwise.linalg.arrays import Floats
 
 LEVEL = 0.9
+EARLY = 0.3  # the share of forward folds that the interval leaves out
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,16 @@ class Refitting:
     share: float = 1.0  # of the rows, that a fold trains on
     penalised: bool = False  # then a small training error says much less about instability
     gain: float = 1.0  # the winner's score on all the rows, over the winners' scores within the outer folds
+
+
+def forward_interval(clusters: Floats, refitting: Refitting) -> tuple[float, float]:
+    """The clusters are in time order, and `refitting.share` is that of the later folds."""
+    clusters = clusters[:, clusters[0] > 0]
+    late = clusters[:, int(clusters.shape[1] * EARLY) :]
+    if late.shape[1] < 3 or not late[1].any():
+        return rmse_interval(clusters, refitting)
+    fall = late[1].sum() / late[0].sum() / (clusters[1].sum() / clusters[0].sum())
+    return rmse_interval(late, replace(refitting, optimism=refitting.optimism * fall))
 
 
 def rmse_interval(clusters: Floats, refitting: Refitting) -> tuple[float, float]:
