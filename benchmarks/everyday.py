@@ -9,7 +9,7 @@ import numpy as np
 
 import foldwise as fw
 from benchmarks.harness import ALPHAS, Job, Peer, as_frame, command, curved, linear, process
-from benchmarks.jobs import himalaya_ridge, our_lad, our_targets, quantreg, sklearn
+from benchmarks.jobs import NUMPY, PENGUINS, himalaya_ridge, our_lad, our_targets, quantreg, sklearn
 
 NUMBERS = [f"column_{j}" for j in range(8)]
 
@@ -109,11 +109,60 @@ def in_pandas():
     return pd.DataFrame(x).add_prefix("x"), pd.Series(y)
 
 
-def sparse_rows():
+def sparse_job(about, make):
+    def data():
+        x = make(random := np.random.default_rng(0))
+        return x, x @ random.normal(size=x.shape[1]) + random.normal(size=x.shape[0])
+
+    return against_sklearn(about, data, "Ridge", tol=1e-10)
+
+
+def scattered(random):
     from scipy import sparse
 
-    x, random = sparse.random_array((50_000, 500), density=0.02, format="csr", rng=0), np.random.default_rng(0)
-    return x, x @ random.normal(size=500) + random.normal(size=50_000)
+    return sparse.random_array((50_000, 500), density=0.02, format="csr", rng=random)
+
+
+def one_hot(random):
+    from sklearn.preprocessing import OneHotEncoder
+
+    return OneHotEncoder().fit_transform(random.zipf(1.2, (300_000, 5)) % [3, 12, 40, 150, 400])
+
+
+def word_counts(random):
+    from sklearn.feature_extraction import FeatureHasher
+
+    return FeatureHasher(30_000, input_type="string").transform(random.zipf(1.1, (40_000, 30)).astype(str))
+
+
+def spectra():
+    x, y = linear(300, 3_000)()
+    return x.cumsum(axis=1).cumsum(axis=1), y
+
+
+def with_quotes():
+    """The penguins with spaces and commas in a label, which leave the separator to be detected."""
+    folder = tempfile.TemporaryDirectory()
+    (path := Path(folder.name) / "birds.csv").write_text(PENGUINS.read_text().replace("Biscoe", '"Biscoe, the island"'))
+    return path, folder
+
+
+def statsmodels_errors(x, y):
+    import statsmodels.api as sm
+
+    return sm.OLS(y, sm.add_constant(x)).fit().bse[1:]
+
+
+def their_process(x, y):
+    from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+    GaussianProcessRegressor(kernels.RBF(5**0.5), alpha=1, optimizer=None).fit(x, y).predict(x, return_std=True)
+
+
+def their_splines(x, _):
+    from sklearn.preprocessing import SplineTransformer
+
+    SplineTransformer(10, knots="quantile").fit_transform(x)
 
 
 def with_ridges():
@@ -154,7 +203,30 @@ JOBS = {
     "pandas": against_sklearn("Ridge on a pandas frame, 1,500,000 x 6", in_pandas, "Ridge"),
     "ridge-broad": against_sklearn("One ridge fit, 20,000 x 900", linear(20_000, 900), "Ridge"),
     "ridge-wide": against_sklearn("One ridge fit, 600 x 4,000", linear(600, 4_000), "Ridge"),
-    "sparse": against_sklearn("Sparse ridge, 50,000 x 500, 2% filled", sparse_rows, "Ridge", tol=1e-10),
+    "sparse": sparse_job("Sparse ridge, 50,000 x 500, 2% filled", scattered),
+    "sparse-labels": sparse_job("Sparse ridge, 300,000 x 605, one-hot", one_hot),
+    "sparse-words": sparse_job("Sparse ridge, 40,000 x 30,000 word counts", word_counts),
+    "small-errors": Job(
+        "Least squares with standard errors, 200 x 10",
+        linear(200, 10),
+        lambda x, y: fw.LinearRegression().fit(x, y).std_errors_,
+        [Peer("statsmodels", statsmodels_errors, 1)],
+    ),
+    "process": Job(
+        "One kernel fit and its predictive variances, 2,000 x 20",
+        curved(2_000, 20),
+        lambda x, y: fw.KernelRidge(kernel="rbf", gamma=0.1).fit(x, y).predict(x, return_std=True),
+        [Peer("`GaussianProcessRegressor`", their_process, same=False)],
+    ),
+    **{
+        name: Job(
+            f"`SplineBasis`, {rows:,} x 10",
+            linear(rows, 10),
+            lambda x, _: fw.SplineBasis().fit_transform(x).shape,
+            [Peer("`SplineTransformer`", their_splines, target, same=False)],
+        )
+        for name, rows, target in (("splines-small", 200, 1), ("splines", 300_000, 2))
+    },
     "lad-small": Job(
         "Least absolute deviations, 3,000 x 30", linear(3_000, 30), our_lad, [Peer("R quantreg pfn", quantreg)]
     ),
@@ -192,6 +264,18 @@ JOBS = {
         as_frame(linear(500, 5_000)),
         lambda x, y, frame: fw.fit(frame, "y", model="ridge").error.rmse,
         [Peer("`RidgeCV` pipeline, 10 folds and a fit", wide_pipeline, same=False)],
+    ),
+    "table-spectra": Job(
+        "`fw.fit`, ridge, 300 x 3,000 smooth spectra",
+        as_frame(spectra),
+        lambda x, y, frame: fw.fit(frame, "y", model="ridge").error.rmse,
+        [Peer("`RidgeCV` pipeline, 10 folds and a fit", wide_pipeline, same=False)],
+    ),
+    "start-quoted": Job(
+        "`foldwise fit`, 344 penguins with commas in quotes",
+        with_quotes,
+        lambda path, _: command("fit", path, "--target", "body_mass_g"),
+        [Peer("import numpy", lambda *_: process(*NUMPY), 1 / 15, same=False)],
     ),
     "predict": Job(
         "`Ridge.predict`, 400,000 x 40",

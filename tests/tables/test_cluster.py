@@ -59,6 +59,15 @@ def test_a_cluster_gives_the_answer_of_memory(client, table, parts, options):
     assert_same(fw.fit(parts, "y", scheduler=client.scheduler.address, **options), fw.fit(table, "y", **options))
 
 
+def test_nystrom_features_on_a_cluster_give_the_answer_of_memory(client, table, parts, monkeypatch):
+    monkeypatch.setattr("foldwise.search.families.kernel.MOST_EXACT_ROWS", 100)
+    monkeypatch.setattr("foldwise.search.families.kernel.LANDMARKS", 20)
+    options = {"model": "kernel", "features": "a,b,c", "cv": 3}
+    found, expected = fw.fit(parts, "y", scheduler=client, **options), fw.fit(table, "y", **options)
+    assert any("Nystrom" in note for note in found.notes)
+    assert_same(found, expected)
+
+
 def test_dask_frames_and_arrays(client, table):
     frame, expected = dd.from_pandas(table.to_pandas(), npartitions=3), fw.fit(table, "y", model="ridge")
     assert_same(fw.fit(frame, "y", model="ridge"), expected)

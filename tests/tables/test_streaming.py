@@ -11,8 +11,10 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import foldwise as fw
 from foldwise.errors import FoldwiseError
 from foldwise.tables.reading import delimited, frames, store
+from foldwise.tables.reading.frames import ParquetSlice
 from foldwise.tables.reading.sources import open_table
 
 
@@ -61,6 +63,28 @@ def test_lazy_frame_is_run_once(frame):
     table = open_table(frame.lazy().select(pl.col("x").shuffle()))
     assert len(table.parts) == 4
     assert_frame_equal(whole(table), whole(table), check_exact=True)
+
+
+@pytest.mark.parametrize("choice", [{"features": "X"}, {"drop": "costly"}])
+def test_a_lazy_column_that_is_not_needed_is_never_computed(choice):
+    def explode(_):
+        raise AssertionError
+
+    table = pl.DataFrame({"x": [1.0, 2, 4, 7, 9], "y": [1.0, 3, 4, 8, 8]})
+    lazy = table.lazy().with_columns(costly=pl.col("x").map_batches(explode, pl.Float64))
+    fit = fw.fit(lazy, "y", model="ols", **choice)
+    assert [use.name for use in fit.columns if use.kind == "ignored"] == ["costly"]
+    assert_frame_equal(fit.predict(lazy), fw.fit(table, "y", model="ols").predict(table))
+
+
+def test_parquet_columns_that_are_not_needed_are_never_read(tmp_path, monkeypatch):
+    columns = {"x": [1.0, 2, 4, 7, 9, 3], "note": list("abcdef"), "site": list("aabbcc"), "y": [1.0, 3, 4, 8, 8, 2]}
+    pl.DataFrame(columns).write_parquet(path := tmp_path / "rows.parquet")
+    asked, read = set(), ParquetSlice.read
+    monkeypatch.setattr(ParquetSlice, "read", lambda self, at, text: asked.update(at) or read(self, at, text))
+    fit = fw.fit(path, "y", model="ols", drop="note,site", group="site")
+    assert fit.predict(path, keep="site")["site"].to_list() == columns["site"]
+    assert asked == {0, 2, 3}
 
 
 def test_cut_never_falls_inside_a_quoted_cell(tmp_path, frame):

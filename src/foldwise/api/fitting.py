@@ -13,7 +13,7 @@ from foldwise.search.roles import Roles
 from foldwise.search.run import Job, run
 from foldwise.tables.cluster import runner
 from foldwise.tables.reading.options import Reading
-from foldwise.tables.reading.sources import open_table
+from foldwise.tables.reading.sources import Needs, open_table
 from foldwise.tables.table import check_usable, name_key
 from foldwise.tables.writing import check_outputs
 
@@ -76,7 +76,8 @@ def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = 
     check_outputs(outputs, ())
     with runner(settings["scheduler"], progress.tick) as passes:
         progress("Reading the table")
-        table = open_table(data, replace(reading, categorical=(*reading.categorical, *_labelling(options))))
+        labelling = replace(reading, categorical=(*reading.categorical, *_labelling(options)))
+        table = open_table(data, labelling, needs=_needs(options))
         roles, test_table = Roles.of(table, options), None
         if not isinstance(options.test, float | None):
             needed = [roles.target, *roles.features, *filter(None, [roles.weights])]
@@ -95,6 +96,11 @@ def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = 
     found = Fit(**vars(result), forecaster=forecaster)
     vars(found)["_inputs"] = [path.absolute() for path in inputs]
     return found
+
+
+def _needs(options: Options) -> Needs:
+    roles = filter(None, (options.target, options.weights, options.group, options.time))
+    return Needs([*roles, *(options.features or ())], options.features is not None, options.drop)
 
 
 def _labelling(options: Options) -> list[str]:

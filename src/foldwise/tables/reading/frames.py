@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,11 +46,14 @@ class ParquetSlice:
         return [columns[position] for position in positions]
 
 
-def open_frame(data: Any, store: Store) -> Source:
+def open_frame(data: Any, store: Store, spare: Callable[[list[str]], list[str]]) -> Source:
+    """`spare` picks the columns that will not be used."""
     label = "the table"
     if isinstance(data, pl.LazyFrame):
         # The query runs once: a slice of it might run it from the top, and give its rows in another order.
-        rows = part_rows(len(data.collect_schema())) // 4
+        names = data.collect_schema().names()
+        data = data.with_columns(pl.lit(None, pl.Boolean).alias(name) for name in spare(names))
+        rows = part_rows(len(names)) // 4
         data.sink_parquet(path := store.new_path(), compression="lz4", statistics=False, row_group_size=rows)
         return open_parquet(path, label, store)
     names, frame = (data.columns, data) if isinstance(data, pl.DataFrame) else converted(data)
@@ -62,7 +65,8 @@ def open_frame(data: Any, store: Store) -> Source:
 def open_parquet(path: Path, label: str, store: Store) -> Source:
     stamp = Stamp.of(path)
     head, height = _scan(path).head(1).collect(), _scan(path).select(pl.len()).collect().item()
-    return _typed(label, head.columns, head, height, partial(ParquetSlice, stamp, store), part_rows(head.width))
+    source = _typed(label, head.columns, head, height, partial(ParquetSlice, stamp, store), part_rows(head.width))
+    return replace(source, columnar=True)
 
 
 def _scan(path: Path) -> pl.LazyFrame:

@@ -44,4 +44,4 @@ def open_partitions(data: Any) -> Source:
             yield Batch(piece, piece.read(positions, text), range(start, start := start + rows))
 
     numeric = {j for j, dtype in enumerate(data.dtypes) if dtype.kind in "iuf"}
-    return Source("the table", list(map(str, data.columns)), scan, numeric)
+    return Source("the table", list(map(str, data.columns)), scan, numeric, columnar=True)

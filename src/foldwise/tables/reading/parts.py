@@ -82,6 +82,7 @@ class Source:
     place: str = "row"  # what `Batch.lines` counts
     notes: Sequence[str] = ()
     textual: Collection[int] = ()  # positions known to hold text, which need none if they are known to be labels
+    columnar: bool = False  # whether a column that is not needed can go unread
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,19 @@ MOST_COLUMNS = 200_000
 
 
 @dataclass(frozen=True)
+class Needs:
+    """The columns that a job may use: `named` ones and, unless it is `only` those, any that are not `dropped`."""
+
+    named: Sequence[str] = ()
+    only: bool = False
+    dropped: Sequence[str] = ()
+
+    def spare(self, names: Sequence[str]) -> set[str]:
+        named, dropped = set(map(name_key, self.named)), set(self.dropped)
+        return {name for name in names if (self.only or name in dropped) and name_key(name) not in named}
+
+
+@dataclass(frozen=True)
 class _Survey:
     tallies: dict[str, Tally]
     pieces: list[tuple[int, Piece]]  # each with the number of its source
@@ -32,12 +45,21 @@ def open_table(
     *,
     like: Sequence[Column] = (),
     verbatim: Sequence[str] = (),
+    needs: Needs | None = None,
 ) -> Table:
     """Read a path, glob, "-" or list of those; a polars, pandas, Arrow or Dask table; or a dict of columns.
 
     Columns that match one of `like` take its name and kind, and its spelling settles what is ambiguous.
     For each name in `verbatim`, parts can also load `verbatim_name(name)`: the cells as written.
+    By default a job `needs` those two sorts of column if there is a `like`, and otherwise every column.
     """
+    wanted = needs or Needs([*(column.name for column in like), *verbatim], only=bool(like))
+
+    def spare(written: list[str]) -> list[str]:
+        names = _distinct_names(written, "the table")[0]
+        unused = wanted.spare(names)
+        return [raw for raw, name in zip(written, names, strict=True) if name in unused]
+
     with refusing("the table"):
         store = Store()
         named = [data] if isinstance(data, str | os.PathLike) else data
@@ -47,14 +69,16 @@ def open_table(
         elif hasattr(type(data), "__dask_graph__"):
             paths, sources = [], [open_partitions(data)]
         else:
-            paths, sources = [], [open_frame(data, store)]
-        table = _assemble(sources, reading, like, verbatim)
+            paths, sources = [], [open_frame(data, store, spare)]
+        table = _assemble(sources, reading, like, verbatim, wanted)
     return Table(table.columns, table.parts, table.notes, tuple(path for path in paths if path != STDIN))
 
 
-def _assemble(sources: Sequence[Source], reading: Reading, like: Sequence[Column], verbatim: Sequence[str]) -> Table:
+def _assemble(
+    sources: Sequence[Source], reading: Reading, like: Sequence[Column], verbatim: Sequence[str], needs: Needs
+) -> Table:
     first = sources[0]
-    names, notes = _distinct_names(first)
+    names, notes = _distinct_names(first.names, first.label)
     positions = [_positions(source, names, first) for source in sources]
     by_name = {column.name: column for column in like}
     trained = {found: by_name[name] for name, found in _match(by_name, names).items()}
@@ -66,7 +90,9 @@ def _assemble(sources: Sequence[Source], reading: Reading, like: Sequence[Column
     for source, at in zip(sources, positions, strict=True):
         typed = {name for name in typed if at[name] in source.numeric}
         labelled = {name for name in labelled if at[name] in source.textual}
-    doubtful = [name for name in names if name not in typed and name not in labelled]
+    # A text file is parsed whole in any case, and its other columns may show how numbers and dates are spelt.
+    unread = needs.spare(names) if all(source.columnar for source in sources) else set()
+    doubtful = [name for name in names if name not in typed and name not in labelled and name not in unread]
     # A text file's numbers are parsed at once as 1.5, unless something hints that 1.500 could be 1500.
     commas = reading.decimal == "," or any(source.separator == ";" for source in sources)
     commas = commas or any(column.spelling.get("decimal") == "," for column in like)
@@ -81,6 +107,9 @@ def _assemble(sources: Sequence[Source], reading: Reading, like: Sequence[Column
     for found in names:
         model, tally = trained.get(found), survey.tallies.get(found)
         name = model.name if model else found
+        if found in unread:
+            columns.append(Column(name, "category", problem=f"Column {name!r} was not read."))
+            continue
         if tally and not tally.labels and not model:
             empty.append(repr(name))
             continue
@@ -132,11 +161,11 @@ def _survey(
     return survey
 
 
-def _distinct_names(source: Source) -> tuple[list[str], list[str]]:
+def _distinct_names(given: Sequence[str], label: str) -> tuple[list[str], list[str]]:
     """Trimmed names, with blank ones numbered and repeated ones given a suffix; and a note of those."""
-    if not 0 < len(source.names) <= MOST_COLUMNS:
-        raise FoldwiseError(f"There are {len(source.names):,} columns in {source.label}. Give 1 to {MOST_COLUMNS:,}.")
-    written = [unicodedata.normalize("NFC", n.strip()) or f"column_{j}" for j, n in enumerate(source.names, 1)]
+    if not 0 < len(given) <= MOST_COLUMNS:
+        raise FoldwiseError(f"There are {len(given):,} columns in {label}. Give 1 to {MOST_COLUMNS:,}.")
+    written = [unicodedata.normalize("NFC", n.strip()) or f"column_{j}" for j, n in enumerate(given, 1)]
     taken, copies, names, renamed = set(written), dict.fromkeys(written, 0), [], []
     for name in written:
         distinct = name
@@ -166,7 +195,7 @@ def _positions(source: Source, names: Sequence[str], first: Source) -> dict[str,
     """Where a source has each column of the first source."""
     if source is first:
         return {name: j for j, name in enumerate(names)}
-    own = {name: j for j, name in enumerate(_distinct_names(source)[0])}
+    own = {name: j for j, name in enumerate(_distinct_names(source.names, source.label)[0])}
     found = _match(names, list(own))
     if odd := sorted((set(names) - found.keys()) | (own.keys() - set(found.values()))):
         raise FoldwiseError(
