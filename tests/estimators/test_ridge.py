@@ -74,6 +74,16 @@ def test_hundreds_of_groups_equal_refits():
     np.testing.assert_allclose(fw.RidgeCV([5.0], cv=pairs).fit(x, y).cv_mse_, refits(x, y, pairs, alphas=[5.0]))
 
 
+@pytest.mark.parametrize("even", [False, True])
+def test_many_targets_scored_at_once_equal_refits(even):
+    """Orthonormal columns give eigenvalues too close for partial fractions to divide by."""
+    x, y, weight = problem(2, 80, 6, 30)
+    x = np.tile(np.linalg.qr(x[:20] - x[:20].mean(axis=0))[0], (4, 1)) if even else x
+    weight = None if even else weight
+    fitted = fw.RidgeCV(ALPHAS, cv=4).fit(x, y, weight)
+    np.testing.assert_allclose(fitted.cv_mse_, refits(x, y, splitters.KFold(4).split(x), weight), rtol=1e-9)
+
+
 @pytest.mark.parametrize("columns", [8, 90])
 def test_each_target_gets_its_own_penalty(columns):
     x, y, _ = problem(2, 50, columns, 6)

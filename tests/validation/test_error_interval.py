@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy import special
 
 import foldwise as fw
 
@@ -17,9 +18,9 @@ def test_the_interval_holds_the_fitted_models_true_error_nine_times_in_ten(freed
     assert 0.86 <= np.mean(covered) <= 0.97  # 88 to 95%, give or take a standard error of this many draws
 
 
-def test_early_folds_in_time_do_not_drag_the_interval_away_from_the_final_models_error():
+def test_early_folds_in_time_do_not_drag_the_intervals_away_from_the_final_models_errors():
     """The first fold has fewer rows than columns, so the pooled error is far above the truth."""
-    covered = []
+    covered, shares = [], []
     for seed in range(100):
         random = np.random.default_rng(seed)
         x = random.normal(size=(120, 15))
@@ -28,4 +29,7 @@ def test_early_folds_in_time_do_not_drag_the_interval_away_from_the_final_models
         missed = fit.coefficients["estimate"].to_numpy() - np.eye(16)[1]
         covered.append(fit.error.low <= np.sqrt(1 + missed @ missed) <= fit.error.high)
         assert fit.error.low <= fit.error.rmse <= fit.error.high
+        low, high = fit.predict(table[:1])["low", "high"].row(0)
+        shares.append(special.erf((high - low) / np.sqrt(8 * (1 + missed @ missed))))
     assert np.mean(covered) >= 0.85
+    assert 0.88 <= np.mean(shares) <= 0.935  # of new rows within their 90% prediction intervals

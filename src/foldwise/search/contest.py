@@ -26,6 +26,7 @@ class Outcome:
     error: ErrorEstimate
     folds: pl.DataFrame
     held_out: pl.DataFrame
+    later: int  # the first fold whose model is much like the final one
 
     @property
     def candidate(self) -> Candidate:
@@ -71,7 +72,7 @@ def hold(study: Study, families: Sequence[Family], progress: Progress) -> Outcom
     held_out = pl.concat(assessment.rows).sort("repeat", maintain_order=True)
     if study.loss.quantile is not None:
         error = with_loss(study, error, held_out, splits)
-    return Outcome(scores[0], winners[0], board, error, folds, held_out)
+    return Outcome(scores[0], winners[0], board, error, folds, held_out, later)
 
 
 def _whole_splits(splits: Sequence[Split]) -> list[Split]:

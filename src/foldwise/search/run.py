@@ -72,7 +72,8 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
     job.progress("Fitting the winner to all rows")
     final = final_fit(study, outcome)
     held_out, model, sample = outcome.held_out, final.model, surveyed.sample
-    calibrating = held_out[:: held_out.height // 100_000 + 1]
+    calibrating = held_out.filter(pl.col("fold") >= outcome.later)
+    calibrating = calibrating[:: calibrating.height // 100_000 + 1]
     calibration = Calibration.of(
         calibrating["prediction"].to_numpy(),
         calibrating["actual"].to_numpy(),
