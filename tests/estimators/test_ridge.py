@@ -170,6 +170,12 @@ def test_partial_fit_equals_one_fit(estimator, start):
     np.testing.assert_allclose(fitted.coef_, estimator().fit(x, y, weight).coef_, rtol=1e-11)
 
 
+def test_rows_can_be_added_to_a_square_fit():
+    x, y, _ = problem(11, 60, 30)
+    fitted = fw.Ridge().fit(x[:30], y[:30]).partial_fit(x[30:], y[30:])
+    np.testing.assert_allclose(fitted.coef_, exact_ridge(x, y, 1.0)[1:], rtol=1e-9)
+
+
 def test_gasoline_spectra_match_the_reference(reference):
     table = pl.read_csv(reference / "published/gasoline.csv")
     figure = json.loads((reference / "published/expected.json").read_text())["gasoline"]["figures"][-1]

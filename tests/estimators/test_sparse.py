@@ -76,6 +76,35 @@ def test_iteration_on_more_columns_than_rows_equals_the_direct_solve(monkeypatch
     )
 
 
+@pytest.mark.parametrize("columns", [60, 61])
+@pytest.mark.parametrize("offset", [1e6, 1.7e9])
+def test_a_timestamp_among_wide_sparse_columns_costs_no_digits(columns, offset):
+    x, y, _ = problem(5, 60, columns)
+    x[np.random.default_rng(0).random(x.shape) < 0.8] = 0
+    x[:, 0] += offset
+    for estimator, name in ((fw.Ridge, "coef_"), (lambda: fw.RidgeCV([1, 10]), "cv_mse_")):
+        found, expected = (getattr(estimator().fit(rows, y), name) for rows in (sparse.csr_array(x), x))
+        np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("spread", [0, 3])
+def test_wide_sparse_rows_keep_their_digits_whether_or_not_iteration_is_quick(spread):
+    x, random = sparse.random_array((1000, 2100), density=0.005, format="csr", rng=0), np.random.default_rng(0)
+    y, weight = random.normal(size=1000), np.exp(spread * random.normal(size=1000))
+    found, expected = (fw.Ridge(0.01).fit(rows, y, weight).coef_ for rows in (x, x.toarray()))
+    np.testing.assert_allclose(found, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("estimator", [fw.QuantileRegressor, fw.KernelRidge, fw.KernelRidgeCV])
+def test_estimators_of_dense_rows_take_sparse_ones_up_to_a_limit(monkeypatch, estimator):
+    x, y, _ = counts(6, 80, 6)
+    expected = estimator().fit(x.toarray(), y[:, 0]).predict(x.toarray())
+    np.testing.assert_allclose(estimator().fit(x, y[:, 0]).predict(x), expected)
+    monkeypatch.setattr("foldwise.estimators.base.MOST_DENSIFIED", 100)
+    with pytest.raises(fw.FoldwiseError, match="480 cells"):
+        estimator().fit(x, y[:, 0])
+
+
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_a_missing_sparse_cell_is_refused(method):
     x, y, _ = counts(3, 100, 5)

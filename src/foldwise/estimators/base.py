@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from foldwise.errors import FoldwiseError
 from foldwise.estimators.placement import checked_features, checked_targets, moved_to, on_host, stays_on_device
-from foldwise.linalg.arrays import Floats, Integers, is_sparse
+from foldwise.linalg.arrays import Floats, Integers, dense, is_sparse
 from foldwise.linalg.devices import beside, namespace, on_device, take
 from foldwise.models.linear import Linear
 from foldwise.tables.blocks import ArrayRows
 
 DTYPES = (np.float64, np.float32)
+MOST_DENSIFIED = 250_000_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Training:
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     _many_targets = False
     _takes_sparse = False
+    _keeps_sparse = True  # or else makes it dense
     _takes_devices = False
 
     def __sklearn_tags__(self) -> Any:
@@ -67,7 +69,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise FoldwiseError("The target contains NaN or infinity. Remove those rows.")
         if is_sparse(x):
             assert_all_finite(x)
-            x = _canonical(x)
+            x = _canonical(x) if self._keeps_sparse else _densified(x)
         weight, kept, given = _weights(sample_weight, y.shape[0]), None, y.shape[0]
         if weight is not None and not weight.all():
             kept = np.flatnonzero(weight)
@@ -85,7 +87,8 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             return cells
         if self._takes_devices and stays_on_device(x):
             return validate_data(self, checked_features(x), reset=False, skip_check_array=True)
-        return validate_data(self, x, reset=False, **self._checks())
+        x = validate_data(self, x, reset=False, **self._checks())
+        return _densified(x) if is_sparse(x) and not self._keeps_sparse else x
 
     def _check_columns(self, x: Any, cells: Floats, reset: bool) -> None:
         unnamed = x is cells and not hasattr(self, "feature_names_in_")
@@ -140,6 +143,15 @@ def _plain(values: Any) -> Any:
         if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
             values = values.to_numpy(np.float32 if dtypes == {np.dtype(np.float32)} else np.float64)
     return values if type(values) is np.ndarray and values.size > 0 and values.dtype in DTYPES else None
+
+
+def _densified(x: Any) -> Floats:
+    if (cells := x.shape[0] * x.shape[1]) > MOST_DENSIFIED:
+        raise FoldwiseError(
+            f"This estimator works on dense rows, and these would have {cells:,} cells, past the limit of "
+            f"{MOST_DENSIFIED:,}. Use Ridge, which keeps them sparse, or pass X.toarray() if there is room."
+        )
+    return dense(x)
 
 
 def _canonical(x: Any) -> Any:

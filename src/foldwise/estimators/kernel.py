@@ -30,6 +30,7 @@ class KernelRegressor(Regressor):
     """What the two estimators share once the kernel and the penalty are known."""
 
     _many_targets = True
+    _takes_sparse, _keeps_sparse = True, False
     _most_exact_rows: int
     _matrices: int  # of (rows, rows) that the exact form holds at once
     kernel: str

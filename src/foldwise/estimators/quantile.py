@@ -30,6 +30,8 @@ class QuantileRegressor(LinearRegressor):
     scale_, log_likelihood_ : of the (asymmetric) Laplace distribution of the noise.
     """
 
+    _takes_sparse, _keeps_sparse = True, False
+
     def __init__(
         self,
         *,

@@ -34,13 +34,21 @@ class MomentRegressor(LinearRegressor):
 
     def _fit_rows(self, rows: ArrayRows, alphas: Floats, intercept: bool) -> None:
         if _iterates(rows):
-            from foldwise.models.sparse import solve_sparse
-
-            self._moments = None
-            self._keep(solve_sparse(rows.block, np.broadcast_to(alphas, rows.block.y.shape[1]), intercept))
+            if not self._iterated(rows, alphas, intercept, 20 * min(rows.count, rows.width) + 100):
+                raise FoldwiseError("The sparse solver did not converge: columns are nearly dependent. Raise alpha.")
         else:
             with threads_for(rows):
-                with_enough_digits(lambda kind: self._settle(summarise(rows, kind), rows), rows.count, rows.width)
+                rank = rows.count + int(alphas.all())  # a penalty makes up for what centring takes from square rows
+                with_enough_digits(lambda kind: self._settle(summarise(rows, kind), rows), rank, rows.width)
+
+    def _iterated(self, rows: ArrayRows, alphas: Floats, intercept: bool, steps: int) -> bool:
+        """Whether that many steps were enough."""
+        from foldwise.models.sparse import solve_sparse
+
+        if model := solve_sparse(rows.block, np.broadcast_to(alphas, rows.block.y.shape[1]), intercept, steps):
+            self._moments = None
+            self._keep(model)
+        return bool(model)
 
     def _partial_fit(self, x: Any, y: Any, sample_weight: Any) -> ArrayRows | None:
         """Earlier rows cannot be read again, so the summary is kept in its accurate form."""
@@ -86,8 +94,11 @@ class Ridge(MomentRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rows = self._training(X, y, sample_weight).rows
         alphas = Penalties.for_targets(self.alpha, rows.block.y.shape[1])
-        iterating_is_cheaper = _iterates(rows) and rows.count > 1500 * rows.block.y.shape[1]
-        if suits_dual(self, rows, alphas) and len(alphas) == 1 and not iterating_is_cheaper:
+        if suits_dual(self, rows, alphas) and len(alphas) == 1:
+            # Sparse rows may first iterate, for about half as long as the direct solve would take.
+            steps = 8 * rows.count**2 // ((rows.block.x.size + 4 * rows.width) * rows.block.y.shape[1] + 50_000)
+            if _iterates(rows) and steps > 50 and self._iterated(rows, alphas, self.fit_intercept, min(steps, 300)):
+                return self
             centre, matrix = linear_kernel(rows.block.x, self.fit_intercept)
             problem = Dual.of(matrix, rows.block.y, rows.block.weight, self.fit_intercept)
             if alphas[0] * CONDITION_LIMIT > problem.matrix.trace():
@@ -115,7 +126,7 @@ def _iterates(rows: ArrayRows) -> bool:
 
 
 def suits_dual(estimator: Any, rows: ArrayRows, alphas: Floats) -> bool:
-    wide = rows.width >= rows.count > 1 and not (is_sparse(rows.block.x) and rows.count > 5000)
+    wide = rows.width > rows.count > 1 and not (is_sparse(rows.block.x) and rows.count > 5000)
     return wide and not on_device(rows.block.x) and estimator.unpenalized is None and bool(alphas.all())
 
 

@@ -17,6 +17,7 @@ from scipy import linalg
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, is_sparse, runs
+from foldwise.linalg.sparse import shifted
 from foldwise.linalg.spectrum import CONDITION_LIMIT, positive_solve
 from foldwise.linalg.threads import each, for_scipy
 from foldwise.models.linear import Linear
@@ -86,16 +87,16 @@ class Dual:
 
     def cholesky(self, alpha: float, dtype: Any) -> Floats:
         """Of K / alpha + I, in the lower triangle."""
-        shifted = np.empty_like(self.matrix, dtype=dtype)
-        np.multiply(self.matrix, 1 / alpha, out=shifted, casting="same_kind")
-        np.fill_diagonal(shifted, shifted.diagonal() + 1)
+        scaled = np.empty_like(self.matrix, dtype=dtype)
+        np.multiply(self.matrix, 1 / alpha, out=scaled, casting="same_kind")
+        np.fill_diagonal(scaled, scaled.diagonal() + 1)
         try:
-            with for_scipy(len(shifted) * shifted.nbytes / 24):
-                return np.asarray(linalg.cho_factor(shifted.T, lower=True, overwrite_a=True, check_finite=False)[0])
+            with for_scipy(len(scaled) * scaled.nbytes / 24):
+                return np.asarray(linalg.cho_factor(scaled.T, lower=True, overwrite_a=True, check_finite=False)[0])
         except np.linalg.LinAlgError:
             raise _indefinite() from None
 
-    def solved(self, alphas: Floats) -> Floats:
+    def solved_in_place(self, alphas: Floats) -> Floats:
         """G y, (rows, alphas, targets), from one tridiagonalisation: a third of an eigendecomposition's cost.
 
         It uses up the matrix, to spare a copy.
@@ -202,6 +203,9 @@ def linear_kernel(x: Any, intercept: bool) -> tuple[Floats, Floats]:
     """A centre, and the products of the rows about it. It is zero unless the offset would cost digits."""
     centre = np.zeros(x.shape[1])
     if is_sparse(x):
+        if intercept:
+            centre = x.mean(axis=0) * (2 * np.bincount(x.indices, minlength=len(centre)) > x.shape[0])
+        x = shifted(x, centre)
         return centre, (x @ x.T).toarray()
     with np.errstate(over="ignore", invalid="ignore"):
         few = x[:: len(x) // 8 + 1]
@@ -223,7 +227,9 @@ def standardised_kernel(x: Floats, centre: Floats, unit: Floats) -> Floats:
 
 def _centred_pieces(x: Any, centre: Floats) -> Iterator[Floats]:
     """Runs of columns, so that x is never copied whole."""
-    if x.dtype == np.float64 and not centre.any():
+    if is_sparse(x):
+        yield shifted(x, centre)
+    elif x.dtype == np.float64 and not centre.any():
         yield x
     else:
         yield from (x[:, columns] - centre[columns] for columns in runs(len(centre), 2048))

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, lsmr
 
-from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats
 from foldwise.linalg.threads import one_blas_thread
 from foldwise.models.linear import Linear
 from foldwise.tables.blocks import Block
 
 
-def solve_sparse(block: Block, alphas: Floats, intercept: bool) -> Linear:
-    """One penalty for each target. At zero, the fit of least norm in standardised columns."""
+def solve_sparse(block: Block, alphas: Floats, intercept: bool, steps: int) -> Linear | None:
+    """One penalty for each target. At zero, the fit of least norm in standardised columns. None if steps run out."""
     x: Any = block.x
     weight, (count, width) = block.weights, x.shape
     root, total = np.sqrt(weight), weight.sum()
@@ -29,7 +28,7 @@ def solve_sparse(block: Block, alphas: Floats, intercept: bool) -> Linear:
     rare = np.sort(spread)[-count // 10] if len(used) > count else 0.0
     transposed = x.T
 
-    def solve(y: Floats, alpha: float) -> Floats:
+    def solve(y: Floats, alpha: float) -> Floats | None:
         unit = (np.maximum(spread, rare if alpha else 0.0) + alpha) ** -0.5
         damping = np.sqrt(alpha) * unit
 
@@ -43,15 +42,15 @@ def solve_sparse(block: Block, alphas: Floats, intercept: bool) -> Linear:
 
         operator = LinearOperator((count + len(used), len(used)), forward, backward, dtype=np.float64)
         right = np.concatenate([root * y, np.zeros(len(used))])
-        found, stop = lsmr(operator, right, atol=1e-14, btol=1e-14, conlim=0, maxiter=20 * min(x.shape) + 100)[:2]
-        if stop == 7:
-            raise FoldwiseError("The sparse solver did not converge: columns are nearly dependent. Raise alpha.")
-        return np.asarray(found * unit)
+        found, stop = lsmr(operator, right, atol=1e-14, btol=1e-14, conlim=0, maxiter=steps)[:2]
+        return None if stop == 7 else np.asarray(found * unit)
 
     weights = np.zeros((width, len(alphas)))
     with one_blas_thread():
         for target, alpha in enumerate(alphas if len(used) else ()):
-            weights[used, target] = solve(block.y[:, target] - level[target], alpha)
+            if (found := solve(block.y[:, target] - level[target], alpha)) is None:
+                return None
+            weights[used, target] = found
     return Linear(centre, weights, level)
 
 

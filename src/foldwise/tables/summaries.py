@@ -60,7 +60,7 @@ def summarise_sets(
     """The summary of each set of a block's rows, made from pieces small enough to stay in cache."""
     step = block_rows(width) if transform else block.step
     sparse = is_sparse(block.x)
-    most = step * (100 if sparse else 1)
+    most = step * (max(100 // block.y.shape[1], 4) if sparse else 1)
     width = width or block.x.shape[1]
     # Products of a run of rows copy nothing, so longer pieces only spare merges.
     in_place = kind is Products and not (transform or sparse or on_device(block.x)) and block.y.shape[1] < width

@@ -48,7 +48,7 @@ class KernelProblem:
         own = {}
         for key in sets.keys() - found.keys():
             problem = self.on(sets[key])
-            own[key] = problem.expansion(problem.solved(alphas))
+            own[key] = problem.expansion(problem.solved_in_place(alphas))
 
         def of(train: Integers, test: Integers) -> Floats:
             if (key := train.tobytes()) in found:

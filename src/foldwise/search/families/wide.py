@@ -29,7 +29,8 @@ RANKING_LIMIT = 1e13  # the condition number up to which scores keep about three
 
 def ridge_family(study: Study, encoded: Encoded, form: Form) -> RidgeFamily:
     """A log target and least squares are left to the general form."""
-    wide = encoded.rows.width > encoded.rows.count and not encoded.log_target
+    used = np.count_nonzero(encoded.design.anatomy.degree <= (form.degree or np.inf))
+    wide = used > encoded.rows.count and not encoded.log_target
     penalised = form.model in ("ridge", "kernel") and (form.penalties is None or form.penalties.alphas.all())
     return (WideFamily if wide and penalised else RidgeFamily)(study, encoded, form)
 
