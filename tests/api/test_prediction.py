@@ -119,3 +119,23 @@ def test_odd_keywords_are_mistakes_and_no_tracebacks(options):
 def test_odd_keywords_of_predict_are_mistakes(options):
     with pytest.raises(fw.FoldwiseError):
         fw.fit(prices(0, 30), "y", model="ridge", drop=np.array(["age"])).predict(prices(1, 2), **options)
+
+
+@pytest.mark.parametrize("gaps", [0, 3])
+@pytest.mark.parametrize("lost", [{"a": None}, {"kind": pl.lit("new")}])
+def test_an_interval_widens_for_a_cell_that_held_out_rows_seldom_lacked(gaps, lost):
+    random = np.random.default_rng(0)
+    (a, b, noise), kind = random.normal(size=(3, 3000)), random.integers(20, size=3000)
+    y = 8 * a + b + 8 * random.normal(size=20)[kind] + noise
+    table = pl.DataFrame({"a": a, "b": b, "kind": [f"k{one}" for one in kind], "y": y})
+    fit = fw.fit(table[:500].with_columns(table["a"][:500].scatter(range(gaps), None)), "y", model="ridge")
+    found = fit.predict(table[500:].with_columns(**lost), keep="y")
+    assert 0.84 < found["y"].is_between(found["low"], found["high"]).mean() < 0.96
+    assert found["flags"].str.contains("is missing|is an unseen").all()
+    assert (fit.predict(table[500:]).select(pl.col("high") - pl.col("low")).to_series() < 5).all()
+
+
+def test_columns_to_keep_or_drop_may_differ_in_case_or_be_empty():
+    table = pl.DataFrame({"x": [1.0, 2, 4, 7], "pad": list("abcd"), "y": [1.0, 3, 4, 8], "e": [None] * 4})
+    fit = fw.fit(table, "y", model="ols", drop="pad,e")
+    assert fit.predict(table, keep="PAD,X")["pad", "x"].equals(table["pad", "x"])

@@ -74,3 +74,14 @@ def test_the_learned_kernels_gradient_is_that_of_its_likelihood():
     found = mixture._gradient([x * np.exp(logs[:3]), x * np.exp(logs[3:6])], x, y, weight, np.exp(logs[6:]))
     expected = [(likelihood(logs + step) - likelihood(logs - step)) / 2e-5 for step in 1e-5 * np.eye(10)]
     np.testing.assert_allclose(np.append(*found), expected, atol=1e-6)
+
+
+def test_hundreds_of_postcodes_are_read_as_labels_and_all_kept():
+    random = np.random.default_rng(0)
+    place, x, noise = random.integers(200, size=2500), *random.normal(size=(2, 2500))
+    table = pl.DataFrame({"post_code": 10_000 + place, "x": x, "y": 10 * random.normal(size=200)[place] + x + noise})
+    fit = fw.fit(table, "y", effort="quick")
+    assert fit.error.rmse < 1.3
+    assert any("as labels, by its name" in note for note in fit.notes)
+    as_given = fw.fit(table[:200], "y", effort="quick", features="post_code,x")
+    assert as_given.columns[0].kind == "number"

@@ -86,6 +86,51 @@ def test_a_flexible_winner_or_a_missing_date_does_not_hide_time_order():
     assert "forward" in fw.fit(walk, "y").error.method
 
 
+def shops(weeks=104):
+    """Four shops by week, whose sales wander together."""
+    random, week = np.random.default_rng(0), np.repeat(np.arange(weeks), 4)
+    y = random.normal(size=weeks).cumsum()[week] + 0.3 * random.normal(size=len(week))
+    day = pl.Series(np.datetime64("2022-01-03") + 7 * week)
+    return pl.DataFrame({"shop": list("pqrs") * weeks, "y": y}), week, day
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("spelling", ["date", "digits", "parts"])
+def test_forward_folds_never_train_on_the_future_however_time_is_given(spelling, shuffled):
+    table, week, day = shops()
+    columns = {
+        "date": {"sold": day},
+        "digits": {"sold": day.dt.strftime("%Y%m%d").cast(pl.Int64)},
+        "parts": {"week": week % 52 + 1, "year": 2022 + week // 52},
+    }
+    order = np.random.default_rng(1).permutation(len(week)) if shuffled else np.arange(len(week))
+    fit = fw.fit(table.with_columns(**columns[spelling])[order], "y", model="ols")
+    assert "forward" in fit.error.method
+    held = fit.held_out.with_columns(week=week[order][fit.held_out["row"]]).sort("week")
+    assert held["fold"].is_sorted()
+
+
+def test_a_date_of_birth_is_no_timeline_and_shuffling_across_dates_is_noted():
+    table, _, day = shops()
+    born = fw.fit(table.with_columns(birth_date=day).sample(fraction=1, shuffle=True, seed=0), "y", model="ols")
+    assert "forward" not in born.error.method
+    steady = fw.fit(clean(rows=416).with_columns(sold=day), "y", model="ols")
+    assert any("not that of a forecast" in note for note in steady.notes)
+
+
+def test_two_years_of_months_are_mostly_seen_to_be_a_series():
+    months, random = [f"{month % 12 + 1:02}/{2020 + month // 12}" for month in range(24)], np.random.default_rng(0)
+    fits = [fw.fit({"month": months, "y": random.normal(size=24).cumsum()}, "y", model="ols") for _ in range(20)]
+    assert sum("forward" in fit.error.method for fit in fits) >= 16
+
+
+def test_a_dependence_across_many_columns_is_one_finding_and_not_blamed_on_a_few():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(200, 6)) @ np.cos(np.outer(np.arange(6), np.linspace(0, 3, 12)))
+    (finding,) = fw.fit(pl.DataFrame(x).with_columns(y=random.normal(size=200) + x[:, 0]), "y", model="ridge").findings
+    assert (finding.code, len(finding.columns)) == ("collinear", 12)
+
+
 def test_the_search_follows_a_straight_trend_into_the_future():
     y = np.arange(200) + np.random.default_rng(0).normal(size=200)
     fit = fw.fit({"t": np.arange(200), "y": y}, "y", time="t")

@@ -309,7 +309,7 @@ def test_later_file_of_one_column_is_not_split(read):
 def test_verbatim_cells_stay_as_written(read):
     like = open_table({"x": [1.0]}).columns
     [part] = read("ID,x\n007,1.50\nNA,2\n", like=like, verbatim=["id", "x"]).parts
-    names = [verbatim_name("id"), "x", verbatim_name("x")]
+    names = [verbatim_name("ID"), "x", verbatim_name("x")]
     assert part.load(names).rows() == [("007", 1.5, "1.50"), ("NA", 2, "2")]
     [part] = open_table({"id": [2**60 + 1]}, verbatim=["id"]).parts
     assert part.load([verbatim_name("id")]).item() == 2**60 + 1

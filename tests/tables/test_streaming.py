@@ -15,7 +15,7 @@ import foldwise as fw
 from foldwise.errors import FoldwiseError
 from foldwise.tables.reading import delimited, frames, store
 from foldwise.tables.reading.frames import ParquetSlice
-from foldwise.tables.reading.sources import open_table
+from foldwise.tables.reading.sources import Needs, open_table
 
 
 @pytest.fixture(autouse=True)
@@ -85,6 +85,27 @@ def test_parquet_columns_that_are_not_needed_are_never_read(tmp_path, monkeypatc
     fit = fw.fit(path, "y", model="ols", drop="note,site", group="site")
     assert fit.predict(path, keep="site")["site"].to_list() == columns["site"]
     assert asked == {0, 2, 3}
+
+
+@pytest.mark.parametrize("form", ["memory", "lazy", "parquet"])
+def test_a_spare_column_still_settles_how_dates_are_spelt(tmp_path, form):
+    table = pl.DataFrame({"start": ["01/06/2015"] * 2, "end": ["28/06/2015"] * 2, "y": [1.0, 2.0]})
+    table.write_parquet(path := tmp_path / "rows.parquet")
+    opened = open_table({"memory": table, "lazy": table.lazy(), "parquet": path}[form], needs=Needs(["start"], True))
+    assert opened.find(["start"])[0].problem is None
+    assert opened.parts[0].load(["start"])["start"].dt.month().to_list() == [6, 6]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize("choice", [{"features": "a"}, {"drop": "extra"}])
+def test_parts_may_differ_in_columns_that_are_not_used(tmp_path, suffix, choice):
+    table = pl.DataFrame({"a": np.arange(12.0), "y": np.arange(12.0) ** 2})
+    for place, part in enumerate([table[:6].with_columns(extra=pl.lit("x")), table[6:]]):
+        getattr(part, f"write_{suffix}")(tmp_path / f"{place}.{suffix}")
+    fit = fw.fit(tmp_path / f"*.{suffix}", "y", model="ols", **choice)
+    assert fit.error.rmse == pytest.approx(fw.fit(table, "y", model="ols").error.rmse)
+    with pytest.raises(fw.FoldwiseError, match="only one of them has 'extra'"):
+        fw.fit(tmp_path / f"*.{suffix}", "y", model="ols")
 
 
 def test_cut_never_falls_inside_a_quoted_cell(tmp_path, frame):

@@ -36,7 +36,7 @@ def test_groups_and_time_hold_at_both_levels(seed, cv, grouped, timed, gap, repe
     table = timed_table(seed, 150)
     dataset = Dataset.of(open_table(table), "y", None)
     groups = GroupUnits.of(dataset, ("site",), seed, True) if grouped else None
-    times = TimeUnits.of(dataset, "day") if timed else None
+    times = TimeUnits.of(dataset, ("day",)) if timed else None
     repeats = 1 if timed or cv == "loo" else repeats
     options = Options(
         "y", model="ols", cv=cv, time="day" if timed else None, gap=gap * timed, repeats=repeats, seed=seed

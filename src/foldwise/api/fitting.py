@@ -100,7 +100,9 @@ def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = 
 
 def _needs(options: Options) -> Needs:
     roles = filter(None, (options.target, options.weights, options.group, options.time))
-    return Needs([*roles, *(options.features or ())], options.features is not None, options.drop)
+    return Needs(
+        [*roles, *(options.features or ())], options.features is not None, options.drop, options.model == "auto"
+    )
 
 
 def _labelling(options: Options) -> list[str]:

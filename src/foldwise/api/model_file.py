@@ -23,7 +23,7 @@ from foldwise.tables.writing import replacing
 
 Record = TypeVar("Record")
 
-FORMAT = 2
+FORMAT = 3
 DOCUMENT = "model.json"
 MOST_BYTES = 2**31
 INLINE = 16  # arrays up to this size go in the JSON, where they cost less than a zip entry

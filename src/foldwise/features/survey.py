@@ -79,7 +79,9 @@ def survey(dataset: Dataset, columns: Sequence[Column], seed: int, beside: Seque
     def informative(source: Source) -> bool:
         if source.aspect not in CYCLES:
             return True
-        days = extents[Source(source.column, "days")]
+        days = extents[trend := Source(source.column, "days")]
+        if source.aspect == "weekday" and not (np.diff(np.unique(trend.numbers(sample.frame))) < 28).any():
+            return False  # months and quarters fall on any weekday
         return days.high - days.low >= CYCLES[source.aspect] and len(set(labels[source] or ()) - {""}) > 1
 
     labels = dict(zip(categorical, total.labels, strict=True))

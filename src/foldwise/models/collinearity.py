@@ -25,7 +25,8 @@ class Collinearity:
 def collinearity(moments: Moments) -> Collinearity:
     """No column may be constant. Costs columns^3."""
     unit = moments.spread() ** -0.5
-    values, vectors = np.linalg.eigh(moments.cross(np.arange(len(unit))) * unit * unit[:, None])
+    correlation = moments.cross(np.arange(len(unit))) * unit * unit[:, None]
+    values, vectors = np.linalg.eigh(correlation)
     floor = 1e-13 * values[-1]
     empty = values < floor
     precision = (vectors / np.maximum(values, floor)) @ vectors.T
@@ -39,5 +40,9 @@ def collinearity(moments: Moments) -> Collinearity:
     label = np.arange(len(unit))
     while ((lowest := np.where(linked, label, label[:, None]).min(axis=1)) < label).any():
         label = lowest[lowest]
+    # If a group's exact dependence needs columns beyond it, as among spectra, the dependent groups are one.
+    firsts = np.unique(label[dependent])
+    if any(np.linalg.eigvalsh(correlation[np.ix_(label == first, label == first)])[0] > floor for first in firsts):
+        label[np.isin(label, firsts)] = firsts[0]
     groups = [np.flatnonzero(label == first) for first in np.unique(label[inflated])]
     return Collinearity(np.where(empty, 0, values)[::-1], inflation, [group for group in groups if len(group) > 1])

@@ -61,7 +61,9 @@ def _headline(result: Result) -> Iterator[RenderableType]:
             ("Absolute loss", f"{number(error.loss)}; {number(error.baseline_loss)} for the best constant", "")
         )
     if error.last_value_rmse is not None:
-        lines.append(("Last-value baseline", f"RMSE {number(error.last_value_rmse)}, given each previous value", ""))
+        lines.append(
+            ("Last-value baseline", f"RMSE {number(error.last_value_rmse)}, given the mean at each previous time", "")
+        )
     if result.test:
         lines.append((f"On {result.test.rows:,} test rows", f"RMSE {with_interval(result.test)}", "bold"))
     method = error.method

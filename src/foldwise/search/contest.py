@@ -69,6 +69,11 @@ def hold(study: Study, families: Sequence[Family], progress: Progress) -> Outcom
     gain = own / np.mean(inner) if any(inner) and chosen[0].model == "kernel" and not study.times else 1.0
     refitting = Refitting(optimism, share, chosen[0].model not in ("ols", "lad"), float(gain))
     error = error_estimate(assessment, method, refitting, plan.repeats, own**0.5 if nested else None, bool(study.times))
+    if study.times and error.low < error.high and error.rmse in (error.low, error.high):
+        size = "larger" if error.rmse == error.low else "smaller"
+        study.notes.append(
+            f"The error's interval follows the later folds, whose errors are {size} than the first ones'."
+        )
     held_out = pl.concat(assessment.rows).sort("repeat", maintain_order=True)
     if study.loss.quantile is not None:
         error = with_loss(study, error, held_out, splits)

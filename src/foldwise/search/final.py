@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.features.building import OVERVIEW
+from foldwise.features.survey import MOST_LEVELS
 from foldwise.features.terms import Category, Number
 from foldwise.linalg.moments import Products
 from foldwise.models.fitted import Model
@@ -45,7 +46,8 @@ def final_fit(study: Study, outcome: Outcome) -> Final:
     findings = leaks(design, sample, study.dataset.target) + (overlap.findings(len(sample.y)) if overlap else [])
     for term in model.design.terms:
         if isinstance(term, Category) and term.pooled:
-            study.notes.append(f"All but the {len(term.labels):,} commonest labels of {term.name!r} were pooled.")
+            more = f" A named --model keeps up to {MOST_LEVELS}." * (term.width == OVERVIEW.most_levels)
+            study.notes.append(f"All but the {len(term.labels):,} commonest labels of {term.name!r} were pooled.{more}")
         if own and (winner.degree or 0) > 1 and isinstance(term, Number) and term.curve and term.bounds:
             low, high = (bound + term.origin for bound in term.bounds)
             if low > term.low or high < term.high:

@@ -16,6 +16,7 @@ from foldwise.tables.dataset import Chunk
 from foldwise.tables.table import Column
 
 MOST_FLAGS = 3  # named for one row
+SELDOM = 0.05
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,12 @@ class Neighbourhood:
 
 
 def unusual(
-    design: Design, frame: pl.DataFrame, x: Floats, gaps: dict[str, Floats], neighbourhood: Neighbourhood | None
+    design: Design,
+    frame: pl.DataFrame,
+    x: Floats,
+    gaps: dict[str, Floats],
+    stakes: dict[str, float],
+    neighbourhood: Neighbourhood | None,
 ) -> dict[str, Mask]:
     flags: dict[str, Mask] = {}
     incomplete = []
@@ -58,9 +64,29 @@ def unusual(
             flags[f"{term.source.name} is far from any training value"] = (gap[0] < numbers) & (numbers < gap[1])
         if isinstance(term, Number) and frame.get_column(term.source.column).has_nulls():
             incomplete.append(np.isnan(term.source.numbers(frame)))
+            if term.source.name in stakes:
+                flags[f"{term.source.name} is missing"] = incomplete[-1]
     if neighbourhood and (outside := neighbourhood.outside(x)).any():
         flags["these values are unusual together"] = outside & ~np.any([~outside, *incomplete, *flags.values()], 0)
     return flags
+
+
+def stakes(design: Design, sample: Chunk, importances: pl.DataFrame) -> dict[str, float]:
+    """How far off a prediction may be for want of each term, where held-out rows too seldom lacked it to show that."""
+    sizes = dict(importances.select("term", "importance").iter_rows())
+    return {
+        term.source.name: sizes[term.source.name]
+        for term in design.terms
+        if not (isinstance(term, Number) and term.marked)
+        or sample.frame.get_column(term.source.column).null_count() < SELDOM * len(sample.y)
+    }
+
+
+def unknown_variance(flags: dict[str, Mask], stakes: dict[str, float]) -> Floats | float:
+    """What each row's missing numbers and unseen labels add to the variance of its error."""
+    faults = ((*text.rpartition(" is ")[::2], mask) for text, mask in flags.items())
+    lacking = ("missing", "an unseen category")
+    return sum((stakes[name] ** 2 * mask for name, fault, mask in faults if fault in lacking and name in stakes), 0.0)
 
 
 def gaps(model: Model, survey: Survey) -> dict[str, Floats]:

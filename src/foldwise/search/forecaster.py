@@ -1,6 +1,7 @@
 """Predictions for new rows, with intervals and flags."""
 
 from dataclasses import dataclass, field
+from statistics import NormalDist
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ from foldwise.errors import FoldwiseError, suggestion
 from foldwise.linalg.arrays import Floats
 from foldwise.models.fitted import Model
 from foldwise.models.uncertainty import Uncertainty
-from foldwise.search.flags import Neighbourhood, in_words, unusual, without_infinities
+from foldwise.search.flags import Neighbourhood, in_words, unknown_variance, unusual, without_infinities
 from foldwise.tables.table import Column
 from foldwise.validation.calibration import Calibration
 
@@ -27,6 +28,7 @@ class Forecaster:
     weights: Column | None = None  # new rows may have it too, and their intervals then follow it
     usual_weight: float = 1.0  # that of a row with the training rows' mean noise variance
     gaps: dict[str, Floats] = field(default_factory=dict)  # for a number, a stretch where the curve met no rows
+    stakes: dict[str, float] = field(default_factory=dict)  # for a term, the spread of its part in a prediction
 
     def check(self, interval: str) -> None:
         if interval not in INTERVALS:
@@ -40,7 +42,7 @@ class Forecaster:
         with np.errstate(over="ignore", invalid="ignore"):
             x = self.model.design.encode(frame) if self.columns else np.empty((rows, 0))
             values = self.model.function.predict(x)[:, 0]
-            flags = unusual(self.model.design, frame, x, self.gaps, self.neighbourhood) | {
+            flags = unusual(self.model.design, frame, x, self.gaps, self.stakes, self.neighbourhood) | {
                 "the prediction is capped": np.abs(values - self.model.output.held(values)) > 0
             }
             if infinite:
@@ -49,12 +51,16 @@ class Forecaster:
             prediction, weight = self.model.output(values), self._weight(frame, rows)
             if self.uncertainty is None or interval == "calibrated":
                 low, high = self.calibration.interval(prediction, level, weight)
-                low = np.maximum(low, 0) if self.model.output.power < 1 else low
             else:
                 noise = self.uncertainty.noise_variance / np.nan_to_num(weight, nan=self.usual_weight)
                 variance = self.uncertainty.mean_variance(x)[:, 0] + (interval == "row") * noise
                 reach = self.uncertainty.quantile(level) * np.sqrt(variance)
                 low, high = prediction - reach, prediction + reach
+            if np.any(unknown := unknown_variance(flags, self.stakes)):
+                half = (high - low) / 2
+                more = np.hypot(half, NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(unknown)) - half
+                low, high = low - more, high + more
+            low = np.maximum(low, 0) if self.model.output.power < 1 else low
         columns = {"prediction": prediction, "low": low, "high": high}
         numbers = [pl.Series(name, cells, nan_to_null=bool(np.isnan(cells.sum()))) for name, cells in columns.items()]
         return pl.DataFrame([*numbers, in_words(flags, rows)])

@@ -42,7 +42,10 @@ class Roles:
                 f"{group.name!r} is the group, which leaves no features. To use it as one too, name it in --features."
             )
         check_usable(filter(None, (target, weights, group, time)))
-        check_usable(features, "You can also read it as labels with --categorical, or leave it out with --drop.")
+        check_usable(
+            features,
+            "You can also leave it out with --drop or, if it holds text, read it as labels with --categorical.",
+        )
         for role, numeric in (("target", target), ("weights", weights)):
             if numeric and numeric.kind != "number":
                 raise _not_numbers(table, numeric, role)
@@ -75,13 +78,13 @@ class Roles:
 
 
 def set_aside(
-    dataset: Dataset, roles: Roles, options: Options, together: tuple[str, ...] = (), time: str | None = None
+    dataset: Dataset, roles: Roles, options: Options, together: tuple[str, ...] = (), time: tuple[str, ...] = ()
 ) -> tuple[Dataset, Dataset]:
     """The training and test rows: the latest times, or else whole groups, or else rows at random.
 
     `together` and `time` are the columns that were found to group or order the rows, where no option names any.
     """
-    share, size, time = options.test, f"{dataset.count:,} rows", roles.time.name if roles.time else time
+    share, size, time = options.test, f"{dataset.count:,} rows", (roles.time.name,) if roles.time else time
     if time:
         times = TimeUnits.of(dataset, time, complete=bool(roles.time))
         cut = times.cut(1 - share)

@@ -14,7 +14,7 @@ from foldwise.search.contest import Progress
 from foldwise.search.explanation import Probe
 from foldwise.search.final import final_fit
 from foldwise.search.findings import errors
-from foldwise.search.flags import Neighbourhood, gaps
+from foldwise.search.flags import Neighbourhood, gaps, stakes
 from foldwise.search.forecaster import Forecaster
 from foldwise.search.held_out import tested
 from foldwise.search.options import Options
@@ -95,6 +95,7 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
         roles.weights,
         float(1 / np.mean(1 / sample.weights)),
         gaps(model, surveyed),
+        stakes(model.design, sample, ranked),
     )
     low, high = calibration.interval(held_out["prediction"].to_numpy(), 0.9, held_out["weight"].to_numpy())
     result = Result(

@@ -33,7 +33,7 @@ class Screening:
     together: tuple[str, ...] = ()  # rows that agree in these columns are held out as one
     noun: str = ""
     ordered: order.Order | None = None
-    time: str | None = None  # the column that the folds follow, though no option asked for that
+    time: tuple[str, ...] = ()  # the columns that the folds follow, though no option asked for that
 
 
 def screen(surveyed: Survey, roles: Roles, options: Options) -> Screening:
@@ -52,7 +52,7 @@ def screen(surveyed: Survey, roles: Roles, options: Options) -> Screening:
         found = Screening(names, [*findings, copies], tuple(column.name for column in telling) * free, "distinct row")
     if not (roles.group or roles.time) and (ordered := order.along_a_column(surveyed, telling)):
         follows = ordered.correlation and options.cv is None and options.repeats == 1
-        return replace(found, ordered=ordered, time=ordered.column if follows else None)
+        return replace(found, ordered=ordered, time=ordered.columns if follows else ())
     return found
 
 
@@ -64,7 +64,7 @@ def validate(
     dataset: Dataset, surveyed: Survey, roles: Roles, options: Options, screening: Screening, progress: Progress
 ) -> Validation:
     groups = GroupUnits.of(dataset, (roles.group.name,), options.seed, complete=True) if roles.group else None
-    times = TimeUnits.of(dataset, roles.time.name) if roles.time else None
+    times = TimeUnits.of(dataset, (roles.time.name,)) if roles.time else None
     if screening.together:
         groups = replace(GroupUnits.of(dataset, screening.together, options.seed, complete=False), noun=screening.noun)
     findings, names = list(screening.findings), screening.identifiers
@@ -77,7 +77,10 @@ def validate(
         return Validation(roles, study, hold(study, FAMILIES[options.model](study), progress), findings)
 
     found = under(groups, times)
-    ordered = screening.ordered or (None if groups or times else order.along_the_rows(found.outcome.held_out))
+    if (ordered := screening.ordered) and not ordered.correlation:
+        found.study.notes.append(f"Folds ignore the order of {ordered.name}, so the error is not that of a forecast.")
+    if not (groups or times or (ordered and ordered.correlation)):
+        ordered = order.along_the_rows(found.outcome.held_out)
     if ordered and ordered.correlation:
         findings.append(ordered.finding(found.outcome.error.rmse if screening.time else None))
     return under(None, TimeUnits.of(dataset, screening.time, complete=False)) if screening.time else found

@@ -6,7 +6,7 @@ never depend on how the rows are cut into blocks.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 import polars as pl
@@ -80,25 +80,25 @@ class TimeUnits:
     means: Floats  # of the target at each time
 
     @classmethod
-    def of(cls, dataset: Dataset, name: str, complete: bool = True) -> "TimeUnits":
+    def of(cls, dataset: Dataset, names: tuple[str, ...], complete: bool = True) -> "TimeUnits":
         """Unless it must be `complete`, a row with no time counts as one of the earliest."""
 
         def tally(chunk: Chunk) -> pl.DataFrame:
             if complete:
-                _refuse_missing(chunk, name, "time")
+                _refuse_missing(chunk, names[0], "time")
             weight = chunk.weights
-            return pl.DataFrame({"key": _times(chunk, name), "size": 1, "weight": weight, "total": weight * chunk.y})
+            return pl.DataFrame({"key": _times(chunk, names), "size": 1, "weight": weight, "total": weight * chunk.y})
 
-        totals = _totals(dataset, (name,), tally).sort("key")
+        totals = _totals(dataset, names, tally).sort("key")
         means = totals["total"] / totals["weight"]
-        return cls((name,), totals["key"].to_numpy(), totals["size"].to_numpy(), means.to_numpy())
+        return cls(names, totals["key"].to_numpy(), totals["size"].to_numpy(), means.to_numpy())
 
     @property
     def count(self) -> int:
         return len(self.times)
 
     def numbers(self, chunk: Chunk) -> Integers:
-        return np.searchsorted(self.times, _times(chunk, self.names[0]).to_numpy())
+        return np.searchsorted(self.times, _times(chunk, self.names).to_numpy())
 
     def cut(self, share: float, stop: int | None = None) -> int:
         """The number of times that hold about this share of the rows before `stop`; never all or none."""
@@ -113,8 +113,13 @@ def row_keys(frame: pl.DataFrame, names: tuple[str, ...]) -> Integers:
     return pl.DataFrame(cells).hash_rows().to_numpy()
 
 
-def _times(chunk: Chunk, name: str) -> pl.Series:
-    return chunk.frame.get_column(name).to_physical().fill_null(-(2**62))
+def time_keys(frame: pl.DataFrame, names: tuple[str, ...]) -> pl.Series:
+    """A number that rises with the time. Any columns after the first are ever finer parts of it, each under 100."""
+    return reduce(lambda whole, part: whole * 100 + part, (frame.get_column(name).to_physical() for name in names))
+
+
+def _times(chunk: Chunk, names: tuple[str, ...]) -> pl.Series:
+    return time_keys(chunk.frame, names).fill_null(-(2**62))
 
 
 @lru_cache(maxsize=16)

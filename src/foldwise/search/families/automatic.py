@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from foldwise.features.building import OVERVIEW, Recipe
-from foldwise.features.terms import Number
+from foldwise.features.survey import MOST_LEVELS
+from foldwise.features.terms import Category, Number
 from foldwise.search.families.family import Family
 from foldwise.search.families.learned import Budget, LearnedFamily
 from foldwise.search.families.quantile import QuantileFamily
@@ -37,10 +38,10 @@ def automatic(study: Study) -> list[Family]:
         tier += 0.3 * recipe.logs + 0.3 * log_target
         return ridge_family(study, encoded, Form(model, degree, tier, transform, penalties, floor))
 
-    def affordable(extra: int) -> bool:
+    def affordable(extra: int, times: float = 1) -> bool:
         """Decompositions cost columns^3, and a pass rows * columns^2."""
         columns = width + extra
-        return columns < max(rows, 40) and columns**2 * (rows + 200 * columns) < 4e10 * effort
+        return columns < max(rows, 40) and columns**2 * (rows + 200 * columns) < 4e10 * effort * times
 
     families: list[Family] = [RidgeFamily(study, study.encoded(None), Form("mean", 0, 0))]
     if not width:
@@ -49,10 +50,14 @@ def automatic(study: Study) -> list[Family]:
         degree for degree in (1, 2, 3) if degree == 1 or (numbers and affordable((degree - 1) * numbers))
     ]
     powers = replace(plain, degree=max(degrees), orthogonal=False)
+    # Most candidates pool the rarer labels, but the straight ridge keeps as many as a named model does.
+    pooled = [term for term in study.design(plain).terms if isinstance(term, Category) and term.pooled]
+    more = sum(len(study.survey.labels[term.source] or range(MOST_LEVELS)) - term.width for term in pooled)
+    labelled = replace(plain, most_levels=MOST_LEVELS) if pooled and affordable(more, 5) else None
     for degree in filter(None, degrees):
         if options.degree or (width + (degree - 1) * numbers < rows and (degree == 1 or width <= WIDE)):
             families.append(ridge(replace(powers, orthogonal=max(degrees) > 3), "ols", degree, degree))
-        families.append(ridge(powers, "ridge", degree, degree + 0.1))
+        families.append(ridge(labelled if degree == 1 and labelled else powers, "ridge", degree, degree + 0.1))
     if options.degree or options.alpha or not options.intercept or not options.standardize:
         study.notes.append("The search kept to polynomials, since --degree, --alpha or a --no- flag was given.")
         return families

@@ -51,8 +51,10 @@ def open_frame(data: Any, store: Store, spare: Callable[[list[str]], list[str]])
     label = "the table"
     if isinstance(data, pl.LazyFrame):
         # The query runs once: a slice of it might run it from the top, and give its rows in another order.
-        names = data.collect_schema().names()
-        data = data.with_columns(pl.lit(None, pl.Boolean).alias(name) for name in spare(names))
+        names = (schema := data.collect_schema()).names()
+        unused, text = set(spare(names)), {name for name in names if schema[name] == pl.String}
+        unused -= text if text - unused else set()  # spare text may show how the other text is spelt
+        data = data.with_columns(pl.lit(None, pl.Boolean).alias(name) for name in unused)
         rows = part_rows(len(names)) // 4
         data.sink_parquet(path := store.new_path(), compression="lz4", statistics=False, row_group_size=rows)
         return open_parquet(path, label, store)

@@ -1,6 +1,7 @@
 """Open files or a frame as a table: survey every cell once, decide how each column reads, cut the parts."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from foldwise.tables.reading.verdict import Evidence, conventions_shown, decide
 from foldwise.tables.table import Column, Table, name_key, verbatim_name
 
 MOST_COLUMNS = 200_000
+CODE_NAME = re.compile(r"(?i)zip|sku|fips|[a-z]+[ _.-]?code")
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,15 @@ class Needs:
     named: Sequence[str] = ()
     only: bool = False
     dropped: Sequence[str] = ()
+    codes: bool = False  # whether others that are named like a code are read as labels
 
     def spare(self, names: Sequence[str]) -> set[str]:
         named, dropped = set(map(name_key, self.named)), set(self.dropped)
         return {name for name in names if (self.only or name in dropped) and name_key(name) not in named}
+
+    def coded(self, names: Sequence[str]) -> set[str]:
+        named = set(map(name_key, self.named))
+        return {name for name in names if self.codes and CODE_NAME.fullmatch(name) and name_key(name) not in named}
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,7 @@ def open_table(
     """Read a path, glob, "-" or list of those; a polars, pandas, Arrow or Dask table; or a dict of columns.
 
     Columns that match one of `like` take its name and kind, and its spelling settles what is ambiguous.
-    For each name in `verbatim`, parts can also load `verbatim_name(name)`: the cells as written.
+    For each column in `verbatim`, parts can also load `verbatim_name(column.name)`: the cells as written.
     By default a job `needs` those two sorts of column if there is a `like`, and otherwise every column.
     """
     wanted = needs or Needs([*(column.name for column in like), *verbatim], only=bool(like))
@@ -79,30 +86,39 @@ def _assemble(
 ) -> Table:
     first = sources[0]
     names, notes = _distinct_names(first.names, first.label)
-    positions = [_positions(source, names, first) for source in sources]
+    positions = [_positions(source, names, first, needs) for source in sources]
     by_name = {column.name: column for column in like}
     trained = {found: by_name[name] for name, found in _match(by_name, names).items()}
     forced = set(_match(reading.categorical, names, required=not like).values())
+    coded = needs.coded(names) - forced
     copied = _match(verbatim, names, required=True)
 
-    text = forced | {name for name, column in trained.items() if column.kind != "number"}
-    typed, labelled = set(names) - text, {name for name, column in trained.items() if column.kind == "category"}
+    # A text file is parsed whole in any case. Of others, spare columns are read only to settle a spelling.
+    columnar = all(source.columnar for source in sources)
+    unread = {name for name in needs.spare(names) if columnar or not all(name in at for at in positions)}
+    read = [name for name in names if name not in unread] if unread else names
+
+    text = (forced | coded | {name for name, column in trained.items() if column.kind != "number"}) - unread
+    typed, labelled = set(read) - text, {name for name, column in trained.items() if column.kind == "category"}
     for source, at in zip(sources, positions, strict=True):
         typed = {name for name in typed if at[name] in source.numeric}
         labelled = {name for name in labelled if at[name] in source.textual}
-    # A text file is parsed whole in any case, and its other columns may show how numbers and dates are spelt.
-    unread = needs.spare(names) if all(source.columnar for source in sources) else set()
-    doubtful = [name for name in names if name not in typed and name not in labelled and name not in unread]
+    doubtful = [name for name in read if name not in typed and name not in labelled]
     # A text file's numbers are parsed at once as 1.5, unless something hints that 1.500 could be 1500.
     commas = reading.decimal == "," or any(source.separator == ";" for source in sources)
     commas = commas or any(column.spelling.get("decimal") == "," for column in like)
     survey = None if commas else _survey(sources, positions, doubtful, text | {*copied.values()}, reading)
-    survey = survey or _survey(sources, positions, doubtful, names, reading)
+    survey = survey or _survey(sources, positions, doubtful, read, reading)
     assert survey is not None
     if not survey.pieces:
         raise FoldwiseError(f"There are no rows of data in {listing(source.label for source in sources)}.")
 
-    evidence = Evidence(reading, first.separator, conventions_shown(survey.tallies.values()))
+    shown = conventions_shown(survey.tallies.values())
+    if unread and any(tally.doubts for tally in survey.tallies.values()):
+        witnesses = [name for name in unread if all(name in at for at in positions)]
+        consulted = _survey(sources, positions, witnesses, witnesses, reading)
+        shown |= conventions_shown(consulted.tallies.values() if consulted else ())
+    evidence = Evidence(reading, first.separator, shown)
     columns, rules, empty, number = [], {}, [], Rule("number")
     for found in names:
         model, tally = trained.get(found), survey.tallies.get(found)
@@ -110,23 +126,26 @@ def _assemble(
         if found in unread:
             columns.append(Column(name, "category", problem=f"Column {name!r} was not read."))
             continue
-        if tally and not tally.labels and not model:
+        if tally and not tally.labels and not model and found not in needs.dropped:
             empty.append(repr(name))
             continue
         column, rules[name] = (
             (Column(name, "number"), number)
             if found in typed
-            else decide(name, tally or Tally(), evidence, model, found in forced)
+            else decide(name, tally or Tally(), evidence, model, found in forced or found in coded)
         )
         columns.append(column)
+        if found in coded and tally and any(tally.fits[mark] == tally.filled for mark in NUMBER):
+            notes.append(f"Read {name!r} as labels, by its name. To keep it a number, name it in --features.")
     if not columns:
         raise FoldwiseError(f"Every cell of {first.label} is missing.")
     if empty:
         notes.append(f"Left out the empty column{'s' * (len(empty) > 1)} {listing(empty, 20)}.")
 
     aliases = {model.name: found for found, model in trained.items()}
-    aliases |= {verbatim_name(name): found for name, found in copied.items()}
-    rules |= {verbatim_name(name): Rule(None) for name in copied}
+    copies = {verbatim_name(trained[found].name if found in trained else found): found for found in copied.values()}
+    aliases |= copies
+    rules |= dict.fromkeys(copies, Rule(None))
     positions = [at | {name: at[found] for name, found in aliases.items()} for at in positions]
     parts = (ReadPart(sources[i].label, p, positions[i], rules, reading.missing) for i, p in survey.pieces)
     return Table(tuple(columns), tuple(parts), (*survey.notes, *notes))
@@ -191,13 +210,14 @@ def _match(wanted: Iterable[str], names: Sequence[str], required: bool = False) 
     return {name: match for name, match in found.items() if match}
 
 
-def _positions(source: Source, names: Sequence[str], first: Source) -> dict[str, int]:
+def _positions(source: Source, names: Sequence[str], first: Source, needs: Needs) -> dict[str, int]:
     """Where a source has each column of the first source."""
     if source is first:
         return {name: j for j, name in enumerate(names)}
     own = {name: j for j, name in enumerate(_distinct_names(source.names, source.label)[0])}
     found = _match(names, list(own))
-    if odd := sorted((set(names) - found.keys()) | (own.keys() - set(found.values()))):
+    odd = sorted((set(names) - found.keys()) | (own.keys() - set(found.values())))
+    if odd := sorted(set(odd) - needs.spare(odd)):
         raise FoldwiseError(
             f"The columns of {source.label} differ from those of {first.label}: only one of them has "
             f"{listing(map(repr, odd))}. Give files with the same columns."

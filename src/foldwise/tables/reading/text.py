@@ -56,7 +56,7 @@ def find_separator(lines: list[str]) -> str:
             break
     # Spaces are everywhere in labels, so they compete only where no other mark is in step on every line.
     # Commas count only if one joins two letters, as no decimal mark and no comma in prose does.
-    marks = ";\t|" + "," * bool(re.search(r"[^\W\d],[^\W\d]", sample))
+    marks = ";\t|" + "," * bool(re.search(r"[^\W\d],[^\W\d]", re.sub('"[^"]*"', "q", sample)))
     counts = ({line.count(mark) for line in sample.splitlines()} for mark in marks)
     spaces = "" if any(len(seen) == 1 and seen != {0} for seen in counts) else " "
     if not any(mark in sample for mark in ";\t|" + spaces):

@@ -1,0 +1,69 @@
+"""Which columns could say when a row was observed."""
+
+import re
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+import polars as pl
+
+from foldwise.tables.table import Column
+from foldwise.validation.units import time_keys
+
+# "Time" and "days" are not on the list, since they are as often a dose or a duration.
+DATE_NAME = re.compile(r"(?i)(^|[^a-z])(year|yr|date|datetime|timestamp|month|week|quarter|period)($|[^a-z])")
+RATE_NAME = re.compile(r"(?i)(^|[^a-z])per($|[^a-z])|/")
+YEAR_NAME = re.compile(r"(?i)(^|[^a-z])(year|yr)($|[^a-z])")
+ORIGIN_NAME = re.compile(r"(?i)birth|born|built|(^|[^a-z])dob($|[^a-z])")  # not when the row was observed
+LEAST_TIMES = 12
+
+
+def timelines(frame: pl.DataFrame, features: tuple[Column, ...]) -> Iterator[tuple[tuple[str, ...], bool]]:
+    """Each one's columns, and whether the rows follow it, up or down, perhaps starting over for each site.
+
+    A date counts in any order of the rows. A number that is only named like one must be followed.
+    """
+    named = [one.name for one in features if one.kind == "number" and DATE_NAME.search(one.name)]
+    named = [name for name in named if not RATE_NAME.search(name)]
+    years = [name for name in named if YEAR_NAME.search(name) and frame[name].n_unique() > 1]
+    parts = [name for name in named if name not in years and _is_whole_within(frame[name], 0, 53)]
+    days = [one.name for one in features if one.kind == "number" and one.name.lower() == "day"]
+    days = [name for name in days if _is_whole_within(frame[name], 1, 31)]
+
+    found: list[tuple[tuple[str, ...], bool]]
+    found = [((one.name,), not ORIGIN_NAME.search(one.name)) for one in features if _is_date(one, frame)]
+    for year, part in product(years, sorted(parts, key=lambda name: -frame[name].n_unique())):
+        columns = (year, part, *(days if "month" in part.lower() else ()))
+        found.append((columns, year.lower() == "year" and part.isalpha()))
+    found += [((name,), False) for name in named if _is_even(frame[name])]
+    within_years: set[str] = set()
+    for columns, certain in found:
+        times = time_keys(frame, columns).drop_nulls()
+        if columns[0] in within_years or times.n_unique() < (LEAST_TIMES if certain or len(columns) > 1 else 20):
+            continue
+        steps = np.diff(times.to_numpy())
+        followed = bool(max((steps > 0).sum(), (steps < 0).sum()) > 0.9 * np.count_nonzero(steps))
+        if followed or certain:
+            within_years.update(columns[1:])  # alone, they would go round and round
+            yield columns, followed
+
+
+def _is_date(column: Column, frame: pl.DataFrame) -> bool:
+    """A number counts if it reads as 20240325 does."""
+    cells = frame.get_column(column.name)
+    if column.kind != "number" or not 19e6 < (cells.item(0) or 0) < 21e6:
+        return column.kind == "date"
+    values = cells.drop_nulls()
+    ends = ((values, 19e6, 21e6), (values // 100 % 100, 1, 12), (values % 100, 1, 31))
+    return all(_is_whole_within(*one) for one in ends)
+
+
+def _is_whole_within(cells: pl.Series, low: float, high: float) -> bool:
+    values = cells.drop_nulls().to_numpy()
+    return bool(((low <= values) & (values <= high) & (values == values.round())).all())
+
+
+def _is_even(cells: pl.Series) -> bool:
+    """Whether most steps between the values are alike."""
+    steps = np.diff(cells.drop_nulls().unique().sort().to_numpy())
+    return len(steps) > 0 and bool(np.isclose(steps, np.median(steps), rtol=0.05, atol=0).mean() > 0.6)
