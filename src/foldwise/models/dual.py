@@ -39,7 +39,7 @@ class Dual:
         """Takes over `kernel`, to spare a copy."""
         root = np.ones(len(y)) if weight is None else np.sqrt(weight)
         share = root**2 / (root @ root) * intercept
-        means, levels = kernel @ share, share @ y
+        means, levels = times_vector(kernel, share), share @ y
         if not np.isfinite(means).all() or not np.isfinite(kernel.trace()):
             raise FoldwiseError("The kernel matrix contains NaN or infinity. Remove or rescale extreme values.")
         half = means - (share @ means) / 2
@@ -77,7 +77,7 @@ class Dual:
         whole = np.abs(right).max(axis=0) + 1e-300
         while 16 * EPSILON < left < before / 4:
             solved += linalg.cho_solve(factor, (rest / whole).astype(np.float32), check_finite=False) * (whole / alpha)
-            rest = right - self.matrix @ solved - alpha * solved
+            rest = right - np.stack([times_vector(self.matrix, one) for one in solved.T], 1) - alpha * solved
             left, before = np.abs(rest / whole).max(), left
         return solved
 
@@ -197,6 +197,11 @@ class DualPath:
             np.stack(residuals, axis=1) / self.problem.root[rows, None, None]
             for rows, *residuals in zip(sets, *by_alpha, strict=True)
         ]
+
+
+def times_vector(kernel: Floats, vector: Floats) -> Floats:
+    """After a product NumPy's threads spin for a while, which triples the time of a short factorisation by SciPy."""
+    return np.asarray(np.einsum("ij,j->i", kernel, vector) if 10_000 < kernel.size < 1e7 else kernel @ vector)
 
 
 def linear_kernel(x: Any, intercept: bool) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from scipy import linalg
 
 from foldwise.linalg.arrays import Floats, row_squares
 from foldwise.linalg.threads import for_scipy
-from foldwise.models.dual import Dual
+from foldwise.models.dual import Dual, times_vector
 
 
 class Process:
@@ -25,7 +25,7 @@ class Process:
 
     def variance(self, cross: Floats, own: Floats) -> Floats:
         """(rows, alphas). `cross`, which is used up, is the rows' kernel with the training rows, and `own` theirs."""
-        means = cross @ self.share
+        means = times_vector(cross, self.share)
         shift = means - self.share @ self.kernel_means
         cross -= self.kernel_means
         cross -= shift[:, None]
