@@ -59,14 +59,13 @@ def main(millions):
         for some in (paths[: max(millions // 10, 1)], paths):
             found = command("fit", *some, "--target", "y", "--model", "ridge")
             print(f"| {len(some):,},000,000 | streamed | {found.seconds:.1f} | {found.megabytes:.0f} |", flush=True)
-        some = paths[: max(millions * 2 // 5, 1)]
-        expected = fw.fit(some, "y", model="ridge").error.rmse
-        for count in (1, 2):
-            seconds, rmse = on_workers(some, count)
-            assert abs(rmse / expected - 1) < 1e-10
-            print(
-                f"| {len(some):,},000,000 | {count} single-threaded Dask worker{'s' * (count - 1)} | {seconds:.1f} | |"
-            )
+        for some in (paths[: max(millions * 2 // 5, 1)], paths):
+            expected = fw.fit(some, "y", model="ridge").error.rmse
+            for count in (1, 2):
+                seconds, rmse = on_workers(some, count)
+                assert abs(rmse / expected - 1) < 1e-10
+                where = f"{count} single-threaded Dask worker{'s' * (count - 1)}"
+                print(f"| {len(some):,},000,000 | {where} | {seconds:.2f} | |", flush=True)
 
 
 if __name__ == "__main__":

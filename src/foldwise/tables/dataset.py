@@ -98,15 +98,19 @@ class Dataset:
 
     def where(self, wanted: Callable[[Chunk], Mask], names: Sequence[str] = ()) -> "Dataset":
         """The rows that pass a test, numbered afresh."""
-        masks = self.reduce(names, lambda chunk: [np.packbits(wanted(chunk))], operator.add)
+
+        def packed(chunk: Chunk) -> list[NDArray[np.uint8] | None]:
+            return [None if (mask := wanted(chunk)).all() else np.packbits(mask)]
+
         portions, number = [], 0
-        for portion, mask in zip(self.portions, masks, strict=True):
-            kept = np.zeros(portion.part.rows, dtype=bool)
-            kept[portion.positions()] = np.unpackbits(mask, count=portion.count)
-            if count := int(kept.sum()):
-                bits = None if count == len(kept) else np.packbits(kept)
-                portions.append(replace(portion, first_number=number, count=count, kept=bits))
-                number += count
+        for portion, mask in zip(self.portions, self.reduce(names, packed, operator.add), strict=True):
+            if mask is not None:
+                kept = np.zeros(portion.part.rows, dtype=bool)
+                kept[portion.positions()] = np.unpackbits(mask, count=portion.count)
+                portion = replace(portion, count=int(kept.sum()), kept=np.packbits(kept))
+            if portion.count:
+                portions.append(replace(portion, first_number=number))
+                number += portion.count
         return replace(self, portions=tuple(portions))
 
     def absent_rows(self, total: int, most: int) -> list[int]:
