@@ -90,7 +90,7 @@ def shops(weeks=104):
     """Four shops by week, whose sales wander together."""
     random, week = np.random.default_rng(0), np.repeat(np.arange(weeks), 4)
     y = random.normal(size=weeks).cumsum()[week] + 0.3 * random.normal(size=len(week))
-    day = pl.Series(np.datetime64("2022-01-03") + 7 * week)
+    day = pl.Series(np.datetime64("2022-01-03") + week * np.timedelta64(7, "D"))
     return pl.DataFrame({"shop": list("pqrs") * weeks, "y": y}), week, day
 
 

@@ -174,6 +174,12 @@ def test_dates_read_in_the_usual_spellings(written):
     assert cells(open_table({"x": [written, "NA"]})) == [datetime(2024, 3, 25, 14, 30), None]
 
 
+def test_a_month_and_year_is_a_date_but_a_season_is_a_label():
+    table = open_table({"month": ["03/2024", "11/2024"], "season": ["2008/09", "2009/10"]})
+    assert [column.kind for column in table.columns] == ["date", "category"]
+    assert cells(table, "month")[1] == datetime(2024, 11, 1)
+
+
 def test_typed_columns_agree_with_their_csv(read):
     zoned = pl.Series([datetime(2024, 1, 2, 3, tzinfo=UTC), None]).dt.convert_time_zone("Asia/Tokyo")
     frame = pl.DataFrame({"*": [True, False], "^a$": [1.5, np.nan], "d": date(2024, 1, 2), "z": zoned})

@@ -9,12 +9,12 @@ _STAMP = (
 )
 EITHER_ORDER = r"^\D*\d\d?[-/]"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-_LIKELY = rf"(?i)\d[-/.]\d\d?[-/.]\d|^\d{{4}}[-/]\d\d$|^\d\d[-/]\d{{4}}$|{_MONTH}[a-z]*[-/., ]+\d"
+_LIKELY = rf"(?i)\d[-/.]\d\d?[-/.]\d|^\d{{4}}-\d\d$|^\d\d[-/]\d{{4}}$|{_MONTH}[a-z]*[-/., ]+\d"
 
 # The shape of a day, and its format once every mark is a space. ORDER is the day and month, either way round.
 _SPELLINGS = (
     (r"\d{4}[-/.]\d\d?[-/.]\d\d?", "%Y %m %d"),
-    (r"\d{4}-\d\d|(?:19|20)\d\d/\d\d", "%Y %m"),
+    (r"\d{4}-\d\d", "%Y %m"),  # 2008/09 is more often a season or a fiscal year
     (r"\d\d[-/](?:19|20)\d\d", "%m %Y"),
     (r"\d\d?[-/]\d\d?[-/]\d{4}", "ORDER %Y"),
     (r"\d\d?/\d\d?/\d\d|\d\d-\d\d-\d\d", "ORDER %y"),
