@@ -15,7 +15,8 @@ import foldwise as fw
 from foldwise.errors import FoldwiseError
 from foldwise.tables.reading import delimited, frames, store
 from foldwise.tables.reading.frames import ParquetSlice
-from foldwise.tables.reading.sources import Needs, open_table
+from foldwise.tables.reading.needs import Needs
+from foldwise.tables.reading.sources import open_table
 
 
 @pytest.fixture(autouse=True)

@@ -12,8 +12,9 @@ from foldwise.search.options import Options
 from foldwise.search.roles import Roles
 from foldwise.search.run import Job, run
 from foldwise.tables.cluster import runner
+from foldwise.tables.reading.needs import Needs
 from foldwise.tables.reading.options import Reading
-from foldwise.tables.reading.sources import Needs, open_table
+from foldwise.tables.reading.sources import open_table
 from foldwise.tables.table import check_usable, name_key
 from foldwise.tables.writing import check_outputs
 

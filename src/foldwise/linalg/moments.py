@@ -27,7 +27,7 @@ from foldwise.linalg.devices import (
     to_numpy,
     zeros,
 )
-from foldwise.linalg.sparse import shifted, split_by_strength
+from foldwise.linalg.sparse import mostly_filled, shifted, split_by_strength
 
 Result = TypeVar("Result")
 
@@ -275,7 +275,7 @@ def _typical_row(x: Any, y: Floats) -> Floats:
     picks = np.array([0, y.shape[0] // 2, y.shape[0] - 1])
     few = to_numpy(dense(take(x, picks)))
     if is_sparse(x):
-        few = few * (2 * np.bincount(x.indices, minlength=x.shape[1]) > len(y))
+        few = few * mostly_filled(x)
     a, b, c = np.concatenate([few, to_numpy(take(y, picks))], axis=1, dtype=np.float64)
     return np.asarray(np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)))
 

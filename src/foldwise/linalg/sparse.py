@@ -4,11 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, Mask
 
 # Directions with a smaller share of the largest eigenvalue are taken from the rows, not from cross-products.
 WEAK = 1e-3
 MOST_DENSE_CELLS = 20_000_000
+
+
+def mostly_filled(x: Any) -> Mask:
+    """The columns that can be centred without making x much denser."""
+    return np.asarray(2 * np.bincount(x.indices, minlength=x.shape[1]) > x.shape[0])
 
 
 def shifted(x: Any, origin: Floats) -> Any:

@@ -17,7 +17,7 @@ from scipy import linalg
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, is_sparse, runs
-from foldwise.linalg.sparse import shifted
+from foldwise.linalg.sparse import mostly_filled, shifted
 from foldwise.linalg.spectrum import CONDITION_LIMIT, positive_solve
 from foldwise.linalg.threads import each, for_scipy
 from foldwise.models.linear import Linear
@@ -209,7 +209,7 @@ def linear_kernel(x: Any, intercept: bool) -> tuple[Floats, Floats]:
     centre = np.zeros(x.shape[1])
     if is_sparse(x):
         if intercept:
-            centre = x.mean(axis=0) * (2 * np.bincount(x.indices, minlength=len(centre)) > x.shape[0])
+            centre = x.mean(axis=0) * mostly_filled(x)
         x = shifted(x, centre)
         return centre, (x @ x.T).toarray()
     with np.errstate(over="ignore", invalid="ignore"):

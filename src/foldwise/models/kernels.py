@@ -76,12 +76,12 @@ class Kernel:
             out *= np.exp(-r, out=r)
 
 
-def standardisation(x: Floats, weight: Floats, scaled: Mask, centred: bool = True) -> tuple[Floats, Floats]:
-    """Each column's centre and unit among the rows of positive weight. A constant column gets a unit of zero."""
+def standardisation(x: Floats, weight: Floats, scaled: Mask) -> tuple[Floats, Floats]:
+    """Each column's centre and unit. A constant column gets a unit of zero."""
     share = weight / weight.sum()
-    origin = x[share.argmax()] * centred  # a row's own cell leaves a constant column exactly zero
+    origin = x[share.argmax()]  # a row's own cell leaves a constant column exactly zero
     rest = x - origin
-    rest -= (offset := share @ rest * centred)
+    rest -= (offset := share @ rest)
     variance = np.einsum("i,ij,ij->j", share, rest, rest)
     return origin + offset, np.where(variance > 0, np.where(scaled, variance, 1), np.inf) ** -0.5
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, Integers
 from foldwise.linalg.devices import beside, on_device, stacked, times
 
 
@@ -25,6 +25,12 @@ class Linear:
         centre = np.median([model.centre for model in models], axis=0)
         levels = [model.level + times(centre - model.centre, model.weights) for model in models]
         return cls(centre, stacked([model.weights for model in models], axis=1), np.concatenate(levels))
+
+    def imputing(self, markers: Integers, fills: Floats) -> "Linear":
+        """This function of X + X[:, markers] @ fills, as a function of X."""
+        moved, weights = fills @ self.weights, self.weights.copy()
+        weights[markers] += moved
+        return Linear(self.centre, weights, self.level + self.centre[markers] @ moved)
 
     @property
     def intercept(self) -> Floats:

@@ -88,9 +88,5 @@ class QuantileFamily(Family):
                     rows = Mapped(rows, lambda x: x * kept, rows.width)
                     factors = summarise(rows, Factors)
             self._last = fit_quantile(rows, self.quantile, intercept=intercept, start=self._last, factors=factors)
-            model = self._last.model
-            moved = amounts @ model.weights
-            weights = model.weights.copy()
-            weights[markers] += moved
-            self._models[key] = self._last, Linear(model.centre, weights, model.level + model.centre[markers] @ moved)
+            self._models[key] = self._last, self._last.model.imputing(markers, amounts)
         return self._models[key][1]

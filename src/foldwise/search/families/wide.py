@@ -66,10 +66,7 @@ class WideFamily(RidgeFamily):
         path, scaling = self._kept[cells.tobytes()]
         solved = path.solved(np.array([candidate.alpha]))[:, 0]
         line = path.problem.linear(solved, scaling.imputed(self.block.take(self.block.within(cells)).x), scaling.centre)
-        weights = line.weights * scaling.unit[:, None] ** 2
-        moved = scaling.fills @ weights
-        weights[scaling.markers] += moved
-        line = replace(line, weights=weights, level=line.level + scaling.centre[scaling.markers] @ moved)
+        line = replace(line, weights=line.weights * scaling.unit[:, None] ** 2).imputing(scaling.markers, scaling.fills)
         return Model(self.encoded.design, line, self._output(cells))
 
     def _whole_path(self, moments: Moments, specification: Specification, floor: float) -> Path:

@@ -1,7 +1,6 @@
 """Open files or a frame as a table: survey every cell once, decide how each column reads, cut the parts."""
 
 import os
-import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from foldwise.errors import FoldwiseError, listing, suggestion
 from foldwise.tables.reading.files import STDIN, expand, open_file
 from foldwise.tables.reading.frames import open_frame
+from foldwise.tables.reading.needs import Needs
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.partitions import open_partitions
 from foldwise.tables.reading.parts import Piece, ReadPart, Rule, Source, refusing
@@ -18,25 +18,6 @@ from foldwise.tables.reading.verdict import Evidence, conventions_shown, decide
 from foldwise.tables.table import Column, Table, name_key, verbatim_name
 
 MOST_COLUMNS = 200_000
-CODE_NAME = re.compile(r"(?i)zip|sku|fips|[a-z]+[ _.-]?code")
-
-
-@dataclass(frozen=True)
-class Needs:
-    """The columns that a job may use: `named` ones and, unless it is `only` those, any that are not `dropped`."""
-
-    named: Sequence[str] = ()
-    only: bool = False
-    dropped: Sequence[str] = ()
-    codes: bool = False  # whether others that are named like a code are read as labels
-
-    def spare(self, names: Sequence[str]) -> set[str]:
-        named, dropped = set(map(name_key, self.named)), set(self.dropped)
-        return {name for name in names if (self.only or name in dropped) and name_key(name) not in named}
-
-    def coded(self, names: Sequence[str]) -> set[str]:
-        named = set(map(name_key, self.named))
-        return {name for name in names if self.codes and CODE_NAME.fullmatch(name) and name_key(name) not in named}
 
 
 @dataclass(frozen=True)
