@@ -126,7 +126,7 @@ def test_the_cases_hold_every_pair_of_options():
 def test_parquet_parts_read_again_in_each_pass_equal_the_table_in_memory(case, monkeypatch):
     for start, stop in [(0, 30), (30, 31), (31, 75), (75, None)]:
         case.table[start:stop].write_parquet(case.folder / f"part{start:02}.parquet")
-    monkeypatch.setattr("foldwise.features.rows.KEPT_CELLS", 0)
+    monkeypatch.setattr("foldwise.terms.rows.KEPT_ENTRIES", 0)
     streamed = case.refit(case.folder / "part*.parquet")
     assert_same_fit(streamed, case.fit, case.new)
     assert streamed.held_out["row"].equals(case.fit.held_out["row"])

@@ -142,7 +142,7 @@ def test_wide_rows_in_their_dual_form_equal_nested_refits(monkeypatch, intercept
     x[:, 0], x[:copies] = np.arange(24) == 5, x[24 - copies :] + 1e-4 * x[:copies]
     x[3, 1], kind, alphas = 1e5, np.arange(24) % 3, [1e-6, 30, 300]
     x[np.arange(gaps) % 24, np.arange(gaps)] = np.nan
-    monkeypatch.setattr("foldwise.models.path.MANY_MARKERS", 10)
+    monkeypatch.setattr("foldwise.solvers.path.MANY_MARKERS", 10)
     table = pl.DataFrame(x).with_columns(y=y, w=weight, kind=pl.Series(kind).cast(pl.String).cast(pl.Categorical))
     fit = fw.fit(table, "y", model="ridge", alpha=alphas, cv=4, weights="w", intercept=intercept)
     x, fold = np.hstack([x, np.eye(3)[kind], np.isnan(x[:, :gaps])]), fit.held_out["fold"].to_numpy()
@@ -224,7 +224,7 @@ def test_cutting_the_table_into_parts_changes_nothing(monkeypatch, tmp_path, mod
     whole = fw.fit(table, "y", model=model, weights="w", **scheme)
     for start in range(0, 60, 10):
         table[start : start + 10].write_parquet(tmp_path / f"part{start:02}.parquet")
-    monkeypatch.setattr("foldwise.features.rows.KEPT_CELLS", 0)
+    monkeypatch.setattr("foldwise.terms.rows.KEPT_ENTRIES", 0)
     parts = fw.fit(tmp_path / "*.parquet", "y", model=model, weights="w", **scheme)
     assert parts.model == whole.model
     assert_allclose(parts.leaderboard["cv_mse"], whole.leaderboard["cv_mse"], rtol=1e-10)

@@ -71,7 +71,7 @@ def test_a_device_gives_the_answer_of_numpy(put, estimator, kind):
 
 @pytest.mark.parametrize("cv", [LeaveOneOut(), KFold(4, shuffle=True, random_state=0), GroupKFold(3)], ids=repr)
 def test_scores_on_a_device_equal_refits(put, cv, monkeypatch):
-    monkeypatch.setattr("foldwise.linalg.devices.DEVICE_CELLS", 64)
+    monkeypatch.setattr("foldwise.linalg.devices.DEVICE_ENTRIES", 64)
     x, y, weight = problem(1, 1100 if isinstance(cv, KFold) else 30, targets=9)
     groups = np.arange(len(y)) % 7 if isinstance(cv, GroupKFold) else None
     found = fw.RidgeCV(ALPHAS, cv=cv).fit(put(x), put(y), put(weight), groups if groups is None else put(groups))

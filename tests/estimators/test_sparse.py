@@ -41,7 +41,7 @@ def test_dependent_sparse_columns_get_the_rank_and_errors_of_dense_ones(seed, we
     x = sparse.hstack([x, 1e9 + np.arange(150.0)[:, None] % 7 if intercept else x[:, [3]], np.zeros((150, 1))], "csr")
     weight = weight if weighted else None
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("foldwise.linalg.sparse.MOST_DENSE_CELLS", room)
+        patch.setattr("foldwise.linalg.sparse.MOST_DENSE_ENTRIES", room)
         fitted = fw.LinearRegression(fit_intercept=intercept).partial_fit(x, y, weight)
     expected = fw.LinearRegression(fit_intercept=intercept).fit(x.toarray(), y, weight)
     assert fitted.rank_ == expected.rank_

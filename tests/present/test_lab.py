@@ -11,9 +11,9 @@ import vl_convert
 
 import foldwise as fw
 from foldwise.api.lab import lab as write_lab
+from foldwise.lab.fits import ALPHAS, FOLDS, built_in
 from foldwise.present.lab import page
 from foldwise.present.text import number
-from foldwise.search.lab import ALPHAS, FOLDS, built_in
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.models import mixture
 from foldwise.search.families.learned import Budget
+from foldwise.solvers import mixture
 
 
 def table(rows, truth, noise=0.1, seed=0):

@@ -32,7 +32,7 @@ def table():
 
 @pytest.fixture
 def parts(table, tmp_path, monkeypatch):
-    monkeypatch.setattr("foldwise.features.rows.KEPT_CELLS", 0)
+    monkeypatch.setattr("foldwise.terms.rows.KEPT_ENTRIES", 0)
     for start in range(0, 300, 30):
         table[start : start + 30].write_parquet(tmp_path / f"{start:03}.parquet")
     return tmp_path / "*.parquet"

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from foldwise.errors import FoldwiseError
+from foldwise.lab.fits import built_in, from_table
 from foldwise.present.lab import page
-from foldwise.search.lab import built_in, from_table
 from foldwise.search.options import Options
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.sources import open_table

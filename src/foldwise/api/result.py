@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from foldwise.api import model_file
 from foldwise.errors import FoldwiseError, suggestion
 from foldwise.linalg.threads import each
-from foldwise.models.expansion import Expansion
-from foldwise.models.uncertainty import checked_level
+from foldwise.predict.fitted import Forecaster
 from foldwise.results import Result
-from foldwise.search.forecaster import Forecaster
+from foldwise.solvers.expansion import Expansion
+from foldwise.solvers.uncertainty import checked_level
+from foldwise.storage import model_file
 from foldwise.tables.reading.options import Reading, name_list
 from foldwise.tables.reading.sources import open_table
 from foldwise.tables.table import Part, Table, check_usable, verbatim_name

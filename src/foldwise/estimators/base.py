@@ -13,7 +13,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.estimators.placement import checked_features, checked_targets, moved_to, on_host, stays_on_device
 from foldwise.linalg.arrays import Floats, Integers, dense, is_sparse
 from foldwise.linalg.devices import beside, namespace, on_device, take
-from foldwise.models.linear import Linear
+from foldwise.solvers.linear import Linear
 from foldwise.tables.blocks import ArrayRows
 
 DTYPES = (np.float64, np.float32)
@@ -33,7 +33,7 @@ class Training:
         if np.shape(groups) != (self.given,):
             raise FoldwiseError(f"groups has shape {np.shape(groups)}, but there are {self.given} rows.")
         cell = np.unique(groups, return_inverse=True)[1][:, None]
-        return ArrayRows(replace(self.rows.block, cell=cell if self.kept is None else cell[self.kept]))
+        return ArrayRows(replace(self.rows.block, subfold=cell if self.kept is None else cell[self.kept]))
 
 
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -8,9 +8,9 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from foldwise.errors import FoldwiseError
-from foldwise.features.curves import Polynomial, Spline
 from foldwise.linalg.arrays import Floats, runs
 from foldwise.linalg.threads import each
+from foldwise.terms.curves import Polynomial, Spline
 
 MOST_SHAPING_ROWS = 10_000
 

@@ -7,7 +7,7 @@ from foldwise.linalg.arrays import runs
 from foldwise.tables.blocks import ArrayRows
 
 BATCH_BYTES = 2**32
-WORKING_COPIES = 8  # of a summary, beside one for each cell
+WORKING_COPIES = 8  # of a summary, beside one for each subfold
 
 
 def in_batches(fit: Callable[[list[ArrayRows]], None], rows: ArrayRows, summaries: int) -> None:

@@ -9,9 +9,9 @@ from foldwise.estimators.base import LinearRegressor
 from foldwise.estimators.placement import threads_for
 from foldwise.linalg.arrays import Floats
 from foldwise.linalg.moments import Moments, with_enough_digits
-from foldwise.models.bayes import check_variances, posterior
-from foldwise.models.path import Specification, ridge_path
-from foldwise.models.refinement import solve_chosen
+from foldwise.solvers.bayes import check_variances, posterior
+from foldwise.solvers.path import Specification, ridge_path
+from foldwise.solvers.refinement import solve_chosen
 from foldwise.tables.summaries import summarise
 
 

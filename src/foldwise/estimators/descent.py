@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 
 from foldwise.errors import FoldwiseError
 from foldwise.estimators.base import LinearRegressor
-from foldwise.models.descent import Schedule, descend
+from foldwise.solvers.descent import Schedule, descend
 
 
 class GradientDescentRegressor(LinearRegressor):

@@ -11,9 +11,9 @@ from foldwise.errors import FoldwiseError
 from foldwise.estimators.base import Training
 from foldwise.estimators.placement import on_host, stays_on_device
 from foldwise.linalg.arrays import Integers
-from foldwise.validation.dual import Pair
-from foldwise.validation.ridge import Folds
-from foldwise.validation.splits import Split
+from foldwise.solvers.kernel_matrix import Pair
+from foldwise.solvers.ridge import Folds
+from foldwise.solvers.splits import Split
 
 
 def folds_of(cv: Any, training: Training, x: Any, y: Any, groups: Any) -> Folds | None:
@@ -33,16 +33,16 @@ def folds_of(cv: Any, training: Training, x: Any, y: Any, groups: Any) -> Folds 
         edges = np.unique(edges if training.kept is None else np.searchsorted(training.kept, edges))
         if len(edges) < 3:
             raise _no_training_rows()
-        cell = np.arange(len(edges) - 1)
-        splits = [Split(cell != k, cell == k) for k in cell]
-        folds = Folds([range(*ends) for ends in pairwise(edges)], splits, cell >= 0)
+        subfold = np.arange(len(edges) - 1)
+        splits = [Split(subfold != k, subfold == k) for k in subfold]
+        folds = Folds([range(*ends) for ends in pairwise(edges)], splits, subfold >= 0)
     elif hasattr(cv, "split") or (np.iterable(cv) and not isinstance(cv, str)):
         if stays_on_device(x):  # a splitter needs only to count the rows, or to read one target
             x, y = np.empty((training.given, 0)), on_host(y) if training.rows.block.y.shape[1] == 1 else None
         folds = _of_pairs(_checked(cv.split(x, y, on_host(groups)) if hasattr(cv, "split") else cv, training), count)
     else:
         raise FoldwiseError(f"cv is a number of folds, a splitter, index pairs or None, not {cv!r}.")
-    singles = len(folds.splits) == len(folds.cells) == count and all(len(rows) == 1 for rows in folds.cells)
+    singles = len(folds.splits) == len(folds.subfolds) == count and all(len(rows) == 1 for rows in folds.subfolds)
     once = singles and (np.sum([split.test for split in folds.splits], axis=0) == 1).all()
     return None if once and all((split.train != split.test).all() for split in folds.splits) else folds
 
@@ -72,7 +72,7 @@ def _checked(pairs: Any, training: Training) -> list[Pair]:
 
 
 def _of_pairs(pairs: list[Pair], count: int) -> Folds:
-    """Rows that every split treats alike form a cell. If that makes too many, each set is its own."""
+    """Rows that every split treats alike form a subfold. If that makes too many, each set is its own."""
     signature = np.zeros(count, dtype=np.uint64)
     marks = np.random.default_rng(0).integers(2**63, size=(len(pairs), 2), dtype=np.uint64)
     repeated = False
@@ -83,20 +83,24 @@ def _of_pairs(pairs: list[Pair], count: int) -> Folds:
     distinct = np.unique(signature)
     if not repeated and len(distinct) <= 2 * len(pairs) + 2:
         label = np.searchsorted(distinct, signature).astype(np.min_scalar_type(len(distinct)))
-        cells = np.split(np.argsort(label, kind="stable"), np.bincount(label).cumsum()[:-1])
-        masks = [[np.bincount(label[rows], minlength=len(cells)) > 0 for rows in pair] for pair in pairs]
-        return Folds([_as_range(rows) for rows in cells], [Split(*pair) for pair in masks], np.ones(len(cells), bool))
+        subfolds = np.split(np.argsort(label, kind="stable"), np.bincount(label).cumsum()[:-1])
+        masks = [[np.bincount(label[rows], minlength=len(subfolds)) > 0 for rows in pair] for pair in pairs]
+        return Folds(
+            [_as_range(rows) for rows in subfolds], [Split(*pair) for pair in masks], np.ones(len(subfolds), bool)
+        )
     if (repeats := _repeats(pairs, count)) is not None:
         return repeats
-    cell = np.arange(2 * len(pairs) + 1)
-    splits = [Split(cell == k, cell == k + 1) for k in cell[:-1:2]]
-    return Folds([*(rows for pair in pairs for rows in pair), range(count)], splits, cell == cell[-1])
+    subfold = np.arange(2 * len(pairs) + 1)
+    splits = [Split(subfold == k, subfold == k + 1) for k in subfold[:-1:2]]
+    return Folds([*(rows for pair in pairs for rows in pair), range(count)], splits, subfold == subfold[-1])
 
 
 def _repeats(pairs: list[Pair], count: int) -> Folds | None:
     """Repeated k-fold, where each run of held-out sets covers the rows once, needs only those sets."""
     repeat = (np.cumsum([len(test) for _, test in pairs]) - 1) // count
-    splits = [Split((repeat == repeat[k]) & (cell := np.arange(len(pairs)) != k), ~cell) for k in range(len(pairs))]
+    splits = [
+        Split((repeat == repeat[k]) & (subfold := np.arange(len(pairs)) != k), ~subfold) for k in range(len(pairs))
+    ]
     for (train, _), split in zip(pairs, splits, strict=True):
         others = np.concatenate([train[:0], *(pairs[k][1] for k in np.flatnonzero(split.train))])
         if not np.array_equal(np.bincount(train, minlength=count), np.bincount(others, minlength=count)):

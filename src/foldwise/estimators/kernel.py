@@ -13,17 +13,17 @@ from foldwise.estimators.base import Regressor, Training
 from foldwise.estimators.folds import folds_of
 from foldwise.linalg.arrays import Floats, runs
 from foldwise.linalg.moments import with_enough_digits
-from foldwise.models.bayes import Posterior
-from foldwise.models.dual import Dual, check_memory
-from foldwise.models.expansion import Expansion
-from foldwise.models.kernels import Kernel
-from foldwise.models.nystrom import DEFAULT_LANDMARKS, Nystrom, landmarks
-from foldwise.models.path import Path, Specification, path_for, ridge_path
-from foldwise.models.process import Process
+from foldwise.solvers.bayes import Posterior
+from foldwise.solvers.dual import Dual, check_memory
+from foldwise.solvers.expansion import Expansion
+from foldwise.solvers.kernel_matrix import WIDTH_FACTOR, KernelProblem, climb
+from foldwise.solvers.kernels import Kernel
+from foldwise.solvers.nystrom import DEFAULT_LANDMARKS, Nystrom, landmarks
+from foldwise.solvers.path import Path, Specification, path_for, ridge_path
+from foldwise.solvers.penalties import Penalties
+from foldwise.solvers.process import Process
+from foldwise.solvers.ridge import validate_dual, validate_ridge
 from foldwise.tables.summaries import summarise
-from foldwise.validation.dual import WIDTH_FACTOR, KernelProblem, climb
-from foldwise.validation.penalties import Penalties
-from foldwise.validation.ridge import validate_dual, validate_ridge
 
 
 class KernelRegressor(Regressor):

@@ -8,12 +8,12 @@ from foldwise.errors import FoldwiseError, suggestion
 from foldwise.estimators.ridge import MomentRegressor
 from foldwise.linalg.arrays import Floats
 from foldwise.linalg.moments import Moments
-from foldwise.models import inference
-from foldwise.models.path import Specification, ridge_point
-from foldwise.models.refinement import solve
-from foldwise.models.uncertainty import Uncertainty
+from foldwise.solvers import inference
+from foldwise.solvers.leave_one_out import residuals_left_out
+from foldwise.solvers.path import Specification, ridge_point
+from foldwise.solvers.refinement import solve
+from foldwise.solvers.uncertainty import Uncertainty
 from foldwise.tables.blocks import ArrayRows
-from foldwise.validation.leave_one_out import residuals_left_out
 
 if TYPE_CHECKING:
     import polars as pl

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.utils import assert_all_finite
 
 from foldwise.estimators.base import LinearRegressor
-from foldwise.models.linear import Linear
-from foldwise.models.quantile.fit import fit_quantile
-from foldwise.models.quantile.inference import laplace_likelihood, quantile_inference, quantile_uncertainty
+from foldwise.solvers.linear import Linear
+from foldwise.solvers.penalties import Penalties
+from foldwise.solvers.quantile.fit import fit_quantile
+from foldwise.solvers.quantile.inference import laplace_likelihood, quantile_inference, quantile_uncertainty
 from foldwise.tables.blocks import ArrayRows, Block
-from foldwise.validation.penalties import Penalties
 
 
 class QuantileRegressor(LinearRegressor):

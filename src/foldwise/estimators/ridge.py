@@ -11,12 +11,12 @@ from foldwise.linalg.arrays import Floats, Mask, is_sparse
 from foldwise.linalg.devices import on_device
 from foldwise.linalg.moments import Factors, Moments, with_enough_digits
 from foldwise.linalg.spectrum import CONDITION_LIMIT
-from foldwise.models.dual import Dual, linear_kernel
-from foldwise.models.path import Specification, path_for
-from foldwise.models.refinement import Solution, solve
+from foldwise.solvers.dual import Dual, linear_kernel
+from foldwise.solvers.path import Specification, path_for
+from foldwise.solvers.penalties import Penalties
+from foldwise.solvers.refinement import Solution, solve
 from foldwise.tables.blocks import ArrayRows
 from foldwise.tables.summaries import summarise
-from foldwise.validation.penalties import Penalties
 
 MOST_SPARSE_COLUMNS = 2000  # past this, iterating beats moments
 
@@ -43,7 +43,7 @@ class MomentRegressor(LinearRegressor):
 
     def _iterated(self, rows: ArrayRows, alphas: Floats, intercept: bool, steps: int) -> bool:
         """Whether that many steps were enough."""
-        from foldwise.models.sparse import solve_sparse
+        from foldwise.solvers.sparse import solve_sparse
 
         if model := solve_sparse(rows.block, np.broadcast_to(alphas, rows.block.y.shape[1]), intercept, steps):
             self._moments = None

@@ -13,15 +13,15 @@ from foldwise.estimators.ridge import MOST_SPARSE_COLUMNS, specification_of, sui
 from foldwise.linalg.arrays import Floats, Mask, is_sparse
 from foldwise.linalg.moments import Moments, with_enough_digits
 from foldwise.linalg.spectrum import CONDITION_LIMIT
-from foldwise.models.dual import DualPath, linear_kernel
-from foldwise.models.linear import Linear
-from foldwise.models.path import Path, Specification, path_for
-from foldwise.models.refinement import Solution, solve, solve_chosen
+from foldwise.solvers.dual import DualPath, linear_kernel
+from foldwise.solvers.kernel_matrix import KernelProblem
+from foldwise.solvers.linear import Linear
+from foldwise.solvers.path import Path, Specification, path_for
+from foldwise.solvers.penalties import Penalties
+from foldwise.solvers.refinement import Solution, solve, solve_chosen
+from foldwise.solvers.ridge import Folds, Nested, validate_dual, validate_ridge
 from foldwise.tables.blocks import ArrayRows
 from foldwise.tables.summaries import summarise
-from foldwise.validation.dual import KernelProblem
-from foldwise.validation.penalties import Penalties
-from foldwise.validation.ridge import Folds, Nested, validate_dual, validate_ridge
 
 
 class RidgeCV(LinearRegressor):
@@ -81,7 +81,7 @@ class RidgeCV(LinearRegressor):
                     f"Exact cross-validation of {rows.count:,} by {rows.width:,} sparse values would need too "
                     "much memory. Use Ridge, which iterates, in a grid search."
                 )
-            summaries = len(folds.cells) if folds else 1
+            summaries = len(folds.subfolds) if folds else 1
             with threads_for(rows):
                 in_batches(lambda batches: self._fit_batches(batches, folds, penalties), rows, summaries)
         return self

@@ -11,7 +11,7 @@ import numpy as np
 
 from foldwise.linalg.arrays import Floats, Integers, is_sparse
 
-DEVICE_CELLS = 2**24
+DEVICE_ENTRIES = 2**24
 
 
 def on_device(x: Any) -> bool:
@@ -27,8 +27,8 @@ def namespace(x: Any) -> Any:
 
 
 def room(x: Any, cached: int) -> int:
-    """How many cells to work on at once. An accelerator wants few large steps, and a processor to stay in cache."""
-    return DEVICE_CELLS if on_device(x) else cached
+    """How many entries to work on at once. An accelerator wants few large steps, and a processor to stay in cache."""
+    return DEVICE_ENTRIES if on_device(x) else cached
 
 
 def beside(x: Any, values: Any) -> Floats:
@@ -80,7 +80,7 @@ def reshaped(x: Floats, *shape: int) -> Floats:
 
 
 def inner(a: Floats, b: Floats) -> Floats:
-    """a'b. NumPy's `@`, unlike its `dot`, keeps other threads waiting if the result has 500 cells or fewer."""
+    """a'b. NumPy's `@`, unlike its `dot`, keeps other threads waiting if the result has 500 entries or fewer."""
     return a.T @ b if on_device(a) or a.shape[1] * b.shape[1] > 500 else np.asarray(np.dot(a.T, b))
 
 

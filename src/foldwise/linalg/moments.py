@@ -31,7 +31,7 @@ from foldwise.linalg.sparse import mostly_filled, shifted, split_by_strength
 
 Result = TypeVar("Result")
 
-CACHED_CELLS = 90_000
+CACHED_ENTRIES = 90_000
 
 
 class Imprecise(ArithmeticError):
@@ -147,7 +147,7 @@ class Products(Moments):
         else:
             xx, yx, shift = zeros(x, width, width), zeros(x, targets + 1, width), beside(x, origin[:width])
             # Shifting a few rows at a time keeps them in the fastest cache until they are multiplied.
-            step = max(CACHED_CELLS // (width + 1), 2 * width)
+            step = max(CACHED_ENTRIES // (width + 1), 2 * width)
             for rows in runs(count, count if on_device(x) else step):
                 part = x[rows, :] - shift
                 if root is not None:
@@ -271,7 +271,7 @@ def with_enough_digits(work: Callable[[type[Moments]], Result], rows: int, width
 
 
 def _typical_row(x: Any, y: Floats) -> Floats:
-    """The median of three rows: no one wild cell moves it. Mostly empty sparse columns stay at zero."""
+    """The median of three rows: no one wild entry moves it. Mostly empty sparse columns stay at zero."""
     picks = np.array([0, y.shape[0] // 2, y.shape[0] - 1])
     few = to_numpy(dense(take(x, picks)))
     if is_sparse(x):

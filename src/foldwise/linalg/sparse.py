@@ -8,7 +8,7 @@ from foldwise.linalg.arrays import Floats, Mask
 
 # Directions with a smaller share of the largest eigenvalue are taken from the rows, not from cross-products.
 WEAK = 1e-3
-MOST_DENSE_CELLS = 20_000_000
+MOST_DENSE_ENTRIES = 20_000_000
 
 
 def mostly_filled(x: Any) -> Mask:
@@ -33,7 +33,7 @@ def split_by_strength(
     size = np.sqrt(products.diagonal()[varies, None])
     squares, vectors = np.linalg.eigh(products[np.ix_(varies, varies)] / size / size.T)
     weak = int(np.count_nonzero(squares < WEAK * squares.max(initial=0)))
-    if weak * len(y) > MOST_DENSE_CELLS:
+    if weak * len(y) > MOST_DENSE_ENTRIES:
         return None
     forward, back = np.zeros((2, len(offset), len(varies)))
     forward[varies], back[varies] = vectors / size, vectors * size

@@ -87,9 +87,9 @@ def _of_factors(moments: Moments, unit: Floats) -> Spectrum:
             return Spectrum(values, root.T @ (left / beside(root, values)), left.T @ moments.y, rounding)
     xp = namespace(root)
     left, values, right = xp.linalg.svd(root, full_matrices=False)
-    # A direction is empty if rounding explains it: ours, or that of the cells, which grows with their size.
-    cells = beside(root, np.sqrt(moments.weight) * np.abs(moments.mean[: len(unit)]) * unit)
-    values, blur = to_numpy(values), to_numpy(xp.linalg.vector_norm(right * cells, axis=1))
+    # A direction is empty if rounding explains it: ours, or that of the entries, which grows with their size.
+    entries = beside(root, np.sqrt(moments.weight) * np.abs(moments.mean[: len(unit)]) * unit)
+    values, blur = to_numpy(values), to_numpy(xp.linalg.vector_norm(right * entries, axis=1))
     kept = np.flatnonzero((values > EPSILON * (128 * values[0] + 16 * blur)) | (np.arange(len(values)) == 0))
     rounding = EPSILON * values[0] / values[kept[-1]]
     return Spectrum(values[kept], take(right, kept).T, take(left, kept, 1).T @ moments.y, rounding)

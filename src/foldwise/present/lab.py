@@ -3,11 +3,11 @@
 import numpy as np
 from markupsafe import Markup
 
+from foldwise.lab.fits import ALPHAS, FOLDS, Lab
 from foldwise.linalg.arrays import Floats
 from foldwise.present.charts.lab import SCORES, charts
 from foldwise.present.templating import render
 from foldwise.present.text import number
-from foldwise.search.lab import ALPHAS, FOLDS, Lab
 
 
 def page(lab: Lab) -> str:

@@ -8,14 +8,14 @@ import polars as pl
 from foldwise.linalg.arrays import EPSILON
 from foldwise.search.families.family import Scores
 from foldwise.search.study import Study
+from foldwise.solvers.splits import CrossValidation
 from foldwise.validation.selection import Ranking
-from foldwise.validation.splits import Contest
 
 MOST_FLATTERY = 0.1  # on very few rows, allowing for more than this cost accuracy
 STRAIGHT = 1.1  # the highest tier of the mean, least squares and ridge on the columns as given
 
 
-def choose(study: Study, scores: Scores, contest: Contest) -> int:
+def choose(study: Study, scores: Scores, contest: CrossValidation) -> int:
     """The simplest of the candidates that count as good enough."""
     options, ranking, candidates = study.options, _ranking(study, scores), scores.candidates
     mean, best = ranking.mean, int(ranking.mean.argmin())
@@ -68,7 +68,7 @@ def _ranking(study: Study, scores: Scores) -> Ranking:
     return Ranking(sums[:, 0], sums[:, 2, 0], study.plan.repeats, float(rounding))
 
 
-def _unflattered(study: Study, scores: Scores, ranking: Ranking, contest: Contest) -> Ranking:
+def _unflattered(study: Study, scores: Scores, ranking: Ranking, contest: CrossValidation) -> Ranking:
     """With a handicap for each kernel that was learned on the rows that score it."""
-    flattery = np.array([one.family.flattery for one in scores.candidates]) / study.census.rows(contest.cells)
+    flattery = np.array([one.family.flattery for one in scores.candidates]) / study.census.rows(contest.subfolds)
     return replace(ranking, loss=ranking.loss * np.exp(np.minimum(flattery, MOST_FLATTERY)))

@@ -12,8 +12,8 @@ from foldwise.search.choice import choose, leaderboard
 from foldwise.search.families.family import Candidate, Family, Scores
 from foldwise.search.held_out import assess, error_estimate, fold_table, with_loss
 from foldwise.search.study import Study
+from foldwise.solvers.splits import Split
 from foldwise.validation.error_interval import EARLY, Refitting
-from foldwise.validation.splits import Split
 
 Progress = Callable[[str], None]
 

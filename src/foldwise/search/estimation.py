@@ -6,21 +6,21 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from foldwise.features.contrasts import contrasts, matrix
-from foldwise.features.rows import DesignRows
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.linalg.compensated import Double
-from foldwise.models import inference
-from foldwise.models.bayes import Posterior
-from foldwise.models.fitted import Model, Output
-from foldwise.models.linear import Linear
-from foldwise.models.path import Path, Specification
-from foldwise.models.refinement import solve
-from foldwise.models.uncertainty import Uncertainty
+from foldwise.predict.predictor import Model, Output
 from foldwise.search.study import Encoded, Study
+from foldwise.solvers import inference
+from foldwise.solvers.bayes import Posterior
+from foldwise.solvers.leave_one_out import residuals_left_out
+from foldwise.solvers.linear import Linear
+from foldwise.solvers.path import Path, Specification
+from foldwise.solvers.penalties import Penalties
+from foldwise.solvers.refinement import solve
+from foldwise.solvers.uncertainty import Uncertainty
 from foldwise.tables.blocks import Block
-from foldwise.validation.leave_one_out import residuals_left_out
-from foldwise.validation.penalties import Penalties
+from foldwise.terms.contrasts import contrasts, matrix
+from foldwise.terms.rows import DesignRows
 from foldwise.validation.plans import Assignment
 
 LEVEL = 0.95

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldwise.features.building import OVERVIEW
-from foldwise.features.survey import MOST_LEVELS
-from foldwise.features.terms import Category, Number
+from foldwise.checks.columns import MOST_COLUMNS, Overlap, leaks
 from foldwise.linalg.moments import Products
-from foldwise.models.fitted import Model
-from foldwise.models.uncertainty import Uncertainty
+from foldwise.predict.predictor import Model
 from foldwise.results import Estimation, Finding
 from foldwise.search.contest import Outcome
 from foldwise.search.estimation import COEFFICIENTS
-from foldwise.search.findings.columns import MOST_COLUMNS, Overlap, leaks
 from foldwise.search.study import Study
+from foldwise.solvers.uncertainty import Uncertainty
+from foldwise.terms.building import OVERVIEW
+from foldwise.terms.survey import MOST_LEVELS
+from foldwise.terms.terms import Category, Number
 
 
 @dataclass(frozen=True)

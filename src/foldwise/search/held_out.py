@@ -6,16 +6,17 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from foldwise.features.survey import quantiles, refuse_infinite
-from foldwise.linalg.arrays import EPSILON, Floats, Integers
-from foldwise.models.fitted import Model
+from foldwise.linalg.arrays import EPSILON, Floats, Integers, runs
+from foldwise.predict.predictor import Model
 from foldwise.results import ErrorEstimate
 from foldwise.search.families.family import Candidate
 from foldwise.search.study import Study
+from foldwise.solvers.linear import Linear
+from foldwise.solvers.splits import Split
 from foldwise.tables.dataset import Chunk, Dataset
-from foldwise.validation.assessment import MOST_ROWS_KEPT, Assessment, Assessor, HeldOut, predict_by_fold
+from foldwise.terms.survey import quantiles, refuse_infinite
+from foldwise.validation.assessment import MOST_ROWS_KEPT, Assessment, Assessor, HeldOut
 from foldwise.validation.error_interval import LEVEL, Refitting, forward_interval, rmse_interval
-from foldwise.validation.splits import Split
 from foldwise.validation.units import GroupUnits
 
 
@@ -55,10 +56,10 @@ def error_estimate(
 def with_loss(study: Study, error: ErrorEstimate, held_out: pl.DataFrame, splits: Sequence[Split]) -> ErrorEstimate:
     """A quantile is judged by its own loss, beside that of the training rows' quantile."""
     sample, share = study.survey.sample, [study.loss.quantile or 0.5]
-    cells = study.plan.assignment(sample) if study.dataset.count <= MOST_ROWS_KEPT else None
+    subfolds = study.plan.assignment(sample) if study.dataset.count <= MOST_ROWS_KEPT else None
     constants = []
     for train in [split.train for split in splits] or [study.everything]:
-        rows = slice(None) if cells is None or not train[cells].any() else train[cells].any(axis=1)
+        rows = slice(None) if subfolds is None or not train[subfolds].any() else train[subfolds].any(axis=1)
         constants.append(quantiles(sample.y[rows], sample.weights[rows], share)[0])
     fold, actual, prediction, weight = (
         held_out[name].to_numpy() for name in ("fold", "actual", "prediction", "weight")
@@ -109,12 +110,12 @@ def tested(study: Study, model: Model, test: Dataset) -> ErrorEstimate:
 def _by_fold(study: Study, splits: Sequence[Split], picks: Sequence[Candidate]) -> Assessor:
     models = [pick.family.fit(split.train, pick) for pick, split in zip(picks, splits, strict=True)]
     baselines = np.array([study.census.mean(split.train) for split in splits])
-    fold_of_cell, assignment = np.full(study.plan.cells, -1), study.plan.assignment
+    fold_of_subfold, assignment = np.full(study.plan.subfolds, -1), study.plan.assignment
     for fold, split in enumerate(splits):
-        fold_of_cell[split.test] = fold
+        fold_of_subfold[split.test] = fold
 
     def predict(chunk: Chunk) -> list[HeldOut]:
-        return [predict_by_fold(chunk, fold, models, baselines) for fold in fold_of_cell[assignment(chunk).T]]
+        return [predict_by_fold(chunk, fold, models, baselines) for fold in fold_of_subfold[assignment(chunk).T]]
 
     names = [
         *assignment.names,
@@ -144,3 +145,21 @@ def _clusters(study: Study) -> Callable[[Chunk], Integers]:
 def _last_value(study: Study) -> Callable[[Chunk], Floats] | None:
     times, gap = study.times, study.options.gap
     return (lambda chunk: times.means[np.maximum(times.numbers(chunk) - gap - 1, 0)]) if times else None
+
+
+def predict_by_fold(chunk: Chunk, fold: Integers, models: Sequence[Model], baselines: Floats) -> HeldOut:
+    prediction = np.zeros(len(fold))
+    for design in dict.fromkeys(model.design for model in models):
+        served = {place: model for place, model in enumerate(models) if model.design is design}
+        lines = {place: model.function for place, model in served.items() if isinstance(model.function, Linear)}
+        # Giving every row the predictions of a dozen linear models costs less than sorting the rows.
+        together = Linear.joined(list(lines.values())) if 0 < len(lines) == len(served) <= 12 else None
+        for run in runs(len(fold), int(np.clip(3_000_000 // (design.width + 1), 5000, 50_000))):
+            labels = fold[run]
+            x = design.encode(chunk.frame[run]) if design.terms else np.empty((len(labels), 0))
+            values = together.predict(x) if together else None
+            for column, (place, model) in enumerate(served.items()):
+                if len(rows := np.flatnonzero(labels == place)):
+                    found = model.predict(x[rows]) if values is None else model.output(values[rows, column])
+                    prediction[run.start + rows] = found
+    return HeldOut(fold, prediction, baselines[fold])

@@ -10,8 +10,8 @@ from numbers import Integral, Real
 from typing import Any, get_args
 
 from foldwise.errors import FoldwiseError, suggestion
-from foldwise.models.inference import StdErrors
-from foldwise.models.kernels import KERNELS
+from foldwise.solvers.inference import StdErrors
+from foldwise.solvers.kernels import KERNELS
 from foldwise.tables.reading.options import Reading, name_list
 
 MOST_DEGREE = 30

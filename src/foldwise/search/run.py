@@ -6,16 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from foldwise.checks import errors
 from foldwise.errors import listing
-from foldwise.features.survey import Survey, survey
 from foldwise.linalg.threads import one_blas_thread
+from foldwise.predict.explanation import Probe
+from foldwise.predict.fitted import Forecaster
+from foldwise.predict.flags import Neighbourhood, gaps, stakes
 from foldwise.results import Result
 from foldwise.search.contest import Progress
-from foldwise.search.explanation import Probe
 from foldwise.search.final import final_fit
-from foldwise.search.findings import errors
-from foldwise.search.flags import Neighbourhood, gaps, stakes
-from foldwise.search.forecaster import Forecaster
 from foldwise.search.held_out import tested
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles, set_aside
@@ -24,6 +23,7 @@ from foldwise.search.study import Study
 from foldwise.tables.dataset import Dataset
 from foldwise.tables.runners import Runner
 from foldwise.tables.table import Table
+from foldwise.terms.survey import Survey, survey
 from foldwise.validation.assessment import MOST_ROWS_KEPT
 from foldwise.validation.calibration import Calibration
 

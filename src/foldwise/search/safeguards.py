@@ -5,16 +5,16 @@ Where the right action is clear and no option says otherwise, it is taken, and a
 
 from dataclasses import dataclass, replace
 
-from foldwise.features.survey import Survey
+from foldwise.checks import order, rows
 from foldwise.results import Finding
 from foldwise.search.contest import Outcome, Progress, hold
 from foldwise.search.families.registry import FAMILIES
-from foldwise.search.findings import order, rows
 from foldwise.search.folding import folding
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles
 from foldwise.search.study import Study
 from foldwise.tables.dataset import Dataset
+from foldwise.terms.survey import Survey
 from foldwise.validation.units import GroupUnits, TimeUnits
 
 

@@ -7,21 +7,21 @@ import numpy as np
 import polars as pl
 
 from foldwise.errors import FoldwiseError
-from foldwise.features.building import Builder, Recipe
-from foldwise.features.design import Design
-from foldwise.features.rows import DesignRows
-from foldwise.features.survey import Survey
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.linalg.moments import Moments
-from foldwise.models.fitted import Output
+from foldwise.predict.predictor import Output
 from foldwise.search.folding import Folding
 from foldwise.search.options import Options
+from foldwise.solvers.losses import Loss
+from foldwise.solvers.splits import CrossValidation
 from foldwise.tables.blocks import Rows, subset
 from foldwise.tables.dataset import Chunk, Dataset
-from foldwise.tables.summaries import Cells, summarise_cells
-from foldwise.validation.losses import Loss
+from foldwise.tables.summaries import Summaries, summarise_subfolds
+from foldwise.terms.building import Builder, Recipe
+from foldwise.terms.design import Design
+from foldwise.terms.rows import DesignRows
+from foldwise.terms.survey import Survey
 from foldwise.validation.plans import Plan
-from foldwise.validation.splits import Contest
 
 MOST_SUMMARY_BYTES = 6e9
 MOST_SETTINGS = 50
@@ -29,48 +29,48 @@ MOST_SETTINGS = 50
 
 @dataclass(frozen=True)
 class Census:
-    """The target in each cell."""
+    """The target in each subfold."""
 
-    sums: Floats  # (4, cells): rows, weight, weighted target, log weight
+    sums: Floats  # (4, subfolds): rows, weight, weighted target, log weight
     low: Floats
     high: Floats
 
     def __add__(self, other: "Census") -> "Census":
         return Census(self.sums + other.sums, np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
-    def rows(self, cells: Mask) -> int:
-        return int(self.sums[0, cells].sum())
+    def rows(self, subfolds: Mask) -> int:
+        return int(self.sums[0, subfolds].sum())
 
-    def weight(self, cells: Mask) -> float:
-        return float(self.sums[1, cells].sum())
+    def weight(self, subfolds: Mask) -> float:
+        return float(self.sums[1, subfolds].sum())
 
-    def mean(self, cells: Mask) -> float:
-        return float(self.sums[2, cells].sum() / self.weight(cells))
+    def mean(self, subfolds: Mask) -> float:
+        return float(self.sums[2, subfolds].sum() / self.weight(subfolds))
 
-    def suits_logs(self, cells: Mask) -> bool:
+    def suits_logs(self, subfolds: Mask) -> bool:
         """Whether the targets are positive, and spread widely enough for a logarithm to differ from a line."""
-        low, high = self.extent(cells)
+        low, high = self.extent(subfolds)
         return 0 < 3 * low < high
 
-    def extent(self, cells: Mask) -> tuple[float, float]:
-        return float(self.low[cells].min()), float(self.high[cells].max())
+    def extent(self, subfolds: Mask) -> tuple[float, float]:
+        return float(self.low[subfolds].min()), float(self.high[subfolds].max())
 
 
 class Encoded:
     """The rows under one design, and their summaries, made when first needed."""
 
-    def __init__(self, design: Design, rows: Rows, cells: int, log_target: bool = False) -> None:
-        self.design, self.rows, self.log_target, self._cells = design, rows, log_target, cells
-        self._summaries: dict[type[Moments], Cells] = {}
+    def __init__(self, design: Design, rows: Rows, subfolds: int, log_target: bool = False) -> None:
+        self.design, self.rows, self.log_target, self._subfolds = design, rows, log_target, subfolds
+        self._summaries: dict[type[Moments], Summaries] = {}
 
-    def summaries(self, kind: type[Moments]) -> Cells:
+    def summaries(self, kind: type[Moments]) -> Summaries:
         if kind not in self._summaries:
             width = self.rows.width
-            if self.rows.count > width and 8 * self._cells * width**2 > MOST_SUMMARY_BYTES:
+            if self.rows.count > width and 8 * self._subfolds * width**2 > MOST_SUMMARY_BYTES:
                 raise FoldwiseError(
-                    f"{self._cells:,} folds of {width:,} columns need too much memory. Use fewer of either."
+                    f"{self._subfolds:,} folds of {width:,} columns need too much memory. Use fewer of either."
                 )
-            self._summaries[kind] = summarise_cells(self.rows, kind)
+            self._summaries[kind] = summarise_subfolds(self.rows, kind)
         return self._summaries[kind]
 
 
@@ -102,7 +102,7 @@ class Study:
 
     @cached_property
     def everything(self) -> Mask:
-        return self.plan.selection.cells
+        return self.plan.selection.subfolds
 
     @cached_property
     def replicated(self) -> bool:
@@ -126,38 +126,40 @@ class Study:
         if (recipe, log_target) not in self._encoded:
             rows = DesignRows(self.dataset, self.design(recipe), self.plan.assignment, log_target)
             often = self.options.model == "lad" or (self.options.model != "auto" and self.plan.selection.splits is None)
-            self._encoded[recipe, log_target] = Encoded(rows.design, rows.kept(often), self.plan.cells, log_target)
+            self._encoded[recipe, log_target] = Encoded(rows.design, rows.kept(often), self.plan.subfolds, log_target)
         return self._encoded[recipe, log_target]
 
-    def among(self, rows: Rows, cells: Mask) -> Rows:
-        return subset(rows, cells, self.census.rows(cells))
+    def among(self, rows: Rows, subfolds: Mask) -> Rows:
+        return subset(rows, subfolds, self.census.rows(subfolds))
 
-    def output(self, cells: Mask, power: float = 1.0, straight: bool = False) -> Output:
+    def output(self, subfolds: Mask, power: float = 1.0, straight: bool = False) -> Output:
         """The automatic search holds predictions within reach of the targets that it trained on."""
         if self.options.model != "auto":
             return Output()
-        low, high = self.census.extent(cells)
+        low, high = self.census.extent(subfolds)
         # A forecast along a straight trend is meant to leave the range that it has seen.
         margin = (high - low) * (20 if straight and self._forecasts else 1)
         return Output(low - margin if power == 1 else low / 4, high + margin, power)
 
-    def _playable(self, contest: Contest) -> Contest:
+    def _playable(self, contest: CrossValidation) -> CrossValidation:
         rows = self.census.rows
         if contest.splits is None:
-            return contest if rows(contest.cells) > 1 else replace(contest, splits=())
+            return contest if rows(contest.subfolds) > 1 else replace(contest, splits=())
         return replace(contest, splits=tuple(s for s in contest.splits if rows(s.train) and rows(s.test)))
 
 
 def _census(dataset: Dataset, plan: Plan) -> Census:
-    cells, assignment = plan.cells, plan.assignment
+    subfolds, assignment = plan.subfolds, plan.assignment
 
     def tally(chunk: Chunk) -> Census:
-        sums, low, high = np.zeros((4, cells)), np.full(cells, np.inf), np.full(cells, -np.inf)
+        sums, low, high = np.zeros((4, subfolds)), np.full(subfolds, np.inf), np.full(subfolds, -np.inf)
         weight = chunk.weights
-        for cell in assignment(chunk).T.astype(np.intp):
-            sums += [np.bincount(cell, values, cells) for values in (None, weight, weight * chunk.y, np.log(weight))]
-            np.minimum.at(low, cell, chunk.y)
-            np.maximum.at(high, cell, chunk.y)
+        for subfold in assignment(chunk).T.astype(np.intp):
+            sums += [
+                np.bincount(subfold, values, subfolds) for values in (None, weight, weight * chunk.y, np.log(weight))
+            ]
+            np.minimum.at(low, subfold, chunk.y)
+            np.maximum.at(high, subfold, chunk.y)
         return Census(sums, low, high)
 
     return dataset.reduce(assignment.names, tally, Census.__add__)

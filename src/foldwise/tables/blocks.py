@@ -14,7 +14,7 @@ from foldwise.linalg.threads import each
 
 Summary = TypeVar("Summary")
 
-BLOCK_CELLS = 400_000  # about 3 MB of float64, which stays in cache between the steps of a pass
+BLOCK_ENTRIES = 400_000  # about 3 MB of float64, which stays in cache between the steps of a pass
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,11 @@ class Block:
     y: Floats  # (rows, targets)
     weight: Floats | None  # (rows,), all positive; None means ones
     number: Integers  # (rows,) rising, and the same for a row however the rows are cut into blocks
-    cell: Integers | None = None  # (rows, repeats): the piece of the folds that a row is in
+    subfold: Integers | None = None  # (rows, repeats): the piece of the folds that a row is in
     rounding: Floats | None = None  # what x lost when it was computed, where that has been kept
 
     def take(self, rows: Integers | slice) -> "Block":
-        fields: Any = (self.x, self.y, self.weight, self.number, self.cell, self.rounding)
+        fields: Any = (self.x, self.y, self.weight, self.number, self.subfold, self.rounding)
         taken: Any = [None if values is None else take(values, rows) for values in fields]
         return Block(*taken)
 
@@ -41,7 +41,7 @@ class Block:
     def step(self) -> int:
         """How many of its rows to work on at once."""
         if on_device(self.x):
-            return max(room(self.x, BLOCK_CELLS) // (self.x.shape[1] + self.y.shape[1]), 500)
+            return max(room(self.x, BLOCK_ENTRIES) // (self.x.shape[1] + self.y.shape[1]), 500)
         return block_rows(self.x.shape[1])
 
     def pieces(self, step: int) -> list["Block"]:
@@ -51,10 +51,10 @@ class Block:
     def weights(self) -> Floats:
         return np.ones(self.count) if self.weight is None else self.weight
 
-    def within(self, cells: Mask) -> Integers:
-        """The positions of the rows that are in one of these cells."""
-        assert self.cell is not None
-        return np.flatnonzero(cells[self.cell].any(axis=1))
+    def within(self, subfolds: Mask) -> Integers:
+        """The positions of the rows that are in one of these subfolds."""
+        assert self.subfold is not None
+        return np.flatnonzero(subfolds[self.subfold].any(axis=1))
 
 
 class Rows(Protocol):
@@ -102,10 +102,10 @@ class ArrayRows:
 
 @dataclass(frozen=True)
 class Subset:
-    """The rows that are in some of the cells."""
+    """The rows that are in some of the subfolds."""
 
     rows: Rows
-    cells: Mask
+    subfolds: Mask
     count: int
 
     @property
@@ -113,10 +113,10 @@ class Subset:
         return self.rows.width
 
     def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
-        cells = self.cells
+        subfolds = self.subfolds
 
         def on_subset(block: Block) -> list[Summary]:
-            rows = block.within(cells)
+            rows = block.within(subfolds)
             return [summarise(block.take(rows))] if len(rows) else []
 
         found: list[Summary] = self.rows.reduce(on_subset, lambda a, b: [merge(*a, *b)] if a and b else a or b)
@@ -155,21 +155,23 @@ class Mapped:
         return concatenate(self.reduce(lambda block: [block], operator.add))
 
 
-def subset(rows: Rows, cells: Mask, count: int) -> Rows:
+def subset(rows: Rows, subfolds: Mask, count: int) -> Rows:
     if count == rows.count:
         return rows
     if isinstance(rows, Mapped):
-        return replace(rows, rows=subset(rows.rows, cells, count))
+        return replace(rows, rows=subset(rows.rows, subfolds, count))
     if isinstance(rows, ArrayRows):
-        return ArrayRows(rows.block.take(rows.block.within(cells)))
-    return Subset(rows, cells, count)
+        return ArrayRows(rows.block.take(rows.block.within(subfolds)))
+    return Subset(rows, subfolds, count)
 
 
 def kept_sparse(rows: Rows) -> Rows:
     """For a pass that leaves sparse rows sparse, and so can take far more at once."""
     if isinstance(rows, ArrayRows) and is_sparse(x := rows.block.x):
-        cells = x.size // rows.count + 4 * rows.block.y.shape[1]  # the size of a sparse matrix counts filled cells
-        return replace(rows, step=max(BLOCK_CELLS // 2 // cells, 2000))
+        subfolds = (
+            x.size // rows.count + 4 * rows.block.y.shape[1]
+        )  # the size of a sparse matrix counts filled subfolds
+        return replace(rows, step=max(BLOCK_ENTRIES // 2 // subfolds, 2000))
     return rows
 
 
@@ -183,4 +185,4 @@ def concatenate(blocks: Sequence[Block]) -> Block:
 
 def block_rows(width: int) -> int:
     """Rows per block: enough that a product over them outweighs merging its (width, width) result."""
-    return max(BLOCK_CELLS // (width + 4), 2000)
+    return max(BLOCK_ENTRIES // (width + 4), 2000)

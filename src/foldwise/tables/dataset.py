@@ -40,7 +40,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Portion:
+class PartRows:
     """The rows of one part that are in a dataset."""
 
     part: Part
@@ -55,7 +55,7 @@ class Portion:
 
 @dataclass(frozen=True)
 class Dataset:
-    portions: tuple[Portion, ...]
+    parts: tuple[PartRows, ...]
     target: str
     weights: str | None
     runner: Runner
@@ -64,8 +64,8 @@ class Dataset:
     def of(cls, table: Table, target: str, weights: str | None, runner: Runner | None = None) -> "Dataset":
         """The rows that have a target and some weight. A row of weight zero is an absent row."""
         starts = np.cumsum([0, *(part.rows for part in table.parts)]).tolist()
-        portions = [Portion(part, start, start, part.rows) for part, start in zip(table.parts, starts, strict=False)]
-        everything = cls(tuple(portion for portion in portions if portion.count), target, weights, runner or Threads())
+        parts = [PartRows(part, start, start, part.rows) for part, start in zip(table.parts, starts, strict=False)]
+        everything = cls(tuple(rows for rows in parts if rows.count), target, weights, runner or Threads())
         usable = everything.where(partial(_usable, target, weights)) if everything.count else everything
         if not usable.count:
             lack = f"a value of {target!r}" + (f" and a positive {weights!r}" if weights else "")
@@ -74,7 +74,7 @@ class Dataset:
 
     @property
     def count(self) -> int:
-        return sum(portion.count for portion in self.portions)
+        return sum(rows.count for rows in self.parts)
 
     def reduce(
         self,
@@ -86,15 +86,15 @@ class Dataset:
         target, weights = self.target, self.weights
         wanted = list(dict.fromkeys([target, *([weights] if weights else []), *names]))
 
-        def on_portion(portion: Portion) -> Summary:
-            frame, positions = portion.part.load(wanted), portion.positions()
-            if portion.kept is not None:
+        def on_part(rows: PartRows) -> Summary:
+            frame, positions = rows.part.load(wanted), rows.positions()
+            if rows.kept is not None:
                 frame = frame[positions]
             weight = frame[weights].to_numpy() if weights else None
-            number = portion.first_number + np.arange(portion.count)
-            return summarise(Chunk(frame, frame[target].to_numpy(), weight, number, portion.first_row + positions))
+            number = rows.first_number + np.arange(rows.count)
+            return summarise(Chunk(frame, frame[target].to_numpy(), weight, number, rows.first_row + positions))
 
-        return self.runner(on_portion, merge, self.portions)
+        return self.runner(on_part, merge, self.parts)
 
     def where(self, wanted: Callable[[Chunk], Mask], names: Sequence[str] = ()) -> "Dataset":
         """The rows that pass a test, numbered afresh."""
@@ -102,27 +102,27 @@ class Dataset:
         def packed(chunk: Chunk) -> list[NDArray[np.uint8] | None]:
             return [None if (mask := wanted(chunk)).all() else np.packbits(mask)]
 
-        portions, number = [], 0
-        for portion, mask in zip(self.portions, self.reduce(names, packed, operator.add), strict=True):
+        parts, number = [], 0
+        for rows, mask in zip(self.parts, self.reduce(names, packed, operator.add), strict=True):
             if mask is not None:
-                kept = np.zeros(portion.part.rows, dtype=bool)
-                kept[portion.positions()] = np.unpackbits(mask, count=portion.count)
-                portion = replace(portion, count=int(kept.sum()), kept=np.packbits(kept))
-            if portion.count:
-                portions.append(replace(portion, first_number=number))
-                number += portion.count
-        return replace(self, portions=tuple(portions))
+                kept = np.zeros(rows.part.rows, dtype=bool)
+                kept[rows.positions()] = np.unpackbits(mask, count=rows.count)
+                rows = replace(rows, count=int(kept.sum()), kept=np.packbits(kept))
+            if rows.count:
+                parts.append(replace(rows, first_number=number))
+                number += rows.count
+        return replace(self, parts=tuple(parts))
 
     def absent_rows(self, total: int, most: int) -> list[int]:
         """The first few of the table's `total` rows that are not in the dataset."""
         absent: list[int] = []
         reached = 0
-        for portion in self.portions:
-            absent += range(reached, portion.first_row)[:most]
-            reached = portion.first_row + portion.part.rows
-            if portion.kept is not None and len(absent) < most:
-                missing = np.flatnonzero(np.unpackbits(portion.kept, count=portion.part.rows) == 0)
-                absent += (portion.first_row + missing[:most]).tolist()
+        for rows in self.parts:
+            absent += range(reached, rows.first_row)[:most]
+            reached = rows.first_row + rows.part.rows
+            if rows.kept is not None and len(absent) < most:
+                missing = np.flatnonzero(np.unpackbits(rows.kept, count=rows.part.rows) == 0)
+                absent += (rows.first_row + missing[:most]).tolist()
         return [*absent, *range(reached, total)[:most]][:most]
 
     def sample_positions(self, most: int, seed: int) -> Callable[[Chunk], Integers | slice]:

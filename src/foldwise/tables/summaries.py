@@ -1,4 +1,4 @@
-"""The one pass: rows in, a summary per cell out."""
+"""The one pass: rows in, a summary per subfold out."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -12,7 +12,7 @@ from foldwise.linalg.moments import Moments, Products
 from foldwise.linalg.threads import each
 from foldwise.tables.blocks import ArrayRows, Block, Mapped, Rows, block_rows
 
-Cells = dict[int, Moments]  # an empty cell has no entry
+Summaries = dict[int, Moments]  # an empty subfold has no entry
 Sets = Sequence[Integers | range]
 
 
@@ -21,33 +21,35 @@ def summarise(rows: Rows, kind: type[Moments]) -> Moments:
     return summarise_by(rows, lambda block: (block, [range(block.count)]), kind)[0]
 
 
-def summarise_cells(rows: Rows, kind: type[Moments]) -> Cells:
-    """The summary of each cell that `Block.cell` names."""
+def summarise_subfolds(rows: Rows, kind: type[Moments]) -> Summaries:
+    """The summary of each subfold that `Block.subfold` names."""
 
-    def by_cell(block: Block) -> tuple[Block, Sets]:
-        assert block.cell is not None
-        labels = block.cell.ravel()
-        order, ends = np.argsort(labels, kind="stable") // block.cell.shape[1], np.bincount(labels).cumsum()
+    def by_subfold(block: Block) -> tuple[Block, Sets]:
+        assert block.subfold is not None
+        labels = block.subfold.ravel()
+        order, ends = np.argsort(labels, kind="stable") // block.subfold.shape[1], np.bincount(labels).cumsum()
         if len(order) > block.count:
             return block, np.split(order, ends[:-1])
-        # Designs lie in memory by columns, where one gather of all the cells costs less than one for each.
+        # Designs lie in memory by columns, where one gather of all the subfolds costs less than one for each.
         return block.take(order), [range(*span) for span in pairwise([0, *ends])]
 
-    return summarise_by(rows, by_cell, kind)
+    return summarise_by(rows, by_subfold, kind)
 
 
-def summarise_by(rows: Rows, sets: Callable[[Block], tuple[Block, Sets]], kind: type[Moments]) -> Cells:
+def summarise_by(rows: Rows, sets: Callable[[Block], tuple[Block, Sets]], kind: type[Moments]) -> Summaries:
     """The summary of each set that the function picks from a block. Arrays count as one block."""
     source, transform, width = (
         (rows.rows, rows.transform(), rows.width) if isinstance(rows, Mapped) else (rows, None, 0)
     )
 
-    def on_block(block: Block) -> Cells:
+    def on_block(block: Block) -> Summaries:
         return summarise_sets(*sets(block), kind, transform, width)
 
     if isinstance(source, ArrayRows):
         return on_block(source.block)
-    return source.reduce(on_block, lambda a, b: a | b | {cell: a[cell].merge(b[cell]) for cell in a.keys() & b})
+    return source.reduce(
+        on_block, lambda a, b: a | b | {subfold: a[subfold].merge(b[subfold]) for subfold in a.keys() & b}
+    )
 
 
 def summarise_sets(
@@ -56,7 +58,7 @@ def summarise_sets(
     kind: type[Moments],
     transform: Callable[[Block], Block] | None = None,
     width: int = 0,
-) -> Cells:
+) -> Summaries:
     """The summary of each set of a block's rows, made from pieces small enough to stay in cache."""
     step = block_rows(width) if transform else block.step
     sparse = is_sparse(block.x)
@@ -65,11 +67,11 @@ def summarise_sets(
     # Products of a run of rows copy nothing, so longer pieces only spare merges.
     in_place = kind is Products and not (transform or sparse or on_device(block.x)) and block.y.shape[1] < width
     pieces = []
-    for cell, rows in enumerate(sets):
+    for subfold, rows in enumerate(sets):
         longer = 5 if in_place and isinstance(rows, range) else 1
         count = max(round(len(rows) / most / longer), min(len(rows), 1))
         count += count % 2 * (len(sets) == 1 and len(rows) > step and (kind is Products or not sparse))
-        pieces += [(cell, rows[len(rows) * i // count : len(rows) * (i + 1) // count]) for i in range(count)]
+        pieces += [(subfold, rows[len(rows) * i // count : len(rows) * (i + 1) // count]) for i in range(count)]
 
     def on_piece(piece: tuple[int, Integers | range]) -> Moments:
         rows = piece[1]
@@ -86,9 +88,9 @@ def summarise_sets(
 
     waiting: dict[int, list[Moments]] = {}
     work = sum(map(len, sets)) * (width + 10) * (width + block.y.shape[1])
-    for moments, (cell, _) in zip(each(on_piece, pieces, work), pieces, strict=True):
-        parts = waiting.setdefault(cell, [])
+    for moments, (subfold, _) in zip(each(on_piece, pieces, work), pieces, strict=True):
+        parts = waiting.setdefault(subfold, [])
         parts.append(moments)
         if len(parts) * moments.x.shape[0] * len(moments.origin) > 300_000 or len(parts) > 16:
             parts[:] = [Moments.merge(*parts)]
-    return {cell: Moments.merge(*parts) for cell, parts in waiting.items()}
+    return {subfold: Moments.merge(*parts) for subfold, parts in waiting.items()}

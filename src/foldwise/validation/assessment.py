@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats, Integers, runs
-from foldwise.models.fitted import Model
-from foldwise.models.linear import Linear
+from foldwise.linalg.arrays import Floats, Integers
 from foldwise.tables.dataset import Chunk, Dataset
 
 CLUSTERS = 4096  # the errors of more rows or groups than this are summed in batches, for their variance
@@ -71,21 +69,3 @@ class Assessor:
             return Assessment(folds, clusters, rows)
 
         return dataset.reduce(self.names, on_chunk, Assessment.__add__)
-
-
-def predict_by_fold(chunk: Chunk, fold: Integers, models: Sequence[Model], baselines: Floats) -> HeldOut:
-    prediction = np.zeros(len(fold))
-    for design in dict.fromkeys(model.design for model in models):
-        served = {place: model for place, model in enumerate(models) if model.design is design}
-        lines = {place: model.function for place, model in served.items() if isinstance(model.function, Linear)}
-        # Giving every row the predictions of a dozen linear models costs less than sorting the rows.
-        together = Linear.joined(list(lines.values())) if 0 < len(lines) == len(served) <= 12 else None
-        for run in runs(len(fold), int(np.clip(3_000_000 // (design.width + 1), 5000, 50_000))):
-            labels = fold[run]
-            x = design.encode(chunk.frame[run]) if design.terms else np.empty((len(labels), 0))
-            values = together.predict(x) if together else None
-            for column, (place, model) in enumerate(served.items()):
-                if len(rows := np.flatnonzero(labels == place)):
-                    found = model.predict(x[rows]) if values is None else model.output(values[rows, column])
-                    prediction[run.start + rows] = found
-    return HeldOut(fold, prediction, baselines[fold])

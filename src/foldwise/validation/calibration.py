@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from foldwise.features.survey import quantiles
 from foldwise.linalg.arrays import Floats
-from foldwise.models.uncertainty import checked_level
+from foldwise.solvers.uncertainty import checked_level
+from foldwise.terms.survey import quantiles
 
 ROWS_PER_BIN = 70
 LEAST_BINS, MOST_BINS = 3, 20

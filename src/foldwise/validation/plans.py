@@ -1,4 +1,4 @@
-"""Plans: for each way to validate, the cells, the splits that select, and the outer folds around them."""
+"""Plans: for each way to validate, the subfolds, the splits that select, and the outer folds around them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Integers, Mask
+from foldwise.solvers.splits import CrossValidation, Split
 from foldwise.tables.dataset import Chunk
-from foldwise.validation.splits import Contest, Split
 from foldwise.validation.units import GroupUnits, RowUnits, TimeUnits
 
 Scheme = int | float | Literal["loo"]  # folds, the share in one validation set, or leave-one-out
@@ -25,31 +25,31 @@ class OuterFold:
     """A contest is held within the training rows, and its winner predicts the held-out ones."""
 
     split: Split
-    contest: Contest
+    contest: CrossValidation
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """Each row's cell in each repeat."""
+    """Each row's subfold in each repeat."""
 
     names: tuple[str, ...]
-    cells: Callable[[Chunk], Integers]
+    subfolds: Callable[[Chunk], Integers]
 
     def __call__(self, chunk: Chunk) -> Integers:
-        return self.cells(chunk)
+        return self.subfolds(chunk)
 
 
 @dataclass(frozen=True)
 class Plan:
     assignment: Assignment
-    selection: Contest  # on all the rows
+    selection: CrossValidation  # on all the rows
     outer: tuple[OuterFold, ...]
     description: str
     repeats: int = 1
 
     @property
-    def cells(self) -> int:
-        return len(self.selection.cells)
+    def subfolds(self) -> int:
+        return len(self.selection.subfolds)
 
 
 def in_share(places: Integers, share: float) -> Mask:
@@ -65,9 +65,9 @@ def shuffled_plan(units: Shuffled, scheme: Scheme | None, repeats: int, most_out
         return _repeated(_validation_set(units, scheme, most_outer), units, repeats, whole)
     if scheme == "loo" and not units.names:
         folds = min(units.count, most_outer)
-        cell = np.arange(folds)
-        outer = [OuterFold(Split(cell != k, cell == k), Contest(cell != k, None)) for k in cell]
-        layout = _Layout(lambda places: places % folds, Contest(cell >= 0, None), outer, "leave-one-out")
+        subfold = np.arange(folds)
+        outer = [OuterFold(Split(subfold != k, subfold == k), CrossValidation(subfold != k, None)) for k in subfold]
+        layout = _Layout(lambda places: places % folds, CrossValidation(subfold >= 0, None), outer, "leave-one-out")
         return _repeated(layout, units, 1, "")
     if scheme == "loo":
         return _repeated(_folds(units, units.count, most_outer, "leave-one-group-out"), units, 1, "")
@@ -118,16 +118,16 @@ def forward_plan(units: TimeUnits, scheme: Scheme | None, gap: int, most_outer: 
     def split(stop: int, window: Window) -> Split:
         return Split(edges < stop, (window[0] <= edges) & (edges < window[1]))
 
-    def contest(stop: int) -> Contest:
-        return Contest(edges < stop, tuple(split(*found) for found in contests[stop]))
+    def contest(stop: int) -> CrossValidation:
+        return CrossValidation(edges < stop, tuple(split(*found) for found in contests[stop]))
 
-    def cells(chunk: Chunk) -> Integers:
+    def subfolds(chunk: Chunk) -> Integers:
         return np.searchsorted(edges, units.numbers(chunk), side="right")[:, None] - 1
 
     name = f"the last {scheme:.0%}" if isinstance(scheme, float) else f"{len(folds)} folds"
     description = f"{name} forward in time" + (f" with a gap of {gap}" if gap else "")
     nested = tuple(OuterFold(split(stop, window), contest(stop)) for stop, window in outer)
-    return Plan(Assignment(units.names, cells), contest(units.count), nested, description)
+    return Plan(Assignment(units.names, subfolds), contest(units.count), nested, description)
 
 
 def crossed(time: Plan, groups: Plan) -> Plan:
@@ -136,17 +136,17 @@ def crossed(time: Plan, groups: Plan) -> Plan:
     def split(a: Split, b: Split) -> Split:
         return Split(np.kron(a.train, b.train), np.kron(a.test, b.test))
 
-    def contest(a: Contest, b: Contest) -> Contest:
+    def contest(a: CrossValidation, b: CrossValidation) -> CrossValidation:
         pairs = product(a.splits or (), b.splits or ())
-        return Contest(np.kron(a.cells, b.cells), tuple(split(*pair) for pair in pairs))
+        return CrossValidation(np.kron(a.subfolds, b.subfolds), tuple(split(*pair) for pair in pairs))
 
-    def cells(chunk: Chunk) -> Integers:
-        return time.assignment(chunk) * groups.cells + groups.assignment(chunk)
+    def subfolds(chunk: Chunk) -> Integers:
+        return time.assignment(chunk) * groups.subfolds + groups.assignment(chunk)
 
     outer = tuple(
         OuterFold(split(a.split, b.split), contest(a.contest, b.contest)) for a, b in product(time.outer, groups.outer)
     )
-    assignment = Assignment(time.assignment.names + groups.assignment.names, cells)
+    assignment = Assignment(time.assignment.names + groups.assignment.names, subfolds)
     description = f"{time.description}, each for {groups.description}"
     return Plan(assignment, contest(time.selection, groups.selection), outer, description)
 
@@ -155,23 +155,25 @@ def crossed(time: Plan, groups: Plan) -> Plan:
 class _Layout:
     """One repeat of a shuffled plan."""
 
-    cell: Callable[[Integers], Integers]  # from a unit's place
-    selection: Contest
+    subfold: Callable[[Integers], Integers]  # from a unit's place
+    selection: CrossValidation
     outer: list[OuterFold]
     description: str
 
 
 def _folds(units: Shuffled, folds: int, most_outer: int, description: str) -> _Layout:
     _check_folds(folds, units.count, units.noun, f"{units.noun}s")
-    # One fold alone cannot be split, so two folds are made of four cells.
-    cell = np.arange(4 if folds == 2 else folds)
+    # One fold alone cannot be split, so two folds are made of four subfolds.
+    subfold = np.arange(4 if folds == 2 else folds)
 
-    def contest(within: Mask, label: Integers) -> Contest:
-        return Contest(within, tuple(Split(within & (label != k), label == k) for k in np.unique(label[within])))
+    def contest(within: Mask, label: Integers) -> CrossValidation:
+        return CrossValidation(
+            within, tuple(Split(within & (label != k), label == k) for k in np.unique(label[within]))
+        )
 
-    bundle = cell % folds * min(folds, most_outer) // folds
-    outer = [OuterFold(Split(bundle != k, bundle == k), contest(bundle != k, cell)) for k in np.unique(bundle)]
-    return _Layout(lambda places: places % len(cell), contest(cell >= 0, cell % folds), outer, description)
+    bundle = subfold % folds * min(folds, most_outer) // folds
+    outer = [OuterFold(Split(bundle != k, bundle == k), contest(bundle != k, subfold)) for k in np.unique(bundle)]
+    return _Layout(lambda places: places % len(subfold), contest(subfold >= 0, subfold % folds), outer, description)
 
 
 def _validation_set(units: Shuffled, share: float, most_outer: int) -> _Layout:
@@ -185,35 +187,35 @@ def _validation_set(units: Shuffled, share: float, most_outer: int) -> _Layout:
     folds = max(min(most_outer, held, units.count - held), 2)
     validation, bundle = np.divmod(np.arange(2 * folds), folds)
 
-    def cell(places: Integers) -> Integers:
+    def subfold(places: Integers) -> Integers:
         before = np.floor(places * share + 0.5).astype(int)
         return np.asarray(np.where(in_share(places, share), folds + before % folds, (places - before) % folds))
 
-    def contest(within: Mask) -> Contest:
+    def contest(within: Mask) -> CrossValidation:
         pieces = ((validation == 1) & (bundle == k) for k in np.unique(bundle[within]))
-        return Contest(within, tuple(Split(within & (validation == 0), piece) for piece in pieces))
+        return CrossValidation(within, tuple(Split(within & (validation == 0), piece) for piece in pieces))
 
     outer = [OuterFold(Split(bundle != k, bundle == k), contest(bundle != k)) for k in range(folds)]
-    return _Layout(cell, contest(bundle >= 0), outer, f"a {share:.0%} validation set")
+    return _Layout(subfold, contest(bundle >= 0), outer, f"a {share:.0%} validation set")
 
 
 def _repeated(layout: _Layout, units: Shuffled, repeats: int, suffix: str) -> Plan:
-    """Each repeat has cells of its own, and is nested within itself."""
-    size = len(layout.selection.cells)
+    """Each repeat has subfolds of its own, and is nested within itself."""
+    size = len(layout.selection.subfolds)
     _check_folds(size * repeats, MOST_FOLDS + 1, "", "")
 
-    def moved(cells: Mask, repeat: int) -> Mask:
-        return np.pad(cells, (repeat * size, (repeats - repeat - 1) * size)) if repeats > 1 else cells
+    def moved(subfolds: Mask, repeat: int) -> Mask:
+        return np.pad(subfolds, (repeat * size, (repeats - repeat - 1) * size)) if repeats > 1 else subfolds
 
     def split(original: Split, repeat: int) -> Split:
         return Split(moved(original.train, repeat), moved(original.test, repeat))
 
-    def contest(original: Contest, *among: int) -> Contest:
+    def contest(original: CrossValidation, *among: int) -> CrossValidation:
         splits = original.splits and tuple(split(one, repeat) for repeat in among for one in original.splits)
-        return Contest(moved(original.cells, among[0]), splits)
+        return CrossValidation(moved(original.subfolds, among[0]), splits)
 
-    def cells(chunk: Chunk) -> Integers:
-        labels = [layout.cell(units.places(chunk, repeat + 1)) + repeat * size for repeat in range(repeats)]
+    def subfolds(chunk: Chunk) -> Integers:
+        labels = [layout.subfold(units.places(chunk, repeat + 1)) + repeat * size for repeat in range(repeats)]
         return np.stack(labels, axis=1).astype(np.uint16)
 
     outer = tuple(
@@ -222,7 +224,7 @@ def _repeated(layout: _Layout, units: Shuffled, repeats: int, suffix: str) -> Pl
     )
     description = layout.description + suffix + (f", repeated {repeats} times" if repeats > 1 else "")
     return Plan(
-        Assignment(units.names, cells),
+        Assignment(units.names, subfolds),
         contest(layout.selection, *range(repeats)),
         outer,
         description,

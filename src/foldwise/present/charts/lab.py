@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from foldwise.lab.fits import ALPHAS, Lab
 from foldwise.present.charts import grammar as g
 from foldwise.present.charts.grammar import Spec, axis, layer, words
-from foldwise.search.lab import ALPHAS, Lab
 
 ROWS = ("Training", "Held-out")
 SCORES = (*ROWS, "Cross-validated")

@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from foldwise.features.building import OVERVIEW, Recipe
-from foldwise.features.survey import MOST_LEVELS
-from foldwise.features.terms import Category, Number
 from foldwise.search.families.family import Family
 from foldwise.search.families.learned import Budget, LearnedFamily
 from foldwise.search.families.quantile import QuantileFamily
 from foldwise.search.families.ridge import Form, RidgeFamily
 from foldwise.search.families.wide import ridge_family
 from foldwise.search.study import Study
-from foldwise.validation.penalties import Penalties
+from foldwise.solvers.penalties import Penalties
+from foldwise.terms.building import OVERVIEW, Recipe
+from foldwise.terms.survey import MOST_LEVELS
+from foldwise.terms.terms import Category, Number
 
 EFFORT = {"quick": 0.15, "normal": 1.0, "deep": 6.0}
 KNOTS = RAMPS = 8

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from foldwise.linalg.arrays import Floats, Mask
-from foldwise.models.fitted import Model
+from foldwise.predict.predictor import Model
 from foldwise.search.estimation import Inferred
-from foldwise.validation.splits import Contest, Split
+from foldwise.solvers.splits import CrossValidation, Split
 
 
 @dataclass(frozen=True)
@@ -70,11 +70,11 @@ class Family(ABC):
     has_coefficients = False  # in the table's own units
 
     @abstractmethod
-    def compare(self, contests: Sequence[Contest]) -> list[Scores]:
-        """Score the candidates in each contest, using no target from outside that contest's cells."""
+    def compare(self, contests: Sequence[CrossValidation]) -> list[Scores]:
+        """Score the candidates in each contest, using no target from outside that contest's subfolds."""
 
     @abstractmethod
-    def fit(self, cells: Mask, candidate: Candidate) -> Model: ...
+    def fit(self, subfolds: Mask, candidate: Candidate) -> Model: ...
 
     def infer(self, candidate: Candidate) -> Inferred:
         """For a family with coefficients: the fit to all the rows, and how far it can be trusted."""
@@ -85,11 +85,11 @@ class Family(ABC):
         raise NotImplementedError
 
 
-def all_splits(contests: Sequence[Contest]) -> list[Split]:
+def all_splits(contests: Sequence[CrossValidation]) -> list[Split]:
     return [split for contest in contests for split in contest.splits or ()]
 
 
-def spans(contests: Sequence[Contest]) -> Iterator[slice]:
+def spans(contests: Sequence[CrossValidation]) -> Iterator[slice]:
     """Where each contest's splits are among `all_splits`."""
     start = 0
     for contest in contests:

@@ -7,22 +7,22 @@ from functools import cache
 import numpy as np
 
 from foldwise.errors import FoldwiseError
-from foldwise.features.building import Recipe
 from foldwise.linalg.arrays import Floats, Mask
-from foldwise.models.dual import Dual
-from foldwise.models.expansion import Expansion
-from foldwise.models.fitted import Model
-from foldwise.models.kernels import Kernel, standardisation
-from foldwise.models.linear import Linear
-from foldwise.models.nystrom import Nystrom, landmarks
-from foldwise.models.path import Specification
+from foldwise.predict.predictor import Model
 from foldwise.search.families.family import Candidate, Family, Scores, all_splits, spans
 from foldwise.search.families.ridge import Form, RidgeFamily
 from foldwise.search.families.wide import ridge_family
 from foldwise.search.study import Encoded, Study
-from foldwise.validation.dual import WIDTH_FACTOR, KernelProblem, climb
-from foldwise.validation.penalties import Penalties
-from foldwise.validation.splits import Contest
+from foldwise.solvers.dual import Dual
+from foldwise.solvers.expansion import Expansion
+from foldwise.solvers.kernel_matrix import WIDTH_FACTOR, KernelProblem, climb
+from foldwise.solvers.kernels import Kernel, standardisation
+from foldwise.solvers.linear import Linear
+from foldwise.solvers.nystrom import Nystrom, landmarks
+from foldwise.solvers.path import Specification
+from foldwise.solvers.penalties import Penalties
+from foldwise.solvers.splits import CrossValidation
+from foldwise.terms.building import Recipe
 
 MOST_EXACT_ROWS = 2000
 LANDMARKS = 600
@@ -43,7 +43,7 @@ def kernel_family(study: Study) -> Family:
 class KernelFamily(Family):
     """Numbers are standardised once, from the rows that are not test rows; that never sees the target.
 
-    A row with a wild cell has no say in the scales or landmarks, or it would tame its own held-out prediction.
+    A row with a wild subfold has no say in the scales or landmarks, or it would tame its own held-out prediction.
     """
 
     tier = 100
@@ -69,7 +69,7 @@ class KernelFamily(Family):
             study.notes.append(f"The kernel is approximated by Nystrom features on {len(self.points):,} landmarks.")
         self._approximations: dict[float, tuple[Nystrom, RidgeFamily]] = {}
 
-    def compare(self, contests: Sequence[Contest]) -> list[Scores]:
+    def compare(self, contests: Sequence[CrossValidation]) -> list[Scores]:
         @cache
         def at(step: int) -> list[Scores]:
             kernel = replace(self.kernel, gamma=self.kernel.gamma * WIDTH_FACTOR**step)
@@ -83,28 +83,28 @@ class KernelFamily(Family):
 
         return [within(contest) for contest in range(len(contests))]
 
-    def fit(self, cells: Mask, candidate: Candidate) -> Model:
+    def fit(self, subfolds: Mask, candidate: Candidate) -> Model:
         kernel = replace(self.kernel, gamma=candidate.gamma or self.kernel.gamma)
         if not self.exact:
             features, family = self._approximations[kernel.gamma]
-            model = family.fit(cells, candidate)
+            model = family.fit(subfolds, candidate)
             assert isinstance(model.function, Linear)
             return replace(model, function=features.expansion(model.function))
-        rows = self.block.within(cells)
+        rows = self.block.within(subfolds)
         block, points = self.block.take(rows), self.points[rows]
         problem = Dual.of(kernel(points, points), block.y, block.weight, self.study.options.intercept)
         dual, level = problem.expansion(problem.solve(candidate.alpha or 0.0, problem.y))
         function = Expansion(kernel, self.centre, self.unit, points, dual, level)
-        return Model(self.encoded.design, function, self.study.output(cells))
+        return Model(self.encoded.design, function, self.study.output(subfolds))
 
-    def _exact(self, kernel: Kernel, contests: Sequence[Contest]) -> list[Scores]:
+    def _exact(self, kernel: Kernel, contests: Sequence[CrossValidation]) -> list[Scores]:
         block, loss, alphas = self.block, self.study.loss, self.penalties.alphas
         problem = KernelProblem(kernel(self.points, self.points), block.y, block.weight, self.study.options.intercept)
         trained = np.average(problem.path.training_residuals(alphas)[:, :, 0] ** 2, axis=0, weights=block.weights)
         if contests[0].splits is None:
             sums = []
             for contest in contests:
-                rows = block.within(contest.cells)
+                rows = block.within(contest.subfolds)
                 path = problem.path if len(rows) == len(block.y) else problem.on(rows).path()
                 sums.append(loss.batch_sums(path.leave_one_out(alphas)[:, :, 0], block.take(rows)))
         else:
@@ -115,9 +115,9 @@ class KernelFamily(Family):
         candidates = [Candidate(self, "kernel", alpha=alpha) for alpha in alphas.tolist()]
         return [(scores := Scores(candidates, one, trained)).only(self.penalties.reached(scores.loss)) for one in sums]
 
-    def _approximate(self, kernel: Kernel, contests: Sequence[Contest]) -> list[Scores]:
+    def _approximate(self, kernel: Kernel, contests: Sequence[CrossValidation]) -> list[Scores]:
         study, features = self.study, Nystrom.of(kernel, self.centre, self.unit, self.points)
-        encoded = Encoded(self.encoded.design, features.rows(self.encoded.rows), study.plan.cells)
+        encoded = Encoded(self.encoded.design, features.rows(self.encoded.rows), study.plan.subfolds)
         form = Form("kernel", None, penalties=self.penalties, specification=Specification(study.options.intercept))
         family = RidgeFamily(study, encoded, form)
         self._approximations[kernel.gamma] = features, family
@@ -125,7 +125,7 @@ class KernelFamily(Family):
 
 
 def _wild_rows(x: Floats) -> Mask:
-    """Those with a cell further from the bulk of its column than ten times that bulk's width."""
+    """Those with a subfold further from the bulk of its column than ten times that bulk's width."""
     share = min(max(0.025, 2.5 / len(x)), 0.25)
     low, high = np.quantile(x, [share, 1 - share], axis=0)
     margin = np.where(high > low, 10 * (high - low), np.inf)

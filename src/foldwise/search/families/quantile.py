@@ -8,20 +8,20 @@ import numpy as np
 from foldwise.linalg.arrays import Mask
 from foldwise.linalg.compensated import Double
 from foldwise.linalg.moments import Factors
-from foldwise.models.fitted import Model
-from foldwise.models.linear import Linear
-from foldwise.models.path import Specification, imputation, ridge_point
-from foldwise.models.quantile.fit import QuantileFit, fit_quantile
-from foldwise.models.quantile.inference import quantile_inference, quantile_uncertainty
+from foldwise.predict.predictor import Model
 from foldwise.search.estimation import Inferred
 from foldwise.search.families.family import Candidate, Family, Scores, all_splits, spans
 from foldwise.search.families.ridge import residuals_of
 from foldwise.search.study import Encoded, Study
+from foldwise.solvers.linear import Linear
+from foldwise.solvers.losses import score_rows
+from foldwise.solvers.path import Specification, imputation, ridge_point
+from foldwise.solvers.quantile.fit import QuantileFit, fit_quantile
+from foldwise.solvers.quantile.inference import quantile_inference, quantile_uncertainty
+from foldwise.solvers.splits import CrossValidation, Split
+from foldwise.solvers.squared_error import merger
 from foldwise.tables.blocks import Mapped
 from foldwise.tables.summaries import summarise
-from foldwise.validation.losses import score_rows
-from foldwise.validation.scoring import merger
-from foldwise.validation.splits import Contest, Split
 
 
 class QuantileFamily(Family):
@@ -36,7 +36,7 @@ class QuantileFamily(Family):
         self._last: QuantileFit | None = None
         self._merge = merger(encoded.summaries(Factors))
 
-    def compare(self, contests: Sequence[Contest]) -> list[Scores]:
+    def compare(self, contests: Sequence[CrossValidation]) -> list[Scores]:
         study = self.study
         splits = [*all_splits(contests), Split(study.everything, study.everything)]
         residuals = [partial(residuals_of, self._model(s.train), study.output(s.train, straight=True)) for s in splits]
@@ -45,8 +45,8 @@ class QuantileFamily(Family):
         candidates = [Candidate(self, "lad", self.degree, transform=detail)]
         return [Scores(candidates, sums[span], sums[-1, 1] / sums[-1, 2]) for span in spans(contests)]
 
-    def fit(self, cells: Mask, candidate: Candidate) -> Model:
-        return Model(self.encoded.design, self._model(cells), self.study.output(cells, straight=True))
+    def fit(self, subfolds: Mask, candidate: Candidate) -> Model:
+        return Model(self.encoded.design, self._model(subfolds), self.study.output(subfolds, straight=True))
 
     def infer(self, candidate: Candidate) -> Inferred:
         rows, intercept, fit = (
@@ -70,11 +70,11 @@ class QuantileFamily(Family):
             statistics,
         )
 
-    def _model(self, cells: Mask) -> Linear:
-        """The fit to these cells, with missing numbers filled by those cells' means."""
-        if (key := cells.tobytes()) not in self._models:
+    def _model(self, subfolds: Mask) -> Linear:
+        """The fit to these subfolds, with missing numbers filled by those subfolds' means."""
+        if (key := subfolds.tobytes()) not in self._models:
             anatomy, intercept = self.encoded.design.anatomy, self.study.options.intercept
-            rows, factors = self.study.among(self.encoded.rows, cells), self._merge(cells)
+            rows, factors = self.study.among(self.encoded.rows, subfolds), self._merge(subfolds)
             specification = Specification(intercept, marker=anatomy.marker, fill=anatomy.fill)
             # The design is already filled with the means of all the rows.
             imputed = (anatomy.marker >= 0) & (rows.count < self.encoded.rows.count)

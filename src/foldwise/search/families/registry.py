@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from foldwise.features.building import Recipe
-from foldwise.models.bayes import check_variances
 from foldwise.search.families.automatic import automatic
 from foldwise.search.families.family import Family
 from foldwise.search.families.kernel import kernel_family
@@ -11,7 +9,9 @@ from foldwise.search.families.quantile import QuantileFamily
 from foldwise.search.families.ridge import BayesFamily, Form, RidgeFamily
 from foldwise.search.families.wide import ridge_family
 from foldwise.search.study import Encoded, Study
-from foldwise.validation.penalties import Penalties
+from foldwise.solvers.bayes import check_variances
+from foldwise.solvers.penalties import Penalties
+from foldwise.terms.building import Recipe
 
 
 def _polynomials(study: Study, family: Callable[[Study, Encoded, Form], Family] = ridge_family) -> list[Family]:

@@ -10,20 +10,20 @@ import numpy as np
 
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.linalg.moments import Factors, Imprecise, Moments, Products
-from foldwise.models.bayes import posterior
-from foldwise.models.fitted import Model, Output
-from foldwise.models.linear import Linear
-from foldwise.models.path import Path, Specification, path_for, ridge_path
+from foldwise.predict.predictor import Model, Output
 from foldwise.search.estimation import Inferred, infer_from_path
 from foldwise.search.families.family import Candidate, Family, Scores, all_splits, spans
 from foldwise.search.study import Encoded, Study
+from foldwise.solvers.bayes import posterior
+from foldwise.solvers.leave_one_out import leave_one_out, residuals_left_out
+from foldwise.solvers.linear import Linear
+from foldwise.solvers.losses import score_rows
+from foldwise.solvers.path import Path, Specification, path_for, ridge_path
+from foldwise.solvers.penalties import Penalties
+from foldwise.solvers.splits import CrossValidation, Split, per_training_set
+from foldwise.solvers.squared_error import decomposition_work, held_out_errors, merged, merger, squared_error
 from foldwise.tables.blocks import Block
-from foldwise.tables.summaries import Cells
-from foldwise.validation.leave_one_out import leave_one_out, residuals_left_out
-from foldwise.validation.losses import score_rows
-from foldwise.validation.penalties import Penalties
-from foldwise.validation.scoring import decomposition_work, held_out_errors, merged, merger, squared_error
-from foldwise.validation.splits import Contest, Split, per_training_set
+from foldwise.tables.summaries import Summaries
 
 Result = TypeVar("Result")
 
@@ -57,7 +57,7 @@ class RidgeFamily(Family):
         self.specification = form.specification or specification
         self._kind: type[Moments] = Products if encoded.rows.count > encoded.rows.width else Factors
 
-    def precisely(self, work: Callable[[Cells], Result]) -> Result:
+    def precisely(self, work: Callable[[Summaries], Result]) -> Result:
         """Once cross-products have proved too coarse for this family, it stays with factors."""
         try:
             return work(self.encoded.summaries(self._kind))
@@ -65,21 +65,21 @@ class RidgeFamily(Family):
             self._kind = Factors
             return work(self.encoded.summaries(Factors))
 
-    def compare(self, contests: Sequence[Contest]) -> list[Scores]:
+    def compare(self, contests: Sequence[CrossValidation]) -> list[Scores]:
         return self.precisely(partial(self._compare, contests))
 
-    def fit(self, cells: Mask, candidate: Candidate) -> Model:
-        def work(summaries: Cells) -> Linear:
-            moments = merged(summaries, cells)
+    def fit(self, subfolds: Mask, candidate: Candidate) -> Model:
+        def work(summaries: Summaries) -> Linear:
+            moments = merged(summaries, subfolds)
             return self._outputs(moments, *self._fitted(moments, candidate))
 
-        return Model(self.encoded.design, self.precisely(work), self._output(cells))
+        return Model(self.encoded.design, self.precisely(work), self._output(subfolds))
 
     def infer(self, candidate: Candidate) -> Inferred:
-        # The design already fills missing cells with the means of all the rows.
+        # The design already fills missing subfolds with the means of all the rows.
         specification = replace(self.specification, marker=None)
 
-        def work(summaries: Cells) -> Inferred:
+        def work(summaries: Summaries) -> Inferred:
             moments = merged(summaries, self.study.everything)
             path = self._whole_path(moments, specification, candidate.alpha or 0.0)
             options = self.study.options
@@ -111,8 +111,8 @@ class RidgeFamily(Family):
         shown = [None] if form.model in ("mean", "ols") else alphas.tolist()
         return [Candidate(self, form.model, form.degree, alpha, transform=form.transform) for alpha in shown]
 
-    def _compare(self, contests: Sequence[Contest], cells: Cells) -> list[Scores]:
-        study, whole = self.study, merged(cells, contests[0].cells)
+    def _compare(self, contests: Sequence[CrossValidation], subfolds: Summaries) -> list[Scores]:
+        study, whole = self.study, merged(subfolds, contests[0].subfolds)
         if self.penalties is None:
             floor = self.form.floor * whole.weight * whole.width
             path = self._whole_path(whole, self.specification, floor)
@@ -128,46 +128,46 @@ class RidgeFamily(Family):
             trained = squared_error(path, alphas, whole).checked()[:, 0]
 
         if contests[0].splits is None:
-            sums = [self._leave_one_out(merged(cells, contest.cells), contest.cells) for contest in contests]
+            sums = [self._leave_one_out(merged(subfolds, contest.subfolds), contest.subfolds) for contest in contests]
         else:
-            sums = self._split_sums(contests, cells)
+            sums = self._split_sums(contests, subfolds)
         found = [Scores(self._candidates(alphas), one, trained / whole.weight) for one in sums]
         return [scores.only(self.penalties.reached(scores.loss)) for scores in found]
 
-    def _split_sums(self, contests: Sequence[Contest], cells: Cells) -> list[Floats]:
+    def _split_sums(self, contests: Sequence[CrossValidation], subfolds: Summaries) -> list[Floats]:
         study, splits = self.study, all_splits(contests)
         if study.loss.quantile is None and not self.encoded.log_target:
-            errors = held_out_errors(cells, splits, self._fitted)
+            errors = held_out_errors(subfolds, splits, self._fitted)
             for span in spans(contests):
                 reduce(operator.add, errors[span]).checked()
             squared = np.stack([error.total[:, 0] for error in errors])
             weight = np.array([[study.census.weight(split.test)] for split in splits])
             sums = np.stack([squared, squared, weight + 0 * squared], axis=1)
         else:
-            merge = merger(cells)
+            merge = merger(subfolds)
 
             def fit(group: list[Split]) -> list[Callable[[Block], Floats]]:
                 moments = merge(group[0].train)
                 return [self._residuals(moments, *self._fitted(moments), group[0].train)] * len(group)
 
-            residuals = per_training_set(fit, splits, decomposition_work(cells))
+            residuals = per_training_set(fit, splits, decomposition_work(subfolds))
             sums = score_rows(self.encoded.rows, splits, residuals, study.loss)
         return [sums[span] for span in spans(contests)]
 
-    def _leave_one_out(self, moments: Moments, cells: Mask) -> Floats:
+    def _leave_one_out(self, moments: Moments, subfolds: Mask) -> Floats:
         path, alphas = self._fitted(moments, spectral=True)
         loss, log, bias = self.study.loss, self.encoded.log_target, self._bias(moments, path, alphas)
-        output = self._output(cells)
+        output = self._output(subfolds)
 
         def tally(block: Block, residuals: Floats) -> Floats:
             errors = residuals[:, :, 0]
             return loss.batch_sums(np.exp(block.y) - output(block.y - errors + bias) if log else errors, block)
 
-        return leave_one_out(self.study.among(self.encoded.rows, cells), path, self.specification, alphas, tally)
+        return leave_one_out(self.study.among(self.encoded.rows, subfolds), path, self.specification, alphas, tally)
 
-    def _output(self, cells: Mask) -> Output:
+    def _output(self, subfolds: Mask) -> Output:
         return self.study.output(
-            cells, 0.0 if self.encoded.log_target else 1.0, self.has_coefficients and self.form.degree == 1
+            subfolds, 0.0 if self.encoded.log_target else 1.0, self.has_coefficients and self.form.degree == 1
         )
 
     def _bias(self, moments: Moments, path: Path, alphas: Floats) -> Floats:
@@ -182,8 +182,8 @@ class RidgeFamily(Family):
         model = path.model(alphas)
         return replace(model, level=model.level + self._bias(moments, path, alphas))
 
-    def _residuals(self, moments: Moments, path: Path, alphas: Floats, cells: Mask) -> Callable[[Block], Floats]:
-        output = self._output(cells)
+    def _residuals(self, moments: Moments, path: Path, alphas: Floats, subfolds: Mask) -> Callable[[Block], Floats]:
+        output = self._output(subfolds)
         return partial(residuals_of, self._outputs(moments, path, alphas), output)
 
 

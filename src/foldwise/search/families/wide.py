@@ -12,17 +12,17 @@ import numpy as np
 from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.linalg.moments import Moments
 from foldwise.linalg.spectrum import CONDITION_LIMIT
-from foldwise.models.dual import DualPath, standardised_kernel
-from foldwise.models.fitted import Model
-from foldwise.models.path import Path, Prepared, Specification
+from foldwise.predict.predictor import Model
 from foldwise.search.families.family import Candidate, all_splits, spans
 from foldwise.search.families.ridge import Form, RidgeFamily
 from foldwise.search.study import Encoded, Study
-from foldwise.tables.summaries import Cells
-from foldwise.validation.dual import KernelProblem
-from foldwise.validation.penalties import Penalties
-from foldwise.validation.scoring import merged
-from foldwise.validation.splits import Contest, Split, per_training_set
+from foldwise.solvers.dual import DualPath, standardised_kernel
+from foldwise.solvers.kernel_matrix import KernelProblem
+from foldwise.solvers.path import Path, Prepared, Specification
+from foldwise.solvers.penalties import Penalties
+from foldwise.solvers.splits import CrossValidation, Split, per_training_set
+from foldwise.solvers.squared_error import merged
+from foldwise.tables.summaries import Summaries
 
 RANKING_LIMIT = 1e13  # the condition number up to which scores keep about three digits
 
@@ -60,18 +60,20 @@ class WideFamily(RidgeFamily):
         self._kept: dict[bytes, tuple[DualPath, Scaling]] = {}  # the outer folds' training sets
         self._whole: Path | None = None
 
-    def fit(self, cells: Mask, candidate: Candidate) -> Model:
-        if cells.tobytes() not in self._kept:
-            return super().fit(cells, candidate)
-        path, scaling = self._kept[cells.tobytes()]
+    def fit(self, subfolds: Mask, candidate: Candidate) -> Model:
+        if subfolds.tobytes() not in self._kept:
+            return super().fit(subfolds, candidate)
+        path, scaling = self._kept[subfolds.tobytes()]
         solved = path.solved(np.array([candidate.alpha]))[:, 0]
-        line = path.problem.linear(solved, scaling.imputed(self.block.take(self.block.within(cells)).x), scaling.centre)
+        line = path.problem.linear(
+            solved, scaling.imputed(self.block.take(self.block.within(subfolds)).x), scaling.centre
+        )
         line = replace(line, weights=line.weights * scaling.unit[:, None] ** 2).imputing(scaling.markers, scaling.fills)
-        return Model(self.encoded.design, line, self._output(cells))
+        return Model(self.encoded.design, line, self._output(subfolds))
 
     def _whole_path(self, moments: Moments, specification: Specification, floor: float) -> Path:
         """One serves the contest and the final fit: it is of factors, which hold for any penalty, and the design
-        already has these rows' means in its missing cells."""
+        already has these rows' means in its missing subfolds."""
         self._whole = self._whole or super()._whole_path(moments, replace(specification, marker=None), floor)
         return self._whole
 
@@ -81,25 +83,25 @@ class WideFamily(RidgeFamily):
         coarse = (penalties.alphas + eigenvalues.min(initial=np.inf)) * CONDITION_LIMIT < 2 * eigenvalues.max(initial=0)
         return replace(penalties, dear=int(coarse.sum()))
 
-    def _split_sums(self, contests: Sequence[Contest], cells: Cells) -> list[Floats]:
+    def _split_sums(self, contests: Sequence[CrossValidation], subfolds: Summaries) -> list[Floats]:
         assert self.penalties is not None
         work = self.block.count * self.block.x.size
-        scored = per_training_set(partial(self._score, cells), all_splits(contests), work)
+        scored = per_training_set(partial(self._score, subfolds), all_splits(contests), work)
         sums, rough = (np.stack(part) for part in zip(*scored, strict=True))
         for span in spans(contests):
             if rough[span, self.penalties.reached(sums[span, 0].sum(axis=0))].any():
                 self._kept.clear()
-                return super()._split_sums(contests, cells)
+                return super()._split_sums(contests, subfolds)
         return [sums[span] for span in spans(contests)]
 
-    def _score(self, cells: Cells, splits: list[Split]) -> list[tuple[Floats, Mask]]:
+    def _score(self, subfolds: Summaries, splits: list[Split]) -> list[tuple[Floats, Mask]]:
         """The splits share their training set. Each gets its sums, and which of those are rough.
 
         A sum too rough even to rank is NaN, which `argmin` takes for the best.
         """
         assert self.penalties is not None
         block, alphas, among = self.block, self.penalties.alphas, splits[0].train
-        scaling, train = Scaling.of(Prepared.of(merged(cells, among), self.specification)), block.within(among)
+        scaling, train = Scaling.of(Prepared.of(merged(subfolds, among), self.specification)), block.within(among)
         matrix = standardised_kernel(scaling.imputed(block.x), scaling.centre, scaling.unit)
         problem = KernelProblem(matrix, block.y, block.weight, self.specification.intercept)
         path = problem.on(train).path()

@@ -1,0 +1,1 @@
+"""The fits behind the interactive page on overfitting."""

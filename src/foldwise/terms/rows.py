@@ -1,0 +1,78 @@
+"""A dataset seen through a design, as numeric rows."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from foldwise.linalg.arrays import Integers
+from foldwise.tables.blocks import ArrayRows, Block, Rows, block_rows, concatenate
+from foldwise.tables.dataset import Chunk, Dataset
+from foldwise.terms.design import Design
+
+Summary = TypeVar("Summary")
+
+KEPT_ENTRIES = 5_000_000  # a design matrix up to this size is built once and kept
+OFTEN = 3  # or this many times the size, if it will be read dozens of times
+
+
+class Labelling(Protocol):
+    """Gives each row its subfolds."""
+
+    @property
+    def names(self) -> tuple[str, ...]: ...
+
+    def __call__(self, chunk: Chunk) -> Integers: ...
+
+
+@dataclass(frozen=True)
+class DesignRows:
+    dataset: Dataset
+    design: Design
+    labelling: Labelling | None = None
+    log_target: bool = False
+    with_rounding: bool = False
+
+    @property
+    def count(self) -> int:
+        return self.dataset.count
+
+    @property
+    def width(self) -> int:
+        return self.design.width
+
+    def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
+        # Locals, so that what is sent to a worker does not drag the dataset along.
+        design, labelling, log_target, rounding = (
+            self.design,
+            self.labelling,
+            self.log_target,
+            self.with_rounding,
+        )
+        step = 10 * block_rows(design.width)
+
+        def on_rows(chunk: Chunk) -> Summary:
+            y = np.log(chunk.y) if log_target else chunk.y
+            subfold = labelling(chunk) if labelling else None
+            lost = design.rounding(chunk.frame) if rounding else None
+            return summarise(Block(design.encode(chunk.frame), y[:, None], chunk.weight, chunk.number, subfold, lost))
+
+        def on_chunk(chunk: Chunk) -> Summary:
+            """A narrow table can have a wide design, so a chunk is encoded a piece at a time."""
+            pieces = max(round(len(chunk.y) / step), 1)
+            edges = [len(chunk.y) * piece // pieces for piece in range(pieces + 1)]
+            return reduce(merge, (on_rows(chunk.take(slice(*ends))) for ends in pairwise(edges)))
+
+        return self.dataset.reduce([*design.names, *(labelling.names if labelling else ())], on_chunk, merge)
+
+    def gather(self) -> Block:
+        return concatenate(self.reduce(lambda block: [block], operator.add))
+
+    def kept(self, often: bool) -> Rows:
+        """These rows, in memory if they are few."""
+        small = self.count * (self.width + 4) <= KEPT_ENTRIES * (OFTEN if often else 1) or self.count <= self.width
+        return ArrayRows(self.gather()) if small else self

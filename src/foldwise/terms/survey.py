@@ -1,0 +1,128 @@
+"""A first pass, blind to the target: each column's range, mean and labels, and a sample of the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.errors import FoldwiseError
+from foldwise.linalg.arrays import Floats
+from foldwise.tables.dataset import Chunk, Dataset, join_chunks, refuse_cells
+from foldwise.tables.table import Column
+from foldwise.terms.sources import CYCLES, Source, sources_of
+
+MOST_LEVELS = 500  # a column with more labels has its rarer ones pooled
+SAMPLE_CELLS = 2_000_000
+SAMPLE_ROWS = (10_000, 100_000)
+LARGEST = 1e140  # squares of larger values could overflow
+
+
+@dataclass(frozen=True)
+class Extent:
+    """A numeric source over all rows."""
+
+    low: float
+    high: float
+    rise: float  # from the low to the mean
+    incomplete: bool
+
+
+@dataclass(frozen=True)
+class Survey:
+    sources: tuple[Source, ...]
+    extents: dict[Source, Extent]
+    labels: dict[Source, frozenset[str] | None]  # None where there are too many to list
+    sample: Chunk
+    sampled: bool  # whether the sample leaves rows out
+
+
+@dataclass(frozen=True)
+class _Tally:
+    numbers: Floats  # (sources, 5): low, high, weighted sum above the low, weight, missing cells
+    labels: list[frozenset[str] | None]
+    sample: list[Chunk]
+
+    def __add__(self, other: "_Tally") -> "_Tally":
+        numbers = self.numbers + other.numbers
+        numbers[:, 0] = np.minimum(self.numbers[:, 0], other.numbers[:, 0])
+        numbers[:, 1] = np.maximum(self.numbers[:, 1], other.numbers[:, 1])
+        for part in (self.numbers, other.numbers):
+            seen = part[:, 3] > 0
+            numbers[seen, 2] += part[seen, 3] * (part[seen, 0] - numbers[seen, 0])
+        labels = [
+            None if a is None or b is None or len(a | b) > MOST_LEVELS else a | b
+            for a, b in zip(self.labels, other.labels, strict=True)
+        ]
+        return _Tally(numbers, labels, self.sample + other.sample)
+
+
+def survey(dataset: Dataset, columns: Sequence[Column], seed: int, beside: Sequence[Column] = ()) -> Survey:
+    """The sample also holds the columns `beside`."""
+    sources = [source for column in columns for source in sources_of(column)]
+    numeric = [source for source in sources if source.numeric]
+    categorical = [source for source in sources if not source.numeric]
+    most = int(np.clip(SAMPLE_CELLS // max(len(columns), 1), *SAMPLE_ROWS))
+    sampled = dataset.sample_positions(most, seed)
+
+    def tally(chunk: Chunk) -> _Tally:
+        numbers = np.array([_extent(source, chunk) for source in numeric]).reshape(-1, 5)
+        found = [source.labels(chunk.frame).unique() for source in categorical]
+        labels = [frozenset(values) if len(values) <= MOST_LEVELS else None for values in found]
+        return _Tally(numbers, labels, [chunk.take(sampled(chunk))])
+
+    total = dataset.reduce([column.name for column in (*columns, *beside)], tally, _Tally.__add__)
+    extents = {
+        source: Extent(low, high, summed / weight if weight else 0.0, missing > 0)
+        for source, (low, high, summed, weight, missing) in zip(numeric, total.numbers.tolist(), strict=True)
+    }
+
+    def informative(source: Source) -> bool:
+        if source.aspect not in CYCLES:
+            return True
+        days = extents[trend := Source(source.column, "days")]
+        if source.aspect == "weekday" and not (np.diff(np.unique(trend.numbers(sample.frame))) < 28).any():
+            return False  # months and quarters fall on any weekday
+        return days.high - days.low >= CYCLES[source.aspect] and len(set(labels[source] or ()) - {""}) > 1
+
+    labels = dict(zip(categorical, total.labels, strict=True))
+    sample = join_chunks(total.sample)
+    return Survey(tuple(filter(informative, sources)), extents, labels, sample, dataset.count > most)
+
+
+def is_far(low: float, high: float) -> bool:
+    """Whether values are within a factor of two of one another, which makes their differences exact."""
+    return 0 < low <= high <= 2 * low or 2 * high <= low <= high < 0
+
+
+def quantiles(values: Floats, weight: Floats, shares: Floats | Sequence[float]) -> Floats:
+    """Values of the data, as if each row were repeated by its weight."""
+    if np.ptp(weight):
+        order = np.argsort(values)
+        values, below = values[order], np.cumsum(weight[order])
+    else:
+        values, below = np.sort(values), np.arange(1.0, len(values) + 1)  # several times as quick
+    return np.asarray(values[np.searchsorted(below, np.asarray(shares) * below[-1] * (1 - 1e-12))])
+
+
+def refuse_infinite(source: Source, chunk: Chunk) -> None:
+    if source.numeric:
+        remedy = "Correct or empty that cell, or leave the column out with --drop."
+        refuse_cells(source.column, np.isinf(source.numbers(chunk.frame)), chunk.row, "is infinite", remedy)
+
+
+def _extent(source: Source, chunk: Chunk) -> tuple[float, ...]:
+    cells = source.numbers(chunk.frame)
+    values, weight = cells, chunk.weight
+    if np.isnan(low := cells.min()):
+        present = ~np.isnan(cells)
+        values, weight = cells[present], None if weight is None else weight[present]
+        low = values.min(initial=np.inf)
+    high = values.max(initial=-np.inf)
+    if low < -LARGEST or high > LARGEST:
+        refuse_infinite(source, chunk)
+        raise FoldwiseError(f"Column {source.column!r} has values past {LARGEST:g}. Change its units.")
+    if not len(values):
+        return low, high, 0, 0, len(cells)
+    values, base = (values - low, 0) if is_far(low, high) else (values, low)
+    total, summed = (len(values), values.sum()) if weight is None else (weight.sum(), float(values @ weight))
+    return low, high, summed - total * base, total, len(cells) - len(values)
