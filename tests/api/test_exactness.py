@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose
 from oracles import mixed_table, pairs_of, pooled_mse, table_refit
 
 import foldwise as fw
-from foldwise.search.families.ridge import RidgeFamily
+from foldwise.solvers.choice import KernelBudget
+from foldwise.solvers.ridge import PrimalRidge
 
 ALPHAS = [0.01, 1.0, 3.0, 10.0, 100.0]
 MODELS = ["ols", "ridge", "bayes", "lad", "kernel", "auto"]
@@ -90,7 +91,7 @@ def test_held_out_predictions_are_those_of_a_fit_to_the_training_rows(options, s
 
 @pytest.mark.parametrize("cv", [4, "loo"])
 def test_kernel_scores_equal_refits_plain_and_nested(cv, monkeypatch):
-    monkeypatch.setattr("foldwise.search.families.kernel.climb", lambda _: [0])
+    monkeypatch.setattr("foldwise.solvers.kernel_search.climb", lambda _: [0])
     x, y, weight = oracles.problem(3, 30, 2)
     table = pl.DataFrame(x).with_columns(y=np.sin(y), w=weight)
     fit = fw.fit(table, "y", model="kernel", alpha=ALPHAS, weights="w", cv=cv)
@@ -114,8 +115,7 @@ def test_nystrom_features_come_close_to_the_exact_kernel(monkeypatch):
     x = np.random.default_rng(0).uniform(-2, 2, (400, 3))
     table = pl.DataFrame(x[:, :2]).with_columns(y=np.sin(2 * x[:, 0]) * x[:, 1] + 0.1 * x[:, 2])
     exact = fw.fit(table, "y", model="kernel", cv=4)
-    monkeypatch.setattr("foldwise.search.families.kernel.MOST_EXACT_ROWS", 100)
-    monkeypatch.setattr("foldwise.search.families.kernel.LANDMARKS", 80)
+    monkeypatch.setattr("foldwise.search.families.kernel.NESTED_WIDTH_SEARCH", KernelBudget(100, 80, 8))
     approximate = fw.fit(table, "y", model="kernel", cv=4)
     assert approximate.error.rmse == pytest.approx(exact.error.rmse, rel=0.03)
     assert_allclose(approximate.predict(table)["prediction"], exact.predict(table)["prediction"], atol=0.1)
@@ -176,7 +176,7 @@ def test_smooth_spectra_get_exact_scores_and_the_choice_of_the_general_form(monk
 
     assert (alphas.min() < 1e-10 * x.size) == tiny
     assert_allclose(fit.leaderboard["cv_mse"], [pooled_mse(partial(refit, one), y, pairs) for one in alphas], 1e-7)
-    monkeypatch.setattr("foldwise.search.families.wide.WideFamily", RidgeFamily)
+    monkeypatch.setattr("foldwise.solvers.choice.StandardisedWideRidge", PrimalRidge)
     general = fw.fit(table, "y", model="ridge", cv=6)
     assert fit.folds["model"].to_list() == general.folds["model"].to_list()
     assert_allclose(fit.held_out["prediction"], general.held_out["prediction"], atol=1e-7)

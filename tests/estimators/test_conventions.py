@@ -1,9 +1,13 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from oracles import problem
+from sklearn import config_context, linear_model
 from sklearn.base import clone
+from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 import foldwise as fw
@@ -72,3 +76,30 @@ def test_a_basis_fits_a_curve_in_a_pipeline_and_keeps_names(basis):
     pipeline = make_pipeline(basis, fw.RidgeCV()).set_output(transform="pandas").fit(frame, y)
     assert pipeline.score(frame, y) > 0.9999
     assert all(name.startswith("year") for name in pipeline[-1].feature_names_in_)
+
+
+def test_a_polars_frame_keeps_its_names_so_reordered_columns_are_refused():
+    x, y, _ = problem(4, columns=3)
+    fitted = fw.Ridge().fit(frame := pl.DataFrame(x, schema=["a", "b", "c"]), y)
+    assert list(fitted.feature_names_in_) == ["a", "b", "c"]
+    with pytest.raises(ValueError, match="same order"):
+        fitted.predict(frame["c", "b", "a"])
+
+
+@pytest.mark.parametrize("name", ["Ridge", "RidgeCV", "LinearRegression"])
+def test_a_target_of_one_column_gives_the_shapes_of_scikit_learn(name):
+    x, y, _ = problem(5, targets=1)
+    ours, theirs = (getattr(library, name)().fit(x, y) for library in (fw, linear_model))
+    assert ours.predict(x).shape == theirs.predict(x).shape
+    assert (ours.coef_.shape, ours.intercept_.shape) == (theirs.coef_.shape, theirs.intercept_.shape)
+
+
+@pytest.mark.parametrize("make", [fw.RidgeCV, fw.KernelRidgeCV])
+def test_routed_groups_reach_a_splitter_that_wants_them_and_no_other(make):
+    (x, y, _), groups = problem(6), np.arange(60) % 12
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(StandardScaler(), make(cv=GroupKFold(3))).fit(x, y, groups=groups)
+        direct = make(cv=GroupKFold(3)).fit(pipeline[0].transform(x), y, groups=groups)
+        np.testing.assert_allclose(pipeline[-1].cv_mse_, direct.cv_mse_)
+        scores = cross_validate(make(cv=3), x, y, cv=GroupKFold(3), params={"groups": groups}, error_score="raise")
+    assert len(scores["test_score"]) == 3

@@ -1,5 +1,8 @@
 """Ridge on arrays of other libraries. NumPy cannot read those on array-api-strict's second device."""
 
+from contextlib import contextmanager
+from types import SimpleNamespace
+
 import array_api_strict
 import numpy as np
 import oracles
@@ -10,7 +13,8 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, TimeSeriesSplit
 
 import foldwise as fw
-from foldwise.estimators import ridge_cv
+from foldwise.estimators import placement, ridge_cv
+from foldwise.linalg import devices
 from foldwise.linalg.devices import to_numpy
 
 ALPHAS = np.logspace(-2, 3, 6)
@@ -139,15 +143,15 @@ def test_tensors_that_track_gradients_are_read_as_plain_ones():
 def test_batches_shrink_until_they_fit_and_change_nothing(put, cv, per_target, monkeypatch):
     x, y, weight = problem(6, targets=23, noise=np.linspace(0.1, 30, 23))
     expected = fw.RidgeCV(cv=cv, alpha_per_target=per_target, nested=bool(cv)).fit(x, y, weight)
-    validate, sizes = ridge_cv.validate_ridge, []
+    validate, sizes = ridge_cv.ridge_solver, []
 
-    def cramped(rows, *rest):
-        sizes.append(rows.block.y.shape[1])
+    def cramped(data, *rest):
+        sizes.append(data.block.y.shape[1])
         if sizes[-1] > 6:
             raise MemoryError if per_target else RuntimeError("can't allocate memory")
-        return validate(rows, *rest)
+        return validate(data, *rest)
 
-    monkeypatch.setattr(ridge_cv, "validate_ridge", cramped)
+    monkeypatch.setattr(ridge_cv, "ridge_solver", cramped)
     found = clone(expected).fit(put(x), put(y), weight)
     assert_allclose(getattr(found, "nested_mse_", 0), getattr(expected, "nested_mse_", 0), rtol=1e-11)
     assert sizes == [23, 6, 6, 6, 5]
@@ -155,3 +159,31 @@ def test_batches_shrink_until_they_fit_and_change_nothing(put, cv, per_target, m
     assert_allclose(found.cv_mse_, expected.cv_mse_, rtol=1e-11)
     assert_allclose(found.predict(x), expected.predict(x), rtol=1e-10)
     assert_allclose(to_numpy(found.intercept_), expected.intercept_, rtol=1e-10)
+
+
+def test_penalties_may_live_on_the_device_too(put):
+    x, y, _ = problem(7, targets=3)
+    alphas = np.array([0.1, 3.0, 50.0])
+    for make in (fw.Ridge, fw.RidgeCV):
+        assert_allclose(to_numpy(make(put(alphas)).fit(put(x), put(y)).coef_), make(alphas).fit(x, y).coef_)
+
+
+def test_work_on_a_cupy_array_runs_with_its_device_current(monkeypatch):
+    entered = []
+
+    class Array(np.ndarray):
+        @property
+        @contextmanager
+        def device(self):
+            entered.append(True)
+            yield
+
+    monkeypatch.setattr(placement, "compat", SimpleNamespace(is_cupy_array=lambda x: isinstance(x, Array)))
+    assert placement.on_its_device(lambda _, x: len(entered))(None, np.ones(2).view(Array)) == 1
+
+
+def test_torchs_accurate_svd_is_asked_for_on_cuda(monkeypatch):
+    linalg = SimpleNamespace(svd=lambda _, **options: (options, None, None))
+    monkeypatch.setattr(devices, "namespace", lambda _: SimpleNamespace(linalg=linalg))
+    assert devices.svd(SimpleNamespace(is_cuda=True))[0]["driver"] == "gesvd"
+    assert "driver" not in devices.svd(SimpleNamespace(is_cuda=False))[0]

@@ -19,7 +19,7 @@ def counts(seed, rows, columns, tokens=4):
 @pytest.mark.parametrize("estimator", [fw.LinearRegression, fw.Ridge])
 @pytest.mark.parametrize("most", [2000, 3])
 def test_sparse_input_agrees_with_dense(monkeypatch, estimator, most):
-    monkeypatch.setattr("foldwise.estimators.ridge.MOST_SPARSE_COLUMNS", most)
+    monkeypatch.setattr("foldwise.solvers.choice.MOST_SPARSE_COLUMNS", most)
     x, y, weight = problem(10, 200, 12, 2)
     x[np.random.default_rng(0).random(x.shape) < 0.8] = 0
     x[:, 0], x[:, 1] = 1000 + np.arange(200) % 7, 0
@@ -68,7 +68,7 @@ def test_sparse_cross_validation_agrees_with_dense(cv):
 
 @pytest.mark.parametrize("alpha", [0.01, 5.0])
 def test_iteration_on_more_columns_than_rows_equals_the_direct_solve(monkeypatch, alpha):
-    monkeypatch.setattr("foldwise.estimators.ridge.MOST_SPARSE_COLUMNS", 3)
+    monkeypatch.setattr("foldwise.solvers.choice.MOST_SPARSE_COLUMNS", 3)
     x, y, weight = counts(2, 60, 400, tokens=10)
     fitted = fw.Ridge([alpha, alpha]).fit(x, y, weight)
     np.testing.assert_allclose(
@@ -101,7 +101,7 @@ def test_estimators_of_dense_rows_take_sparse_ones_up_to_a_limit(monkeypatch, es
     expected = estimator().fit(x.toarray(), y[:, 0]).predict(x.toarray())
     np.testing.assert_allclose(estimator().fit(x, y[:, 0]).predict(x), expected)
     monkeypatch.setattr("foldwise.estimators.base.MOST_DENSIFIED", 100)
-    with pytest.raises(fw.FoldwiseError, match="480 cells"):
+    with pytest.raises(fw.FoldwiseError, match="480 entries"):
         estimator().fit(x, y[:, 0])
 
 

@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.search.families.learned import Budget
 from foldwise.solvers import mixture
+from foldwise.solvers.choice import LEARNED, KernelBudget
 
 
 def table(rows, truth, noise=0.1, seed=0):
@@ -33,7 +33,7 @@ def test_a_kernel_wins_on_a_wave_and_still_explains_itself():
 
 def test_landmarks_come_close_to_the_exact_kernel_and_runs_repeat(monkeypatch):
     exact = fw.fit(table(1200, wave), "y", effort="deep", drop="c,d", cv=3)
-    monkeypatch.setattr("foldwise.search.families.automatic.BUDGETS", {"normal": Budget(25, 100, 300)})
+    monkeypatch.setitem(LEARNED, "normal", KernelBudget(100, 300, 4))
     first, again = (fw.fit(table(1200, wave), "y", drop="c,d", cv=3) for _ in range(2))
     assert first.error == again.error
     assert first.error.rmse == pytest.approx(exact.error.rmse, rel=0.1)

@@ -1,12 +1,16 @@
+import dataclasses
 import json
 import zipfile
 
 import numpy as np
+import polars as pl
 import pytest
 from oracles import mixed_table
 from released_models import RELEASED, observed
 
 import foldwise as fw
+from foldwise.storage import schema
+from foldwise.storage.codecs import FLOAT, Attribute, Record, SchemaError
 
 FIXTURES = sorted(RELEASED.glob("*/*.fw"))
 
@@ -48,9 +52,138 @@ def test_a_newer_or_oversized_file_is_refused(saved, tmp_path, monkeypatch):
         archive.writestr("model.json", json.dumps({"foldwise_format": 99}))
     with pytest.raises(fw.FoldwiseError, match="newer foldwise"):
         fw.load(tmp_path / "new.fw")
+    with pytest.raises(fw.FoldwiseError, match="no release"):
+        fw.load(rewritten(saved, tmp_path / "old.fw", lambda document, _: document.update(foldwise_format=2)))
     monkeypatch.setattr("foldwise.storage.model_file.MOST_BYTES", 100)
     with pytest.raises(fw.FoldwiseError, match="past the limit"):
         fw.load(saved)
+
+
+def rewritten(path, target, change):
+    """A copy of a model file after `change(document, arrays)`."""
+    with zipfile.ZipFile(path) as archive:
+        document = json.loads(archive.read("model.json"))
+        arrays = {name: np.load(archive.open(name)) for name in archive.namelist() if name.endswith(".npy")}
+    change(document, arrays)
+    with zipfile.ZipFile(target, "w") as archive:
+        archive.writestr("model.json", json.dumps(document))
+        for name, array in arrays.items():
+            with archive.open(name, "w") as entry:
+                np.save(entry, array)
+    return target
+
+
+def records(value):
+    if isinstance(value, dict | list):
+        yield from [value] if isinstance(value, dict) and isinstance(value.get("type"), str) else []
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from records(item)
+
+
+def document_of(path):
+    with zipfile.ZipFile(path) as archive:
+        return json.loads(archive.read("model.json"))
+
+
+@pytest.fixture(scope="module")
+def migrated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("migrated")
+    for path in FIXTURES:
+        fw.load(path).save(folder / path.name)
+    return sorted(folder.iterdir(), key=lambda path: path.stat().st_size)
+
+
+def one_of_each_tag(paths):
+    found = {}
+    for path in paths:
+        for place, record in enumerate(records(document_of(path))):
+            found.setdefault(record["type"], (path, place, [key for key in record if key != "type"]))
+    return found.values()
+
+
+@pytest.mark.parametrize("released", [True, False])
+def test_an_unknown_absent_or_renamed_field_is_refused_in_every_record(migrated, tmp_path, released):
+    for path, place, keys in one_of_each_tag(FIXTURES if released else migrated):
+
+        def record(document, place=place):
+            return list(records(document))[place]
+
+        with pytest.raises(fw.FoldwiseError, match="unknown field 'colour'"):
+            fw.load(rewritten(path, tmp_path / "m.fw", lambda document, _: record(document).update(colour=1)))
+        with pytest.raises(fw.FoldwiseError, match="damaged"):
+            fw.load(rewritten(path, tmp_path / "m.fw", lambda document, _, key=keys[-1]: record(document).pop(key)))
+        with pytest.raises(fw.FoldwiseError, match="damaged"):
+            fw.load(rewritten(path, tmp_path / "m.fw", lambda document, _: record(document).update(type="other")))
+
+
+def altered(value, arrays):
+    """Another value of the same form."""
+    if isinstance(value, str) and value in arrays:
+        array = arrays[value]
+        arrays[value] = array * 0.6 + 0.1 if array.dtype.kind == "f" else np.roll(array, 1)
+        return value
+    if isinstance(value, dict):
+        return value if "type" in value else {key: altered(item, arrays) for key, item in value.items()}
+    if isinstance(value, list):
+        return [altered(item, arrays) for item in value]
+    if isinstance(value, str):
+        return OTHER_WORDS.get(value, value + "x")
+    if isinstance(value, bool) or value is None:
+        return None if value is None else not value
+    return value + 1 if isinstance(value, int) else 2.5 if value == 1.5 else value * 0.6 + 0.1
+
+
+OTHER_WORDS = {"inf": 3.0, "-inf": 0.0, "number": "category", "matern": "rbf", "caseless": "exact", ",": "."}
+OTHER_WORDS |= {"feature": "unused", "days": "month", "dmy": "mdy"}
+
+
+def test_every_stored_field_matters_to_some_released_model(migrated, tmp_path):
+    """So a migration that lost or mistook any field would change what the test of the released models sees."""
+    seen, matters = set(), set()
+    for path in migrated:
+        before = observed(fw.load(path), path.stem)
+        holding_values = (
+            (record["type"], key)
+            for record in records(document_of(path))
+            for key, value in record.items()
+            if key != "type" and value not in (None, []) and not any(records(value))
+        )
+        for tag, key in set(holding_values) - matters:
+
+            def change(document, arrays, tag=tag, key=key):
+                for record in records(document):
+                    if record["type"] == tag:
+                        record[key] = altered(record[key], arrays)
+
+            seen.add((tag, key))
+            try:
+                same = observed(fw.load(rewritten(path, tmp_path / "m.fw", change)), path.stem) == before
+            except (ValueError, LookupError, TypeError, AttributeError, pl.exceptions.PolarsError):
+                same = False
+            matters |= set() if same else {(tag, key)}
+    # The coefficients are stored as a table, so the reference label is only a record of how they were reported.
+    assert seen - matters == {("category", "reference")}
+    assert {tag for tag, _ in seen} >= {
+        one.tag for kind in (schema.TERM, schema.CURVE, schema.KERNEL) for one in kind.records
+    }
+
+
+def test_renaming_an_attribute_cannot_go_unnoticed():
+    @dataclasses.dataclass
+    class Output:
+        low: float
+        multiplier: float
+
+    with pytest.raises(SchemaError, match="factor"):
+        Record("output", Output, low=FLOAT, factor=FLOAT)
+    record = Record("output", Output, low=FLOAT, factor=Attribute("multiplier", FLOAT))
+    assert record.read({"type": "output", "low": 0.0, "factor": 1.5}, None) == Output(0.0, 1.5)
+
+
+def test_a_column_may_be_named_type(tmp_path):
+    table = mixed_table(0).rename({"kind": "type"})
+    (fit := fw.fit(table, "y", model="ols")).save(tmp_path / "m.fw")
+    assert fw.load(tmp_path / "m.fw").predict(table).equals(fit.predict(table))
 
 
 def test_an_interrupted_save_leaves_the_old_file(saved, monkeypatch):

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from oracles import mixed_table
 
 import foldwise as fw
+from foldwise.solvers.choice import KernelBudget
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +61,7 @@ def test_a_cluster_gives_the_answer_of_memory(client, table, parts, options):
 
 
 def test_nystrom_features_on_a_cluster_give_the_answer_of_memory(client, table, parts, monkeypatch):
-    monkeypatch.setattr("foldwise.search.families.kernel.MOST_EXACT_ROWS", 100)
-    monkeypatch.setattr("foldwise.search.families.kernel.LANDMARKS", 20)
+    monkeypatch.setattr("foldwise.search.families.kernel.NESTED_WIDTH_SEARCH", KernelBudget(100, 20, 8))
     options = {"model": "kernel", "features": "a,b,c", "cv": 3}
     found, expected = fw.fit(parts, "y", scheduler=client, **options), fw.fit(table, "y", **options)
     assert any("Nystrom" in note for note in found.notes)

@@ -4,6 +4,8 @@ import pytest
 from scipy import special
 
 import foldwise as fw
+from foldwise.validation import held_out
+from foldwise.validation.error_interval import Refitting, rmse_interval
 
 
 @pytest.mark.parametrize("freedom", [4, 1000])
@@ -33,3 +35,29 @@ def test_early_folds_in_time_do_not_drag_the_intervals_away_from_the_final_model
         shares.append(special.erf((high - low) / np.sqrt(8 * (1 + missed @ missed))))
     assert np.mean(covered) >= 0.85
     assert 0.88 <= np.mean(shares) <= 0.935  # of new rows within their 90% prediction intervals
+
+
+def clusters(count=400):
+    return np.stack([np.ones(count), np.random.default_rng(0).normal(size=count) ** 2])
+
+
+def test_a_measured_gain_from_more_rows_lowers_only_the_low_end():
+    plain, gained, huge = (rmse_interval(clusters(), Refitting(gain=gain)) for gain in (1.0, 0.64, 0.01))
+    assert gained == pytest.approx((0.8 * plain[0], plain[1]))
+    assert huge[0] == pytest.approx(0.3**0.5 * plain[0])
+    assert rmse_interval(clusters(), Refitting(gain=1.5)) == plain
+
+
+def test_folds_that_overfit_widen_the_interval_and_smaller_ones_lower_it():
+    plain, overfit = (rmse_interval(clusters(), Refitting(optimism=optimism)) for optimism in (1.0, 2.0))
+    assert overfit[0] < plain[0] < plain[1] < overfit[1]
+    assert rmse_interval(clusters(), Refitting(optimism=2.0, share=0.8))[0] < overfit[0]
+
+
+def test_a_kernels_interval_allows_for_the_gain_that_nesting_measured(monkeypatch):
+    given, interval = [], held_out.rmse_interval
+    monkeypatch.setattr(held_out, "rmse_interval", lambda sums, how: given.append(how.gain) or interval(sums, how))
+    a, b = np.random.default_rng(0).uniform(-2, 2, (2, 150))
+    for model in ("kernel", "ridge"):
+        fw.fit({"a": a, "b": b, "y": np.sin(2 * a * b)}, "y", model=model, cv=4)
+    assert given[0] < 0.7 and given[1] == 1

@@ -10,11 +10,10 @@ from numpy.testing import assert_allclose
 from oracles import mixed_table, pairs_of, pooled_mse, table_refit
 
 import foldwise as fw
-from foldwise.search.folding import folding
 from foldwise.search.options import Options
+from foldwise.search.planning import Dependence, plan_folds
 from foldwise.tables.dataset import Dataset
 from foldwise.tables.reading.sources import open_table
-from foldwise.validation.units import GroupUnits, TimeUnits
 
 ALPHAS = [0.1, 2.0, 6.0, 10.0, 15.0, 22.0, 40.0]
 
@@ -35,29 +34,30 @@ def timed_table(seed, rows=70):
 def test_groups_and_time_hold_at_both_levels(seed, cv, grouped, timed, gap, repeats):
     table = timed_table(seed, 150)
     dataset = Dataset.of(open_table(table), "y", None)
-    groups = GroupUnits.of(dataset, ("site",), seed, True) if grouped else None
-    times = TimeUnits.of(dataset, ("day",)) if timed else None
     repeats = 1 if timed or cv == "loo" else repeats
-    options = Options(
-        "y", model="ols", cv=cv, time="day" if timed else None, gap=gap * timed, repeats=repeats, seed=seed
+    options = Options.of(
+        target="y", model="ols", cv=cv, time="day" if timed else None, gap=gap * timed, repeats=repeats, seed=seed
     )
-    plan = folding(dataset, options, 5, groups, times).plan
+    plan = plan_folds(dataset, 5, options, Dependence(("site",) * grouped, ("day",) * timed))
     cells = dataset.reduce(plan.assignment.names, plan.assignment, np.append)
     site, day = table["site"].to_numpy(), table["day"].rank("dense").to_numpy().astype(int)
+
+    def inner(fold):
+        return fold.selection.splits or () if fold.selection else ()
 
     def rows(mask):
         return mask[cells].any(axis=1)
 
     for split in [
         *(plan.selection.splits or ()),
-        *(s for f in plan.outer for s in (f.split, *(f.contest.splits or ()))),
+        *(s for f in plan.outer for s in (f.split, *inner(f))),
     ]:
         train, test = rows(split.train), rows(split.test)
         assert not (train & test).any()
         assert not (grouped and set(site[train]) & set(site[test]))
         assert not (timed and train.any() and test.any()) or day[train].max() + gap < day[test].min()
     for fold in plan.outer:
-        for split in fold.contest.splits or ():
+        for split in inner(fold):
             assert not (rows(split.train | split.test) & ~rows(fold.split.train)).any()
     held = sum(rows(fold.split.test).astype(int) for fold in plan.outer)
     assert len(plan.outer) <= 10 * repeats
@@ -119,11 +119,19 @@ def test_the_nested_error_in_time_equals_a_nested_loop_of_refits(gap):
         return [(np.flatnonzero(day < a - gap), np.flatnonzero((a <= day) & (day < b))) for a, b in pairwise(edges)]
 
     def inner_of(train):
-        end = day[train].max() + 1
-        edges = [*range(6 + gap, end, 6), end]
-        if len(edges) <= 3:  # with fewer than three folds before it, the later half of the past is cut in three
-            edges = np.ceil(np.linspace((end + gap + 1) // 2, end, 4))
-        return forward(edges)
+        """The folds that a user's own run on these rows has."""
+        own = fw.fit(
+            table[train],
+            "y",
+            model="ols",
+            weights="w",
+            time="day",
+            drop="day",
+            cv=6 if len(train) > 30 else None,
+            gap=gap,
+        )
+        held = [train[fold["row"].to_numpy()] for fold in own.held_out.partition_by("fold")]
+        return [(np.flatnonzero(day < day[rows].min() - gap), rows) for rows in held]
 
     outer = forward(range(6 + gap, 43 + gap, 6))
     rmse, chosen = nested_by_refits(table, outer, inner_of)

@@ -1,19 +1,22 @@
 """`fit`: from keywords to an open table and a job."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from foldwise import __version__
 from foldwise.api.result import Fit
 from foldwise.errors import FoldwiseError
+from foldwise.linalg.threads import callers_blas_threads
+from foldwise.search.job import Job
 from foldwise.search.options import Options
+from foldwise.search.pipeline import run
 from foldwise.search.roles import Roles
-from foldwise.search.run import Job, run
 from foldwise.tables.cluster import runner
+from foldwise.tables.forks import refuse_dead_pool
 from foldwise.tables.reading.needs import Needs
-from foldwise.tables.reading.options import Reading
+from foldwise.tables.reading.options import Reading, name_list
 from foldwise.tables.reading.sources import open_table
 from foldwise.tables.table import check_usable, name_key
 from foldwise.tables.writing import check_outputs
@@ -64,18 +67,66 @@ def fit(
     `data` is a path, a glob, a list of paths, or a polars, pandas, Arrow or Dask table. Each keyword is the flag
     of `foldwise fit` with the same name; docs/reference.md lists them. `progress` is told of each step.
     """
-    return fit_settings(data, dict(locals()))
+    options = Options.of(
+        target=target,
+        features=features,
+        drop=drop,
+        model=model,
+        degree=degree,
+        intercept=intercept,
+        standardize=standardize,
+        cv=cv,
+        repeats=repeats,
+        group=group,
+        time=time,
+        gap=gap,
+        weights=weights,
+        test=test,
+        alpha=alpha,
+        noise_var=noise_var,
+        prior_var=prior_var,
+        quantile=quantile,
+        kernel=kernel,
+        loss=loss,
+        select=select,
+        std_errors=std_errors,
+        effort=effort,
+        seed=seed,
+    )
+    reading = Reading(
+        sheet=sheet,
+        decimal=decimal,
+        date_order=date_order,
+        header=header,
+        separator=separator,
+        encoding=encoding,
+        missing=name_list(missing),
+        categorical=name_list(categorical),
+    )
+    return _fit(data, options, reading, scheduler, progress)
 
 
 def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = ()) -> Fit:
-    """`fit` from a mapping of its keywords. It first checks that `outputs` can be written."""
-    options = Options(**{name: settings[name] for name in Options.__dataclass_fields__})
-    reading = Reading(**{name: settings[name] for name in Reading.__dataclass_fields__})
-    if not callable(report := settings["progress"] or (lambda _: None)):
+    """`fit` from the command line's flags. It first checks that `outputs` can be written."""
+    options = Options.of(**{field.name: settings[field.name] for field in fields(Options)})
+    reading = Reading(**{field.name: settings[field.name] for field in fields(Reading) if field.name in settings})
+    return _fit(data, options, reading, settings["scheduler"], settings["progress"], outputs)
+
+
+def _fit(
+    data: Any,
+    options: Options,
+    reading: Reading,
+    scheduler: Any,
+    report: Callable[[str], None] | None,
+    outputs: Sequence[Path] = (),
+) -> Fit:
+    if not (report is None or callable(report)):
         raise FoldwiseError(f"progress is a function that takes a message, such as print, not {report!r}.")
     progress = _Progress(report)
+    refuse_dead_pool()
     check_outputs(outputs, ())
-    with runner(settings["scheduler"], progress.tick) as passes:
+    with runner(scheduler, progress.tick if report else None) as passes:
         progress("Reading the table")
         labelling = replace(reading, categorical=(*reading.categorical, *_labelling(options)))
         table = open_table(data, labelling, needs=_needs(options))
@@ -91,18 +142,15 @@ def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = 
         inputs = table.files + (test_table.files if test_table else ())
         check_outputs(outputs, inputs)
         command = options.command([str(path) for path in table.files] or ["DATA"], reading)
-        result, forecaster = run(
-            Job(table, roles, options, test_table, passes, reading.missing, command, __version__, progress)
-        )
-    found = Fit(**vars(result), forecaster=forecaster)
-    vars(found)["_inputs"] = [path.absolute() for path in inputs]
-    return found
+        job = Job(table, test_table, roles, options, passes, reading.missing, command, __version__, progress)
+        result, model = run(job)
+    return Fit(**vars(result), fitted=model, inputs=tuple(path.absolute() for path in inputs))
 
 
 def _needs(options: Options) -> Needs:
     roles = filter(None, (options.target, options.weights, options.group, options.time))
     return Needs(
-        [*roles, *(options.features or ())], options.features is not None, options.drop, options.model == "auto"
+        [*roles, *(options.features or ())], options.features is not None, options.drop, options.choice.automatic
     )
 
 
@@ -115,12 +163,17 @@ def _labelling(options: Options) -> list[str]:
 class _Progress:
     """Reports each step, and how far its current pass has come."""
 
-    def __init__(self, report: Callable[[str], None]) -> None:
+    def __init__(self, report: Callable[[str], None] | None) -> None:
         self.report, self.step = report, ""
 
     def __call__(self, step: str) -> None:
         self.step = step
-        self.report(step)
+        self._say(step)
 
     def tick(self, share: float) -> None:
-        self.report(f"{self.step} ({share:.0%} of a pass)")
+        self._say(f"{self.step} ({share:.0%} of a pass)")
+
+    def _say(self, words: str) -> None:
+        if self.report:
+            with callers_blas_threads():
+                self.report(words)

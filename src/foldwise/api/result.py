@@ -11,11 +11,13 @@ import polars as pl
 
 from foldwise.errors import FoldwiseError, suggestion
 from foldwise.linalg.threads import each
-from foldwise.predict.fitted import Forecaster
+from foldwise.predict.fitted import FittedModel, Predictions
+from foldwise.present.flags import flag_texts
 from foldwise.results import Result
-from foldwise.solvers.expansion import Expansion
 from foldwise.solvers.uncertainty import checked_level
 from foldwise.storage import model_file
+from foldwise.storage.schema import Saved
+from foldwise.tables.forks import refuse_dead_pool
 from foldwise.tables.reading.options import Reading, name_list
 from foldwise.tables.reading.sources import open_table
 from foldwise.tables.table import Part, Table, check_usable, verbatim_name
@@ -31,7 +33,8 @@ OUTPUTS = ("prediction", "low", "high", "flags")
 class Fit(Result):
     """See `foldwise.results.Result` for the fields, and docs/reference.md for their meaning."""
 
-    forecaster: Forecaster
+    fitted: FittedModel
+    inputs: tuple[Path, ...] = ()  # the files that were read, which no output may replace
 
     def predict(
         self,
@@ -56,43 +59,43 @@ class Fit(Result):
 
     def open(self, data: Any, reading: Reading, keep: Sequence[str]) -> Table:
         """New rows, read as the training rows were."""
-        reading = replace(reading, missing=self.forecaster.missing + reading.missing)
-        like = (*self.forecaster.columns, *filter(None, [self.forecaster.weights]))
+        refuse_dead_pool()
+        reading = replace(reading, missing=self.fitted.missing + reading.missing)
+        like = (*self.fitted.columns, *filter(None, [self.fitted.weights]))
         return open_table(data, reading, like=like, verbatim=keep)
 
     def predictions(self, table: Table, level: float, keep: Sequence[str], interval: str) -> Iterator[pl.DataFrame]:
         """The predictions a part at a time. Mistakes are raised at once, before any is made."""
-        forecaster, names = self.forecaster, [column.name for column in self.forecaster.columns]
+        fitted, names = self.fitted, [column.name for column in self.fitted.columns]
         checked_level(level)
-        forecaster.check(interval)
+        fitted.check(interval)
         readable = {column.name for column in table.columns if not column.problem}
-        if (weights := forecaster.weights) and weights.name in readable - set(names):
+        if (weights := fitted.weights) and weights.name in readable - set(names):
             names.append(weights.name)
         check_usable(table.find(names, unlike=names))
         kept = {verbatim_name(column.name): column.name for column in table.find(keep)}
         if clash := set(kept.values()) & set(OUTPUTS):
             raise FoldwiseError(f"The output has its own column {clash.pop()!r}. Rename the one to --keep.")
-        step = max(600_000 // (forecaster.model.design.width + 1), 1000)
+        step = max(600_000 // (fitted.predictor.design.width + 1), 1000)
 
         def on_part(part: Part) -> pl.DataFrame:
-            frame = part.load([*names, *kept]) if names or kept else pl.DataFrame()
-            pieces = [
-                forecaster.predict(frame[start : start + step], min(step, part.rows - start), level, interval)
-                for start in range(0, max(part.rows, 1), step)
-            ]
+            # A model that reads no columns still needs to know how many rows there are.
+            frame = part.load([*names, *kept]) if names or kept else pl.DataFrame({"row": np.arange(part.rows)})
+            starts = range(0, max(part.rows, 1), step)
+            found = pl.concat(_as_frame(fitted.predict(frame[at : at + step], level, interval)) for at in starts)
             copied = [frame.get_column(source).alias(name) for source, name in kept.items()]
-            return pl.DataFrame([*copied, *pl.concat(pieces)])
+            return pl.DataFrame([*copied, *found])
 
         return each(on_part, table.parts, work=np.inf)
 
     @property
     def holds_training_rows(self) -> bool:
         """A kernel model predicts from training rows, or landmarks among them, so its file holds those."""
-        return isinstance(self.forecaster.model.function, Expansion)
+        return self.fitted.predictor.stored_entries > 0
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `foldwise.load` reads. An existing file is replaced only on success."""
-        model_file.write(self, self._output(path))
+        model_file.write(Saved(self, self.fitted), self._output(path))
         if self.holds_training_rows:
             import logging
 
@@ -145,10 +148,17 @@ class Fit(Result):
         return fragment(self)
 
     def _output(self, path: str | os.PathLike[str]) -> Path:
-        check_outputs([Path(path)], vars(self).get("_inputs", ()))
+        check_outputs([Path(path)], self.inputs)
         return Path(path)
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Read a model that `Fit.save` or `foldwise fit --out` wrote."""
-    return model_file.read(Fit, Path(path))
+    saved = model_file.read(Path(path))
+    return Fit(**vars(saved.result), fitted=saved.model)
+
+
+def _as_frame(found: Predictions) -> pl.DataFrame:
+    columns = {"prediction": found.prediction, "low": found.low, "high": found.high}
+    numbers = [pl.Series(name, values, nan_to_null=bool(np.isnan(values.sum()))) for name, values in columns.items()]
+    return pl.DataFrame([*numbers, flag_texts(found.flags, len(found.low))])

@@ -7,15 +7,16 @@ import polars as pl
 
 from foldwise.errors import listing
 from foldwise.linalg.arrays import Floats, Integers
-from foldwise.linalg.moments import Moments, with_enough_digits
+from foldwise.linalg.moments import Products, with_enough_digits
 from foldwise.results import Finding
 from foldwise.solvers.collinearity import Collinearity, collinearity
 from foldwise.solvers.path import Specification, ridge_path
 from foldwise.tables.blocks import ArrayRows
 from foldwise.tables.dataset import Chunk
 from foldwise.tables.summaries import summarise
+from foldwise.terms.category import Category
 from foldwise.terms.design import Design
-from foldwise.terms.terms import Category, Number
+from foldwise.terms.number import Number
 
 MOST_COLUMNS = 1000
 GIVEAWAY = 0.995  # the share of the target's variance that one column must explain
@@ -30,17 +31,17 @@ class Overlap:
     figures: Collinearity
 
     @classmethod
-    def of(cls, design: Design, moments: Moments) -> "Overlap | None":
+    def of(cls, design: Design, sample: Chunk) -> "Overlap | None":
+        if design.width > 2 * MOST_COLUMNS:
+            return None
+        moments = Products.of(design.encode(sample.frame), sample.y[:, None], sample.weight)
         places, terms, columns, varies = [], [], [], moments.spread() > 0
-        for term, span in design.spans():
-            names = {0: term.name}
-            if isinstance(term, Category):
-                names = {k: f"{term.name}={level}" for k, level in enumerate(term.levels) if k != term.reference}
-            for place, name in names.items():
+        for source, term, span in design.inputs:
+            for place, name in term.independent_columns().items():
                 if varies[span.start + place]:
                     places.append(span.start + place)
                     terms.append(name)
-                    columns.append(term.source.column)
+                    columns.append(source.column)
         if not 0 < len(places) <= MOST_COLUMNS:
             return None
         return cls(terms, columns, collinearity(moments.select(np.array(places))))
@@ -83,7 +84,7 @@ def leaks(design: Design, sample: Chunk, target: str) -> list[Finding]:
     if len(design.names) < 2 or rows < 12 or len(np.unique(y)) < 2:
         return []
     x = design.encode(sample.frame)
-    numbers = [(term.source.column, span.start) for term, span in design.spans() if isinstance(term, Number)]
+    numbers = [(term.source.column, span.start) for term, span in design.spans_of(Number)]
     names, values = [name for name, _ in numbers], x[:, [place for _, place in numbers]]
     explained = _explained(values, y)
     # A logarithm or another rising function of the target gives it away as surely as a copy does.
@@ -99,8 +100,8 @@ def leaks(design: Design, sample: Chunk, target: str) -> list[Finding]:
                 _explained(values[present, place, None], y[present])[0], in_order * (in_order > 0.9995)
             )
     shares = dict(zip(names, explained.tolist(), strict=True))
-    for term, span in design.spans():
-        if isinstance(term, Category) and term.width < rows / 5:
+    for term, span in design.spans_of(Category):
+        if term.width < rows / 5:
             means = (y @ x[:, span]) / np.maximum(x[:, span].sum(axis=0), 1)
             shares[term.name] = float(_explained((x[:, span] @ means)[:, None], y)[0])
     found = [
@@ -113,7 +114,7 @@ def leaks(design: Design, sample: Chunk, target: str) -> list[Finding]:
         for name, share in shares.items()
         if share >= GIVEAWAY
     ]
-    owners = [design.terms[place].source.column for place in design.anatomy.term]
+    owners = [source.column for source, term, _ in design.inputs for _ in range(term.width)]
     if (
         not found
         and len(culprits := tuple(dict.fromkeys(owners[j] for j in _summands(x, y, sample.frame, owners)))) > 1

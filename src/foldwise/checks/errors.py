@@ -19,7 +19,7 @@ def error_findings(held_out: pl.DataFrame, error: ErrorEstimate, calibration: Ca
     found = [_no_gain(error)]
     if error.rmse > 1e-9 * error.baseline_rmse > 0:
         every = slice(None, None, len(residual) // 20_000 + 1)
-        traced = calibration.precise or calibration
+        traced = calibration.weighted or calibration.plain
         uneven = _uneven_variance(residual[every], prediction[every]) if np.ptp(traced.sizes) else None
         # Uneven variance makes heavy tails by itself, and so do weights that are counts rather than precisions.
         heavy = not (absolute or uneven) and _laplace(plain[every]) is not None

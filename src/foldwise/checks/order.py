@@ -1,6 +1,6 @@
 """Whether the rows follow one another in time, so that shuffled folds would flatter a model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -11,9 +11,8 @@ from foldwise.linalg.moments import Products
 from foldwise.results import Finding
 from foldwise.solvers.path import Specification, ridge_point
 from foldwise.tables.dataset import Chunk
-from foldwise.tables.table import Column
-from foldwise.terms.building import OVERVIEW, Builder
 from foldwise.terms.design import Design
+from foldwise.terms.recipes import OVERVIEW
 from foldwise.terms.survey import Survey
 from foldwise.validation.units import time_keys
 
@@ -27,7 +26,7 @@ class Order:
     correlation: float  # zero if there is none to speak of
 
     def finding(self, shuffled_rmse: float | None) -> Finding:
-        """The error of shuffled folds is given if it was replaced by that of forward ones."""
+        """`shuffled_rmse` is the error of shuffled folds, if forward ones took their place."""
         said = (
             f"Each error resembles the last (correlation {self.correlation:.2f}), so shuffled folds flatter the model"
         )
@@ -48,14 +47,13 @@ class Order:
         return " and ".join(map(repr, self.columns))
 
 
-def along_a_column(survey: Survey, features: tuple[Column, ...]) -> Order | None:
-    """By the first timeline along which errors are correlated, or else just the first."""
-    sample, names = survey.sample, {column.name for column in features}
-    candidates = sorted(timelines(sample.frame, features), key=lambda pair: not pair[1])[:MOST_TIMELINES]
+def along_a_column(survey: Survey) -> Order | None:
+    """The order of the first timeline along which errors are correlated, or else that of the first timeline."""
+    sample = survey.sample
+    candidates = sorted(timelines(sample.frame, survey.columns), key=lambda pair: not pair[1])[:MOST_TIMELINES]
     if not candidates:
         return None
-    survey = replace(survey, sources=tuple(one for one in survey.sources if one.column in names))
-    design = Builder(survey, len(sample.y)).design(OVERVIEW)
+    design = OVERVIEW.design(survey, len(sample.y))
     if design.width > MOST_COLUMNS:
         return None
     errors = _line_errors(design, sample := design.affordable(sample))
@@ -75,7 +73,7 @@ def along_the_rows(held_out: pl.DataFrame) -> Order | None:
 
 
 def _line_errors(design: Design, sample: Chunk) -> Floats:
-    """A flexible model would hide their correlation, by interpolating between dates."""
+    """The errors of a straight line. A flexible model would hide their correlation, by interpolating between dates."""
     x, y = design.encode(sample.frame), sample.y[:, None]
     alpha = 1e-4 * sample.weights.sum() if design.width > len(y) / 4 else 1e-6 * sample.weights.sum()
     line = ridge_point(Products.of(x, y, sample.weight), Specification(standardised=True), alpha).model(alpha)

@@ -1,10 +1,12 @@
 """Identifiers and copied rows, which are looked for before any model is fitted."""
 
 import re
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from foldwise.errors import FoldwiseError
 from foldwise.results import Finding
 from foldwise.tables.table import Column
 from foldwise.terms.survey import Survey
@@ -74,7 +76,29 @@ def subject_finding(name: str, survey: Survey, target: str, grouped: bool) -> Fi
     )
 
 
-def copied_rows(survey: Survey, target: str, features: tuple[Column, ...], grouped: bool) -> Finding | None:
+@dataclass(frozen=True)
+class Copies:
+    columns: tuple[str, ...]  # the features in which they agree
+    count: int
+    share: float
+    sampled: bool
+    rows: tuple[int, ...]  # the first few
+
+    def finding(self, grouped: bool) -> Finding:
+        action = (
+            "Copies were kept in one fold, so that none predicts itself."
+            if grouped
+            else "A copy in the training rows makes the error of its twin too small."
+        )
+        return Finding(
+            "duplicates",
+            f"{self.share:.0%} of the rows ({self.count:,}{' in a sample' * self.sampled}) are exact copies "
+            f"of others. {action} If they are a mistake, remove them.",
+            rows=self.rows,
+        )
+
+
+def copied_rows(survey: Survey, target: str, features: tuple[Column, ...]) -> Copies | None:
     """Whether rows repeat, target and all, far more often than chance would have it.
 
     Among rows with equal features, a target that is noisy seldom repeats. So chance is judged by shuffling
@@ -95,17 +119,15 @@ def copied_rows(survey: Survey, target: str, features: tuple[Column, ...], group
     same_features = int(_repeats(row_keys(sample.frame, names[1:])).sum())
     if copies < 4 * by_chance + 3 or copies < 0.5 * same_features:
         return None
-    action = (
-        "Copies were kept in one fold, so that none predicts itself."
-        if grouped
-        else "A copy in the training rows flatters the error of its twin."
-    )
-    return Finding(
-        "duplicates",
-        f"{copies / len(repeats):.0%} of the rows ({copies:,}{' in a sample' * survey.sampled}) are exact copies "
-        f"of others. {action} If they are a mistake, remove them.",
-        rows=tuple(sample.row[repeats][:20].tolist()),
-    )
+    return Copies(names[1:], copies, copies / len(repeats), survey.sampled, tuple(sample.row[repeats][:20].tolist()))
+
+
+def refuse_swamping_weight(survey: Survey, column: str | None) -> None:
+    if len(weights := np.sort(survey.sample.weights)) > 1 and weights[-1] > 1e12 * weights[:-1].sum():
+        raise FoldwiseError(
+            f"One row's weight, {weights[-1]:g}, is over 1e12 times all the others together, which leaves "
+            f"nothing to validate on. Check {column!r}."
+        )
 
 
 def _repeats(keys: np.typing.NDArray[np.integer]) -> np.typing.NDArray[np.bool_]:

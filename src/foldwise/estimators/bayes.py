@@ -4,15 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from foldwise.estimators.base import LinearRegressor
-from foldwise.estimators.placement import threads_for
 from foldwise.linalg.arrays import Floats
-from foldwise.linalg.moments import Moments, with_enough_digits
-from foldwise.solvers.bayes import check_variances, posterior
-from foldwise.solvers.path import Specification, ridge_path
-from foldwise.solvers.refinement import solve_chosen
-from foldwise.tables.summaries import summarise
+from foldwise.solvers.bayes import BayesianSolver
+from foldwise.solvers.folded import FoldedRows
+from foldwise.solvers.path import Specification
 
 
 class BayesianRidge(LinearRegressor):
@@ -39,21 +37,15 @@ class BayesianRidge(LinearRegressor):
         self.fit_intercept = fit_intercept
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        check_variances(self.noise_var, self.prior_var)
-        rows = self._training(X, y, sample_weight).rows
-
-        def work(kind: type[Moments]) -> None:
-            path = ridge_path(summarise(rows, kind), Specification(self.fit_intercept))
-            found = posterior(path, self.noise_var, self.prior_var)
-            solution = solve_chosen(rows, path, Specification(self.fit_intercept), found.alpha)
-            self._keep(solution.model, solution.intercept)
-            self._uncertainty = found.uncertainty(path)
-            self.noise_var_, self.prior_var_ = found.noise_variance, found.prior_variance
-            self.alpha_, self.lambda_ = 1 / found.noise_variance, 1 / found.prior_variance
-            self.log_evidence_ = found.log_evidence
-
-        with threads_for(rows):
-            with_enough_digits(work, rows.count, rows.width)
+        data = FoldedRows.whole(self._training(X, y, sample_weight).rows)
+        solver = BayesianSolver(data, Specification(self.fit_intercept), self.noise_var, self.prior_var)
+        found = solver.posterior()
+        solution = solver.solve(found.alpha)
+        self._keep(solution.model, solution.intercept)
+        self._uncertainty = found.uncertainty(solver.path)
+        self.noise_var_, self.prior_var_ = found.noise_variance, found.prior_variance
+        self.alpha_, self.lambda_ = 1 / found.noise_variance, 1 / found.prior_variance
+        self.log_evidence_ = found.log_evidence
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -75,5 +67,5 @@ class BayesianRidge(LinearRegressor):
         return np.asarray(np.append(self.intercept_, self.coef_) + noise @ spread.T)
 
     def _spread(self) -> Floats:
-        self._check_fitted()
+        check_is_fitted(self)
         return self._uncertainty.spread()

@@ -1,30 +1,73 @@
 """From scikit-learn's ways to give folds to sets of rows."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import LeaveOneOut
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from foldwise.errors import FoldwiseError
-from foldwise.estimators.base import Training
+from foldwise.estimators.base import Regressor, Training
 from foldwise.estimators.placement import on_host, stays_on_device
-from foldwise.linalg.arrays import Integers
+from foldwise.linalg.arrays import Integers, Mask
+from foldwise.solvers.folded import FoldedRows
 from foldwise.solvers.kernel_matrix import Pair
-from foldwise.solvers.ridge import Folds
-from foldwise.solvers.splits import Split
+from foldwise.solvers.splits import CrossValidation, Split
+from foldwise.tables.blocks import Rows
 
 
-def folds_of(cv: Any, training: Training, x: Any, y: Any, groups: Any) -> Folds | None:
-    """None means leave-one-out."""
+class ValidatedRegressor(Regressor):
+    """An estimator with a `cv` parameter."""
+
+    cv: Any
+
+    def get_metadata_routing(self) -> Any:
+        """Ask scikit-learn's metadata routing for `groups` whenever the splitter uses them."""
+        request = super().get_metadata_routing()
+        if request.fit.requests.get("groups") is None:
+            request.fit.add_request(
+                param="groups", alias=bool(get_routing_for_object(self.cv).consumes("split", ["groups"]))
+            )
+        return request
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Splits of rows in memory. Subfolds may overlap, as long as those in one set do not."""
+
+    subfolds: list[Integers | range]
+    splits: list[Split] | None  # None is leave-one-out
+    everything: Mask  # subfolds that hold each row once
+
+    def of(self, rows: Rows) -> FoldedRows:
+        return FoldedRows.listed(rows, self.subfolds, self.everything)
+
+    @property
+    def selection(self) -> CrossValidation:
+        return CrossValidation(self.everything, None if self.splits is None else tuple(self.splits))
+
+    def nested(self) -> dict[int, CrossValidation]:
+        """By the place of a split, the others as they fall within its training rows. Some splits have none."""
+        found = {}
+        for place, outer in enumerate(splits := self.splits or []):
+            within = (Split(other.train & outer.train, other.test & outer.train) for other in splits)
+            if inner := tuple(split for split in within if split.train.any() and split.test.any()):
+                found[place] = CrossValidation(outer.train, inner)
+        return found
+
+
+def folds_of(cv: Any, training: Training, x: Any, y: Any, groups: Any) -> Folds:
     count = training.rows.count
+    leave_one_out = Folds([range(count)], None, np.ones(1, dtype=bool))
     if count < 2:
         raise FoldwiseError("Cross-validation needs at least two rows, but there is 1 sample.")
     if groups is not None and not hasattr(cv, "split"):
         raise FoldwiseError(f"groups would be ignored with cv={cv!r}. Pass a splitter such as GroupKFold().")
     if cv is None or isinstance(cv, LeaveOneOut):
-        return None
+        return leave_one_out
     if isinstance(cv, Integral):
         if not 2 <= int(cv) <= training.given:
             raise FoldwiseError(f"cv={cv} needs between 2 and n_samples={training.given} folds.")
@@ -42,9 +85,10 @@ def folds_of(cv: Any, training: Training, x: Any, y: Any, groups: Any) -> Folds 
         folds = _of_pairs(_checked(cv.split(x, y, on_host(groups)) if hasattr(cv, "split") else cv, training), count)
     else:
         raise FoldwiseError(f"cv is a number of folds, a splitter, index pairs or None, not {cv!r}.")
-    singles = len(folds.splits) == len(folds.subfolds) == count and all(len(rows) == 1 for rows in folds.subfolds)
-    once = singles and (np.sum([split.test for split in folds.splits], axis=0) == 1).all()
-    return None if once and all((split.train != split.test).all() for split in folds.splits) else folds
+    splits = folds.splits or []
+    singles = len(splits) == len(folds.subfolds) == count and all(len(rows) == 1 for rows in folds.subfolds)
+    once = singles and (np.sum([split.test for split in splits], axis=0) == 1).all()
+    return leave_one_out if once and all((split.train != split.test).all() for split in splits) else folds
 
 
 def _checked(pairs: Any, training: Training) -> list[Pair]:

@@ -1,7 +1,7 @@
 """Kernel ridge regression, exact or through Nystrom features."""
 
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,29 +10,22 @@ from sklearn.utils import assert_all_finite
 
 from foldwise.errors import FoldwiseError
 from foldwise.estimators.base import Regressor, Training
-from foldwise.estimators.folds import folds_of
-from foldwise.linalg.arrays import Floats, runs
-from foldwise.linalg.moments import with_enough_digits
-from foldwise.solvers.bayes import Posterior
-from foldwise.solvers.dual import Dual, check_memory
-from foldwise.solvers.expansion import Expansion
-from foldwise.solvers.kernel_matrix import WIDTH_FACTOR, KernelProblem, climb
+from foldwise.estimators.folds import ValidatedRegressor, folds_of
+from foldwise.solvers.choice import ONE_FIT, WIDTH_SEARCH, KernelBudget
+from foldwise.solvers.folded import FoldedRows
+from foldwise.solvers.kernel_ridge import KernelFit, KernelProblem
+from foldwise.solvers.kernel_search import search_widths, solvers_by_width
 from foldwise.solvers.kernels import Kernel
-from foldwise.solvers.nystrom import DEFAULT_LANDMARKS, Nystrom, landmarks
-from foldwise.solvers.path import Path, Specification, path_for, ridge_path
 from foldwise.solvers.penalties import Penalties
-from foldwise.solvers.process import Process
-from foldwise.solvers.ridge import validate_dual, validate_ridge
-from foldwise.tables.summaries import summarise
+from foldwise.solvers.solver import SQUARED_ERROR
+from foldwise.tables.blocks import ArrayRows
 
 
 class KernelRegressor(Regressor):
-    """What the two estimators share once the kernel and the penalty are known."""
+    """What the two kernel estimators share."""
 
     _many_targets = True
     _takes_sparse, _keeps_sparse = True, False
-    _most_exact_rows: int
-    _matrices: int  # of (rows, rows) that the exact form holds at once
     kernel: str
     degree: float
     coef0: float
@@ -46,117 +39,40 @@ class KernelRegressor(Regressor):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
-    def _prepare(self, training: Training) -> Kernel:
-        """Choose the form and the centre, and return the kernel with the data's own gamma."""
-        block, count = training.rows.block, training.rows.count
+    def _rows(self, training: Training) -> ArrayRows:
+        """The training rows. A precomputed kernel loses the columns of the rows that have no weight."""
+        block, precomputed = training.rows.block, self.kernel == "precomputed"
         assert_all_finite(block.x, input_name="X")
-        self._kept, self._block, self._points = training.kept, block, None
-        self.n_landmarks_: int | None = None
-        self._process: Process | None = None
-        if self.kernel == "precomputed":
-            if block.x.shape[1] != training.given:
-                raise FoldwiseError(f"A precomputed kernel must be square, not {training.given} by {block.x.shape[1]}.")
-            check_memory(count, self._matrices)
-            return Kernel("linear")
+        if precomputed and block.x.shape[1] != training.given:
+            raise FoldwiseError(f"A precomputed kernel must be square, not {training.given} by {block.x.shape[1]}.")
+        self._columns = training.kept if precomputed and training.kept is not None else slice(None)
+        return ArrayRows(replace(block, x=block.x[:, self._columns]))
+
+    def _problem(self, data: FoldedRows, budget: KernelBudget) -> KernelProblem:
         name = "polynomial" if self.kernel == "poly" else self.kernel
-        kernel = Kernel(name, 1.0, self.degree, self.coef0, self.nu)
-        mean = np.asarray(block.weights @ block.x / block.weights.sum())
-        spread = training.rows.reduce(lambda part: part.weights @ np.square(part.x - mean), np.add)
-        # Distances do not depend on the centre, nor does the linear kernel's fit if it has an intercept.
-        self._centre = mean * (name != "polynomial" and (self.fit_intercept or name != "linear"))
-        wanted = self.landmarks
-        if wanted == "auto":
-            wanted = DEFAULT_LANDMARKS if count > self._most_exact_rows else None
-        if name == "linear" and len(mean) < count:
-            # The columns are this kernel's exact features, and keep their digits whatever their sizes.
-            self._points = np.eye(len(mean))
-        elif wanted is None:
-            check_memory(count, self._matrices)
-        elif isinstance(wanted, Integral) and int(wanted) > 0:
-            self._points = landmarks(block.x, block.weights, int(wanted), self.random_state or 0) - self._centre
-            self.n_landmarks_ = len(self._points)
-        else:
-            raise FoldwiseError(f"landmarks is 'auto', a positive count, or None for the exact form, not {wanted!r}.")
-        return kernel.suited_to(spread / block.weights.sum() + (mean - self._centre) ** 2)
+        kernel = None if name == "precomputed" else Kernel(name, 1.0, self.degree, self.coef0, self.nu)
+        if self.landmarks is None:
+            budget = replace(budget, most_exact_rows=data.rows.count)
+        elif isinstance(self.landmarks, Integral) and int(self.landmarks) > 0:
+            budget = replace(budget, most_exact_rows=0, landmarks=int(self.landmarks))
+        elif self.landmarks != "auto":
+            raise FoldwiseError(
+                f"landmarks is 'auto', a positive count, or None for the exact form, not {self.landmarks!r}."
+            )
+        problem = KernelProblem.of(data, self.fit_intercept, kernel, budget, self.random_state or 0)
+        self.n_landmarks_ = None if problem.landmarks is None else len(problem.landmarks)
+        return problem
 
-    def _matrix(self, kernel: Kernel, x: Floats) -> Floats:
-        """The kernel between these rows and the training rows."""
-        if self.kernel == "precomputed":
-            return np.array(x if self._kept is None else x[:, self._kept], dtype=np.float64)
-        points = self._block.x - self._centre
-        return kernel(points if x is self._block.x else x - self._centre, points)
-
-    def _nystrom(self, kernel: Kernel) -> Nystrom:
-        assert self._points is not None
-        if self.n_landmarks_ is None:
-            return Nystrom(kernel, self._centre, np.ones_like(self._centre), self._points, self._points)
-        return Nystrom.of(kernel, self._centre, np.ones_like(self._centre), self._points)
-
-    def _problem(self, kernel: Kernel) -> Dual:
-        block = self._block
-        return Dual.of(self._matrix(kernel, block.x), block.y, block.weight, self.fit_intercept)
-
-    def _fit_exact(self, kernel: Kernel, alphas: Floats) -> None:
-        problem, block = self._problem(kernel), self._block
-        solved = np.empty_like(problem.y)
-        for alpha in np.unique(alphas):
-            solved[:, alphas == alpha] = problem.solve(alpha, problem.y[:, alphas == alpha])
-        dual, level = problem.expansion(solved)
-        self._block = replace(block, x=block.x.copy(), y=block.y.copy(), weight=block.weights.copy())
-        points = block.x[:0] if self.kernel == "precomputed" else block.x - self._centre
-        centre = getattr(self, "_centre", np.zeros(0))
-        self._keep(Expansion(kernel, centre, np.ones_like(centre), points, dual, level), alphas)
-        self._noise = alphas * (solved * problem.y).sum(axis=0) / max(len(solved) - self.fit_intercept, 1)
-
-    def _fit_features(self, features: Nystrom, path: Path, alphas: Floats) -> None:
-        kept = path.shrinkage(alphas).T
-        penalised = path.training.target_spread() - (kept * path.projection**2).sum(axis=0)
-        self._noise = np.maximum(penalised, 0) / max(path.training.count - self.fit_intercept, 1)
-        block = self._block
-        self._nystrom_fit, self._block = (features, path), block.take(np.arange(0))
-        self._keep(features.expansion(path.model(alphas)), alphas)
-        if self.n_landmarks_ is None:
-            residuals = block.weights[:, None] * (block.y - self._model.predict(block.x))
-            self.dual_coef_ = self._shaped(residuals / np.where(alphas > 0, alphas, np.nan))
-
-    def _keep(self, model: Expansion, alphas: Floats) -> None:
-        assert isinstance(model.kernel, Kernel)
-        self._model, self._kernel, self._alphas, self.gamma_ = model, model.kernel, alphas, model.kernel.gamma
-        self.dual_coef_, self.intercept_ = self._shaped(model.dual), self._shaped(model.level)
+    def _keep(self, fit: KernelFit, gamma: float) -> None:
+        self._fit, self.gamma_ = fit, gamma
+        self.dual_coef_, self.intercept_ = self._shaped(fit.dual), self._shaped(fit.level)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The prediction and, if asked, a new row's standard deviation under the Gaussian process."""
-        x = self._features(X)
+        x = self._features(X)[:, self._columns]
         assert_all_finite(x, input_name="X")
-        model = self._model
-        if self.kernel == "precomputed":
-            if return_std:
-                raise FoldwiseError("A variance needs k(x, x), which a precomputed kernel does not give.")
-            return self._shaped(self._matrix(self._kernel, x) @ model.dual + model.level)
-        mean = self._shaped(model.predict(x))
-        return (mean, self._shaped(np.sqrt(self._noise * (1 + self._variance(x))))) if return_std else mean
-
-    def _variance(self, x: Floats) -> Floats:
-        """Of the fitted function, in units of the noise variance, (rows, targets)."""
-        kernel, alphas = self._kernel, self._alphas
-        if not alphas.all():
-            raise FoldwiseError("A predictive variance needs a positive alpha.")
-        pieces = [x[rows] for rows in runs(len(x), 2000)]
-        found = []
-        if self._points is not None:
-            features, path = self._nystrom_fit
-            posteriors = [Posterior(1.0, 1 / alpha, np.nan).uncertainty(path) for alpha in alphas]
-            for piece in pieces:
-                z = features(piece)
-                missed = np.maximum(kernel.diagonal(piece - self._centre) - np.square(z).sum(axis=1), 0)
-                found.append(np.hstack([one.mean_variance(z) for one in posteriors]) + missed[:, None] / alphas)
-        else:
-            if self._process is None:
-                check_memory(len(self._block.y), KernelRidgeCV._matrices if np.ptp(alphas) else 3)
-                self._process = Process(self._problem(kernel), alphas)
-            variance = self._process.variance
-            found = [variance(self._matrix(kernel, piece), kernel.diagonal(piece - self._centre)) for piece in pieces]
-        return np.concatenate(found)
+        mean = self._shaped(self._fit.function.predict(x))
+        return (mean, self._shaped(self._fit.std(x))) if return_std else mean
 
 
 class KernelRidge(KernelRegressor):
@@ -179,8 +95,6 @@ class KernelRidge(KernelRegressor):
     n_landmarks_ : None if the fit is exact.
     """
 
-    _most_exact_rows, _matrices = 15_000, 2
-
     def __init__(
         self,
         alpha: Any = 1.0,
@@ -199,24 +113,14 @@ class KernelRidge(KernelRegressor):
         self.fit_intercept, self.landmarks, self.random_state = fit_intercept, landmarks, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        training = self._training(X, y, sample_weight)
-        rows, kernel = training.rows, self._prepare(training)
-        kernel = kernel if self.gamma is None else replace(kernel, gamma=self.gamma)
-        alphas = Penalties.for_targets(self.alpha, rows.block.y.shape[1])
-        each_target = np.broadcast_to(alphas, rows.block.y.shape[1]).copy()
-        if self._points is None:
-            self._fit_exact(kernel, each_target)
-            return self
-        features = self._nystrom(kernel)
-        mapped, specification = features.rows(rows), Specification(self.fit_intercept)
-        path = with_enough_digits(
-            lambda kind: path_for(summarise(mapped, kind), specification, alphas), mapped.count, mapped.width
-        )
-        self._fit_features(features, path, each_target)
+        rows = self._rows(self._training(X, y, sample_weight))
+        problem, targets = self._problem(FoldedRows.whole(rows), ONE_FIT), rows.block.y.shape[1]
+        gamma, alphas = problem.gamma if self.gamma is None else self.gamma, Penalties.for_targets(self.alpha, targets)
+        self._keep(problem.fit(problem.solver(gamma, Penalties(alphas)), np.resize(alphas, targets)), gamma)
         return self
 
 
-class KernelRidgeCV(KernelRegressor):
+class KernelRidgeCV(ValidatedRegressor, KernelRegressor):
     """Kernel ridge at the width and penalty with the lowest pooled held-out squared error.
 
     Parameters
@@ -230,8 +134,6 @@ class KernelRidgeCV(KernelRegressor):
     gamma_, alpha_ : the chosen values; `gammas_` and `alphas_` are all that were tried.
     cv_mse_ : the held-out mean squared error, (gammas, alphas), averaged over the targets.
     """
-
-    _most_exact_rows, _matrices = 5_000, 8
 
     def __init__(
         self,
@@ -253,49 +155,20 @@ class KernelRidgeCV(KernelRegressor):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         training = self._training(X, y, sample_weight)
-        rows, block, folds = training.rows, training.rows.block, folds_of(self.cv, training, X, y, groups)
-        kernel = self._prepare(training)
-        if self.alphas is None and kernel.name == "linear" and self._points is not None:
-            path = with_enough_digits(
-                lambda kind: ridge_path(summarise(rows, kind), Specification()), rows.count, rows.width
-            )
-            penalties = Penalties.spanning(1 / path.softness)
-        elif self.alphas is None:
-            diagonal = self._matrix(kernel, block.x).diagonal() if self.kernel == "precomputed" else None
-            diagonal = kernel.diagonal(block.x - self._centre) if diagonal is None else diagonal
-            penalties = Penalties.for_kernel(float(block.weights @ diagonal), self._points is None)
-        else:
-            penalties = Penalties.given(self.alphas, positive=True)
-        fits: dict[float, tuple[Nystrom, Path]] = {}
-
-        @cache
-        def errors(gamma: float) -> Floats:
-            if self._points is None:
-                matrix = self._matrix(replace(kernel, gamma=gamma), block.x)
-                mse = validate_dual(KernelProblem(matrix, block.y, block.weight, self.fit_intercept), folds, penalties)
-                return np.asarray(mse.mean(axis=1))
-            features = self._nystrom(replace(kernel, gamma=gamma))
-            found = validate_ridge(features.rows(rows), folds, Specification(self.fit_intercept), penalties)
-            fits[gamma] = features, found.path
-            return np.asarray(found.mse.mean(axis=1))
-
-        if self.gammas is not None:
-            self.gammas_ = np.array(self.gammas, dtype=np.float64).reshape(-1)
-        elif kernel.name == "linear":
-            self.gammas_ = np.array([kernel.gamma])
-        else:
-            steps = climb(lambda step: errors(kernel.gamma * WIDTH_FACTOR**step).min())
-            self.gammas_ = np.array([kernel.gamma * WIDTH_FACTOR**step for step in steps])
-        if not len(self.gammas_):
+        folds = folds_of(self.cv, training, X, y, groups)
+        problem = self._problem(folds.of(self._rows(training)), WIDTH_SEARCH)
+        penalties = problem.default_penalties() if self.alphas is None else Penalties.given(self.alphas, positive=True)
+        gammas = [problem.gamma] if self.kernel in ("linear", "precomputed") else None
+        if self.gammas is not None and not (gammas := np.array(self.gammas, dtype=np.float64).ravel().tolist()):
             raise FoldwiseError("gammas is empty. Give at least one, or None.")
-        mse = np.stack([errors(gamma) for gamma in self.gammas_])
+
+        solver_at = solvers_by_width(partial(problem.solver, penalties=penalties))
+        (found,) = search_widths(solver_at, problem.gamma, [folds.selection], SQUARED_ERROR, gammas)
+        self.gammas_ = np.array(gammas or list(found))
+        mse = np.stack([found[gamma].mse.mean(axis=1) for gamma in self.gammas_])
         reached = penalties.reached(mse.min(axis=0))
         self.alphas_, self.cv_mse_ = penalties.alphas[reached], mse[:, reached]
         row, column = np.unravel_index(self.cv_mse_.argmin(), self.cv_mse_.shape)
         gamma, self.alpha_ = float(self.gammas_[row]), float(self.alphas_[column])
-        each_target = np.full(block.y.shape[1], self.alpha_)
-        if self._points is None:
-            self._fit_exact(replace(kernel, gamma=gamma), each_target)
-        else:
-            self._fit_features(*fits[gamma], each_target)
+        self._keep(problem.fit(solver_at(gamma), np.full(training.rows.block.y.shape[1], self.alpha_)), gamma)
         return self

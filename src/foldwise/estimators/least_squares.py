@@ -3,15 +3,14 @@
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from foldwise.errors import FoldwiseError, suggestion
 from foldwise.estimators.ridge import MomentRegressor
 from foldwise.linalg.arrays import Floats
-from foldwise.linalg.moments import Moments
 from foldwise.solvers import inference
 from foldwise.solvers.leave_one_out import residuals_left_out
-from foldwise.solvers.path import Specification, ridge_point
-from foldwise.solvers.refinement import solve
+from foldwise.solvers.path import Path, Specification
 from foldwise.solvers.uncertainty import Uncertainty
 from foldwise.tables.blocks import ArrayRows
 
@@ -35,6 +34,8 @@ class LinearRegression(MomentRegressor):
     rank_ : of the centred X.
     """
 
+    _robust: Uncertainty | None
+
     def __init__(self, *, fit_intercept: bool = True, std_errors: inference.StdErrors = "classical") -> None:
         self.fit_intercept = fit_intercept
         self.std_errors = std_errors
@@ -47,30 +48,36 @@ class LinearRegression(MomentRegressor):
         training = self._training(X, y, sample_weight)
         rows = training.rows if groups is None else training.grouped(groups)
         self._log_weights = _log_weights(rows)
-        self._fit_rows(rows, np.zeros(1), self.fit_intercept)
+        self._robust = None
+        self._fit_rows(rows)
+        if self._solution.path:
+            self.rank_ = len(self._path.softness)
+            if self.std_errors != "classical":
+                self._robust = inference.robust(rows, self._path, self._model, self._uncertainty, self.std_errors)
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows. The result is that of one fit to all the rows so far."""
         if self.std_errors != "classical":
             raise FoldwiseError("Robust standard errors need every row's final residual. Use fit.")
-        self._log_weights = getattr(self, "_log_weights", 0.0) + _log_weights(self._partial_fit(X, y, sample_weight))
+        self._log_weights = getattr(self, "_log_weights", 0.0) + _log_weights(self._add_rows(X, y, sample_weight))
+        self.rank_, self._robust = len(self._path.softness), None
         return self
 
-    def _settle(self, moments: Moments, rows: ArrayRows | None) -> None:
-        self._path = ridge_point(moments, Specification(self.fit_intercept).unpenalised(), 0.0)
-        solution = solve(rows, self._path)
-        self._keep_solution(moments, solution)
-        self._squared_error, self.rank_, self._robust = solution.squared_error, len(self._path.softness), None
-        if rows is not None and self.std_errors != "classical":
-            self._robust = inference.robust(rows, self._path, self._model, self._uncertainty, self.std_errors)
+    def _model_for(self, targets: int) -> tuple[Specification, Floats]:
+        return Specification(self.fit_intercept).unpenalised(), np.zeros(1)
+
+    @property
+    def _path(self) -> Path:
+        check_is_fitted(self)
+        if self._solution.path is None:
+            raise AttributeError("A sparse fit this wide is solved by iteration, and has no inference.")
+        return self._solution.path
 
     @property
     def _uncertainty(self) -> Uncertainty:
-        self._check_fitted()
-        if self._moments is None:
-            raise AttributeError("A sparse fit this wide is solved by iteration, and has no inference.")
-        return self._robust or inference.classical(self._path, self._squared_error)
+        path = self._path
+        return self._robust or inference.classical(path, self._solution.squared_error)
 
     @property
     def _variances(self) -> Floats:
@@ -93,7 +100,7 @@ class LinearRegression(MomentRegressor):
     @property
     def statistics_(self) -> dict[str, Any]:
         weight_error = self._variances[1:].sum(axis=0)
-        found = inference.statistics(self._path, self._squared_error, self._log_weights)
+        found = inference.statistics(self._path, self._solution.squared_error, self._log_weights)
         return {name: self._shaped(values) for name, values in (found | {"weight_error": weight_error}).items()}
 
     def summary(self, level: float = 0.95) -> "pl.DataFrame":
@@ -117,7 +124,7 @@ class LinearRegression(MomentRegressor):
         """Given the training data again: residual, leverage, loo_residual and cooks_distance for each row."""
         noise, training = self._uncertainty.noise_variance, self._training(X, y, sample_weight, reset=False)
         rows, specification = training.rows, Specification(self.fit_intercept).unpenalised()
-        if self._moments is None or rows.count != self._moments.count:
+        if rows.count != self._path.training.count:
             raise FoldwiseError(f"influence needs the {self._path.training.count} rows that were fitted.")
         columns = inference.influence(rows.block, self._path, self._model, noise)
         columns["loo_residual"] = residuals_left_out(rows, specification, 0.0)

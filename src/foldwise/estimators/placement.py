@@ -1,16 +1,17 @@
 """Input from other array libraries: what stays on its device, and what is brought to NumPy."""
 
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import array_api_compat as compat
 import numpy as np
 
 from foldwise.errors import FoldwiseError
-from foldwise.linalg.arrays import is_sparse
 from foldwise.linalg.devices import beside, namespace, on_device, to_numpy
-from foldwise.linalg.threads import one_blas_thread, one_core
-from foldwise.tables.blocks import ArrayRows
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def stays_on_device(x: Any) -> bool:
@@ -37,14 +38,15 @@ def moved_to(x: Any, values: Any) -> Any:
     return beside(x, np.asarray(on_host(values), dtype=np.float64))
 
 
-def threads_for(rows: ArrayRows) -> AbstractContextManager[Any]:
-    """How a fit to these rows is to use the cores."""
-    if on_device(rows.block.x):
-        return one_core()  # that library has threads of its own, and its current device belongs to the calling one
-    # After even a small product, BLAS's idle threads spin for a while, and take a core from the next pass.
-    width = rows.width + rows.block.y.shape[1]
-    narrow = (width < 600 or (rows.count > 10 * width and not is_sparse(rows.block.x))) and rows.count > rows.block.step
-    return one_blas_thread() if narrow else nullcontext()
+def on_its_device(method: Method) -> Method:
+    """Run a method with X's device current. CuPy makes arrays on the current device, whichever one it is asked for."""
+
+    @wraps(method)
+    def call(self: Any, X: Any, *rest: Any, **named: Any) -> Any:
+        with X.device if compat.is_cupy_array(X) else nullcontext():
+            return method(self, X, *rest, **named)
+
+    return cast(Method, call)
 
 
 def checked_features(x: Any) -> Any:
@@ -65,7 +67,7 @@ def checked_targets(y: Any, x: Any) -> Any:
 
 
 def _real(values: Any) -> Any:
-    """float32 stays as it is, and is widened a piece at a time."""
+    """float32 stays as it is, and is widened a block at a time."""
     xp = namespace(values)
     if xp.isdtype(values.dtype, "complex floating"):
         raise FoldwiseError("Complex numbers are not supported. Split them into real and imaginary parts.")

@@ -6,11 +6,10 @@ import numpy as np
 from sklearn.utils import assert_all_finite
 
 from foldwise.estimators.base import LinearRegressor
-from foldwise.solvers.linear import Linear
 from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.quantile.fit import fit_quantile
 from foldwise.solvers.quantile.inference import laplace_likelihood, quantile_inference, quantile_uncertainty
-from foldwise.tables.blocks import ArrayRows, Block
+from foldwise.solvers.quantile.solver import fit_penalised_quantile
 
 
 class QuantileRegressor(LinearRegressor):
@@ -51,7 +50,7 @@ class QuantileRegressor(LinearRegressor):
         for name in ("std_errors_", "intercept_std_error_", "scale_", "log_likelihood_"):
             self.__dict__.pop(name, None)
         if alpha := Penalties.for_targets(self.alpha, 1)[0]:
-            self._keep(self._penalised(rows.block, alpha))
+            self._keep(fit_penalised_quantile(rows.block, self.quantile, alpha, self.fit_intercept))
             return self
         found = fit_quantile(rows, self.quantile, intercept=self.fit_intercept)
         self._keep(found.model)
@@ -62,14 +61,3 @@ class QuantileRegressor(LinearRegressor):
             errors = np.sqrt(uncertainty.reported()[:, 0])
             self.intercept_std_error_, self.std_errors_ = errors[0], errors[1:]
         return self
-
-    def _penalised(self, block: Block, alpha: float) -> Linear:
-        """|w| is the pinball loss of w plus that of -w, so the penalty is two more rows for each column."""
-        count, width = block.x.shape
-        centre = np.average(block.x, axis=0, weights=block.weights) * self.fit_intercept
-        extra = np.eye(width, width + 1)
-        x = np.vstack([np.column_stack([block.x - centre, np.full(count, self.fit_intercept)]), extra, -extra])
-        y = np.append(block.y, np.zeros(2 * width))
-        weight = np.append(block.weights, np.full(2 * width, alpha * block.weights.sum()))
-        found = fit_quantile(ArrayRows.of(x, y, weight), self.quantile, intercept=False).weights
-        return Linear(centre, found[:-1, None], found[-1:])

@@ -6,25 +6,20 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.estimators.base import LinearRegressor
-from foldwise.estimators.batches import in_batches
-from foldwise.estimators.folds import folds_of
-from foldwise.estimators.placement import threads_for
-from foldwise.estimators.ridge import MOST_SPARSE_COLUMNS, specification_of, suits_dual
-from foldwise.linalg.arrays import Floats, Mask, is_sparse
-from foldwise.linalg.moments import Moments, with_enough_digits
-from foldwise.linalg.spectrum import CONDITION_LIMIT
-from foldwise.solvers.dual import DualPath, linear_kernel
-from foldwise.solvers.kernel_matrix import KernelProblem
+from foldwise.estimators.folds import Folds, ValidatedRegressor, folds_of
+from foldwise.estimators.placement import on_host, on_its_device
+from foldwise.estimators.ridge import specification_of
+from foldwise.linalg.arrays import Floats, Mask
+from foldwise.solvers.batches import in_batches
+from foldwise.solvers.choice import ridge_solver, solve_ridge
 from foldwise.solvers.linear import Linear
-from foldwise.solvers.path import Path, Specification, path_for
 from foldwise.solvers.penalties import Penalties
-from foldwise.solvers.refinement import Solution, solve, solve_chosen
-from foldwise.solvers.ridge import Folds, Nested, validate_dual, validate_ridge
+from foldwise.solvers.ridge import RidgeProblem
+from foldwise.solvers.scores import Scores
 from foldwise.tables.blocks import ArrayRows
-from foldwise.tables.summaries import summarise
 
 
-class RidgeCV(LinearRegressor):
+class RidgeCV(ValidatedRegressor, LinearRegressor):
     """Ridge at the penalty with the lowest pooled held-out squared error, for the price of about one fit.
 
     Parameters
@@ -45,7 +40,7 @@ class RidgeCV(LinearRegressor):
 
     _many_targets = True
     _takes_sparse = True
-    _takes_devices = True
+    _takes_devices = _squeezes = True
 
     def __init__(
         self,
@@ -64,87 +59,49 @@ class RidgeCV(LinearRegressor):
         self.nested = nested
         self.unpenalized = unpenalized
 
+    @on_its_device
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         training = self._training(X, y, sample_weight)
-        rows, folds = training.rows, folds_of(self.cv, training, X, y, groups)
-        penalties = None if self.alphas is None else Penalties.given(self.alphas)
+        folds = folds_of(self.cv, training, X, y, groups)
         self.__dict__.pop("nested_mse_", None)
-        if self.nested and not (folds and any(folds.inner())):
+        if self.nested and not folds.nested():
             raise FoldwiseError(
                 "nested needs folds within each fold's training rows, which three or more folds give, as with cv=10. "
                 "It does not support leave-one-out."
             )
-        wide = not self.nested and suits_dual(self, rows, np.ones(1) if penalties is None else penalties.alphas)
-        if not (wide and self._fit_dual(rows, folds, penalties)):
-            if is_sparse(rows.block.x) and rows.width > 5 * MOST_SPARSE_COLUMNS:
-                raise FoldwiseError(
-                    f"Exact cross-validation of {rows.count:,} by {rows.width:,} sparse values would need too "
-                    "much memory. Use Ridge, which iterates, in a grid search."
-                )
-            summaries = len(folds.subfolds) if folds else 1
-            with threads_for(rows):
-                in_batches(lambda batches: self._fit_batches(batches, folds, penalties), rows, summaries)
+        in_batches(lambda batches: self._fit_batches(batches, folds), training.rows, len(folds.subfolds))
         return self
 
-    def _fit_batches(self, batches: list[ArrayRows], folds: Folds | None, penalties: Penalties | None) -> None:
-        """Each batch has some of the targets. Only the last one's path is still at hand once alpha is chosen."""
-        specification, errors, nests = specification_of(self), [], []
+    def _fit_batches(self, batches: list[ArrayRows], folds: Folds) -> None:
+        """Each batch has some of the targets. Only the last one's solver is still at hand once alpha is chosen."""
+        specification, inner = specification_of(self), folds.nested() if self.nested else {}
+        penalties, by_batch = None if self.alphas is None else Penalties.given(on_host(self.alphas)), []
         for batch in batches:
-            found = validate_ridge(batch, folds, specification, penalties, self.nested)
-            penalties = found.penalties
-            errors.append(found.mse)
-            nests += [found.nested] if found.nested else []
-        self._choose(found.path, found.penalties, np.hstack(errors))
-        if nests:
-            self._nest(found.penalties, nests)
-        alphas = [self.alpha_] * len(batches)
-        if np.ndim(self.alpha_):
-            alphas = np.split(self.alpha_, np.cumsum([mse.shape[1] for mse in errors[:-1]], dtype=int))
-        solutions = [_solved(*pair, specification) for pair in zip(batches[:-1], alphas, strict=False)]
-        solutions.append(solve_chosen(batches[-1], found.path, specification, alphas[-1]))
-        self._keep(
-            Linear.joined([one.model for one in solutions]), np.concatenate([one.intercept for one in solutions])
-        )
+            solver = ridge_solver(folds.of(batch), RidgeProblem(specification, penalties))
+            by_batch.append(solver.validate([folds.selection, *inner.values()]))
+            penalties = solver.penalties
+        outer, *within = (Scores.joined(parts, axis=2) for parts in zip(*by_batch, strict=True))
 
-    def _fit_dual(self, rows: ArrayRows, folds: Folds | None, penalties: Penalties | None) -> bool:
-        """False if the rows' products would leave too few digits."""
-        block = rows.block
-        centre, matrix = linear_kernel(block.x, self.fit_intercept)
-        problem = KernelProblem(matrix, block.y, block.weight, self.fit_intercept)
-        path, values = problem.path, problem.path.values
-        penalties = penalties or Penalties.spanning(
-            values[values > 0], 2 * values.max() / CONDITION_LIMIT * (not values.all())
-        )
-        if path.too_coarse(penalties.alphas).any():
-            return False
-        self._choose(path, penalties, validate_dual(problem, folds, penalties))
-        solved = path.vectors @ (path.projection / (values[:, None] + self.alpha_))
-        self._keep(path.problem.linear(solved, block.x, centre))
-        return True
+        penalties, mse = solver.penalties, outer.mse
+        reached, best = self._best(penalties, mse)
+        self.alphas_, self.alpha_ = penalties.alphas[reached], penalties.alphas[best]
+        self.cv_mse_, self.degrees_of_freedom_ = self._shaped(mse[reached]), solver.degrees_of_freedom(self.alphas_)
+        if inner:
+            chosen, targets = [self._best(penalties, scores.mse)[1] for scores in within], np.arange(mse.shape[1])
+            squares = [outer.squared[split, own, targets] for split, own in zip(inner, chosen, strict=True)]
+            self.nested_mse_ = self._shaped(np.sum(squares, axis=0) / outer.weight[list(inner)].sum())
 
-    def _best(self, penalties: Penalties, errors: Floats) -> tuple[Mask, Any]:
-        """Which penalties count, and the place of the best: one, or one for each target."""
-        errors = errors if self.alpha_per_target and not self._flat else errors.mean(axis=1)
+        ends = np.cumsum([batch.block.y.shape[1] for batch in batches[:-1]], dtype=int)
+        *earlier, last = np.split(self.alpha_, ends) if np.ndim(self.alpha_) else [self.alpha_] * len(batches)
+        solutions = [
+            solve_ridge(batch, specification, np.atleast_1d(a)) for batch, a in zip(batches, earlier, strict=False)
+        ]
+        solutions.append(solver.solve(last))
+        intercept = np.concatenate([one.intercept for one in solutions])
+        self._keep(Linear.joined([one.model for one in solutions]), intercept)
+
+    def _best(self, penalties: Penalties, mse: Floats) -> tuple[Mask, Any]:
+        """Which penalties count, and the place of the best: one place, or one for each target."""
+        errors = mse if self.alpha_per_target and not self._flat else mse.mean(axis=1)
         reached = penalties.reached(errors)
         return reached, np.flatnonzero(reached)[errors[reached].argmin(axis=0)]
-
-    def _nest(self, penalties: Penalties, batches: list[Nested]) -> None:
-        inner, outer = np.dstack([one.inner for one in batches]), np.dstack([one.outer for one in batches])
-        targets = np.arange(outer.shape[2])
-        squares = [
-            scored[self._best(penalties, choosing)[1], targets] for choosing, scored in zip(inner, outer, strict=True)
-        ]
-        self.nested_mse_ = self._shaped(np.sum(squares, axis=0) / batches[0].weight)
-
-    def _choose(self, path: Path | DualPath, penalties: Penalties, mse: Floats) -> None:
-        reached, best = self._best(penalties, mse)
-        self.alphas_, self.cv_mse_ = penalties.alphas[reached], self._shaped(mse[reached])
-        self.alpha_ = penalties.alphas[best]
-        self.degrees_of_freedom_ = path.degrees_of_freedom(self.alphas_)
-
-
-def _solved(rows: ArrayRows, alpha: Floats | float, specification: Specification) -> Solution:
-    def work(kind: type[Moments]) -> Solution:
-        return solve(rows, path_for(summarise(rows, kind), specification, np.atleast_1d(alpha)), alpha)
-
-    return with_enough_digits(work, rows.count, rows.width)

@@ -94,6 +94,13 @@ def times(small: Floats, matrix: Floats) -> Floats:
     return to_numpy(beside(matrix, small) @ matrix)
 
 
+def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """The thin decomposition. torch's default method on CUDA loses the small values of an ill-conditioned matrix."""
+    method = {"driver": "gesvd"} if getattr(matrix, "is_cuda", False) else {}
+    left, values, right = namespace(matrix).linalg.svd(matrix, full_matrices=False, **method)
+    return left, values, right
+
+
 def eigh(matrix: Floats) -> tuple[Floats, Floats]:
     """The rising eigenvalues, and the vectors."""
     values, vectors = namespace(matrix).linalg.eigh(matrix)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from foldwise.linalg.arrays import EPSILON, Floats, Mask
-from foldwise.linalg.devices import beside, eigh, namespace, take, to_numpy, zeros
+from foldwise.linalg.devices import beside, eigh, namespace, svd, take, to_numpy, zeros
 from foldwise.linalg.moments import Imprecise, Moments, Products
 from foldwise.linalg.threads import for_scipy
 
@@ -86,7 +86,7 @@ def _of_factors(moments: Moments, unit: Floats) -> Spectrum:
             rounding = EPSILON * squares[-1] / squares[0]
             return Spectrum(values, root.T @ (left / beside(root, values)), left.T @ moments.y, rounding)
     xp = namespace(root)
-    left, values, right = xp.linalg.svd(root, full_matrices=False)
+    left, values, right = svd(root)
     # A direction is empty if rounding explains it: ours, or that of the entries, which grows with their size.
     entries = beside(root, np.sqrt(moments.weight) * np.abs(moments.mean[: len(unit)]) * unit)
     values, blur = to_numpy(values), to_numpy(xp.linalg.vector_norm(right * entries, axis=1))

@@ -1,11 +1,17 @@
-"""A thread per core with BLAS held to one thread, which beats threaded BLAS on block-sized products."""
+"""Parallel work: a thread for each core, with BLAS held to one thread in each.
 
+On block-sized products that beats threaded BLAS. The thread count of OpenBLAS belongs to the whole process, while
+that of MKL and of OpenMP builds belongs to each thread. One rule serves both: a thread lowers the count only if it
+finds it above one, and restores only what it lowered.
+"""
+
+import os
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -16,60 +22,108 @@ Result = TypeVar("Result")
 
 # Below this many floating-point operations in all, starting threads costs more than it saves.
 THREADED_WORK = 2e7
+THREADED_COLUMNS = 600
 
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.serial = False  # whether `each` must not start threads from this one
+        self.limits: list[_Limit] = []
+
+
+_thread = _ThreadState()
 _lock = threading.Lock()
-_thread = threading.local()
-
-
-class _Hold:
-    """BLAS's thread count belongs to the process: the first holder lowers it and the last restores it."""
-
-    holders = 0
-    threads = 1
-    limiter: Any = None
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @cache
 def _blas(with_scipy: bool) -> Any:
-    """SciPy loads a BLAS of its own, so the search is repeated once it has. Prediction alone never imports it."""
+    """SciPy loads a BLAS of its own, so the libraries are looked for again once it has been imported."""
     return ThreadpoolController().select(user_api="blas")
+
+
+class _Limit:
+    """One thread's limit on BLAS, which can be lifted and applied again."""
+
+    def __init__(self) -> None:
+        self._undo = ExitStack()
+        self.threads = self.apply()
+
+    def apply(self) -> int:
+        """Lower the count to one, and return what it was."""
+        blas = _blas("scipy.linalg" in sys.modules)
+        if not blas.lib_controllers:
+            return _cores()
+        with _lock:
+            if (threads := _count(blas)) > 1:
+                self._undo.enter_context(blas.limit(limits=1))
+                if _count(blas) > 1:
+                    self._undo.close()  # another thread has set a limit of its own, and threadpoolctl ignored ours
+        return threads
+
+    def lift(self) -> None:
+        with _lock:
+            self._undo.close()
+
+
+def _count(blas: Any) -> int:
+    return int(max(library.num_threads for library in blas.lib_controllers))
+
+
+def _cores() -> int:
+    """The number of threads to use with a BLAS that threadpoolctl cannot see, such as Apple's Accelerate."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(asked), 1) if asked.isdecimal() else os.cpu_count() or 1
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[int]:
     """Hold BLAS to one thread, and yield how many it had.
 
-    NumPy and SciPy each have a pool of threads, and among small products the two contend.
+    NumPy and SciPy each have a pool of threads, and on small products the two pools slow each other down.
     """
-    with _lock:
-        if not _Hold.holders:
-            blas = _blas("scipy.linalg" in sys.modules)
-            _Hold.threads = max((library.num_threads for library in blas.lib_controllers), default=1)
-            _Hold.limiter = blas.limit(limits=1)
-        _Hold.holders += 1
+    limits = _thread.limits
+    limits.append(limit := _Limit())
     try:
-        yield _Hold.threads
+        yield max(one.threads for one in limits)
     finally:
-        with _lock:
-            _Hold.holders -= 1
-            if not _Hold.holders:
-                _Hold.limiter.restore_original_limits()
+        limits.remove(limit)
+        limit.lift()
+
+
+@contextmanager
+def callers_blas_threads() -> Iterator[None]:
+    """Lift this thread's limits for a while, so that a user's callback runs with the settings that the user chose."""
+    limits = list(_thread.limits)
+    for limit in reversed(limits):
+        limit.lift()
+    try:
+        yield
+    finally:
+        for limit in limits:
+            limit.apply()
+
+
+def for_matrices(columns: int) -> AbstractContextManager[Any]:
+    """Wrap work on matrices with this many columns. BLAS's own threads pay only on wide ones."""
+    return one_blas_thread() if columns < THREADED_COLUMNS else nullcontext()
 
 
 def for_scipy(work: float) -> AbstractContextManager[Any]:
-    """Around a call of SciPy's LAPACK. Unless it has much to do, waking its threads beside NumPy's is a loss."""
+    """Wrap a call of SciPy's LAPACK. Unless it has much to do, waking its threads beside NumPy's costs time."""
     return one_blas_thread() if 2e4 < work < 2.5e9 else nullcontext()
 
 
 @contextmanager
 def one_core() -> Iterator[None]:
-    """Whatever this thread calls runs serially."""
-    before, _thread.in_pool = getattr(_thread, "in_pool", False), True
+    """Run whatever this thread calls on one core."""
+    before, _thread.serial = _thread.serial, True
     try:
         with one_blas_thread():
             yield
     finally:
-        _thread.in_pool = before
+        _thread.serial = before
 
 
 def each(function: Callable[[Item], Result], items: Sequence[Item], work: float) -> Iterator[Result]:
@@ -78,17 +132,19 @@ def each(function: Callable[[Item], Result], items: Sequence[Item], work: float)
     Only a few results wait at a time, so memory stays bounded. A map inside another runs serially.
     The number of threads is BLAS's, so `OMP_NUM_THREADS` and threadpoolctl are respected.
     """
-    if work < THREADED_WORK or len(items) < 2 or getattr(_thread, "in_pool", False):
+    if work < THREADED_WORK or len(items) < 2 or _thread.serial:
         yield from map(function, items)
         return
-    with (
-        one_blas_thread() as threads,
-        ThreadPoolExecutor(threads, "foldwise", setattr, (_thread, "in_pool", 1)) as pool,
-    ):
+
+    def call(item: Item) -> Result:
+        with one_core():
+            return function(item)
+
+    with one_blas_thread() as threads, ThreadPoolExecutor(threads, "foldwise") as pool:
         waiting: deque[Future[Result]] = deque()
         try:
             for item in items:
-                waiting.append(pool.submit(function, item))
+                waiting.append(pool.submit(call, item))
                 if len(waiting) > threads + 1:
                     yield waiting.popleft().result()
             while waiting:

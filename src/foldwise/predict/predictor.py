@@ -1,48 +1,153 @@
-"""A fitted model of a table: the design, the function of its matrix, and the way back to the target's units."""
+"""Predictors: whatever turns rows of a table into predictions in the target's units."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import polars as pl
 
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, Integers, Mask, runs
 from foldwise.solvers.expansion import Expansion
 from foldwise.solvers.linear import Linear
+from foldwise.solvers.output import Output
+from foldwise.solvers.solver import Function
 from foldwise.terms.design import Design
 
-
-@dataclass(frozen=True)
-class Output:
-    """From the function's value to a prediction."""
-
-    low: float = -np.inf
-    high: float = np.inf
-    power: float = 1.0  # the function predicts the target to this power, or at zero its logarithm
-    factor: float = 1.0  # corrects the bias of transforming back
-
-    def __call__(self, values: Floats) -> Floats:
-        held = self.held(values)
-        return held if self.power == 1 else self.factor * (held ** (1 / self.power) if self.power else np.exp(held))
-
-    def held(self, values: Floats) -> Floats:
-        """The function's values, kept to those that give a prediction within the limits."""
-        if not np.isfinite(self.low):
-            return values
-        return np.asarray(np.clip(values, *self.inverse(np.array([self.low, self.high]) / self.factor)))
-
-    def inverse(self, y: Floats) -> Floats:
-        return y**self.power if self.power else np.log(y)
+CHANGES_AT_ONCE = 32
+MOST_JOINED = 12  # up to this many, giving every row each linear model's prediction costs less than sorting the rows
 
 
 @dataclass(frozen=True)
-class Model:
+class Change:
+    """The first rows of a design matrix, over and over, with other values in one term's columns."""
+
+    span: slice
+    rows: int
+    values: Floats  # (a multiple of rows, the term's width)
+
+
+class Predictor(ABC):
+    """A new kind needs `design` and `evaluate`, and a record in the model file's schema.
+
+    Held-out errors, intervals, flags, importances and effects are all found through these methods.
+    """
+
     design: Design
-    function: Linear | Expansion
-    output: Output
+
+    @abstractmethod
+    def evaluate(self, x: Floats) -> tuple[Floats, Mask]:
+        """Each row's prediction, and whether it was capped, from the design matrix."""
+
+    def predict(self, frame: pl.DataFrame) -> Floats:
+        return self.evaluate(self.design.encode(frame))[0]
+
+    def contributions(self, frame: pl.DataFrame) -> Floats | None:
+        """Each input's part of the prediction, (rows, inputs), up to a constant. None unless those add up exactly."""
+        return None
+
+    def changed(self, x: Floats, changes: Sequence[Change]) -> list[Floats]:
+        """The predictions for each change to the design matrix."""
+        found = []
+        for some in runs(len(changes), CHANGES_AT_ONCE):
+            copies = []
+            for change in changes[some]:
+                copies.append(np.tile(x[: change.rows], (len(change.values) // change.rows, 1)))
+                copies[-1][:, change.span] = change.values
+            self.design.rederive(rows := np.concatenate(copies))
+            found += np.split(self.evaluate(rows)[0], np.cumsum([len(copy) for copy in copies])[:-1])
+        return found
 
     @property
-    def straight(self) -> bool:
-        """Whether the prediction is a weighted sum of the terms' own columns."""
-        return isinstance(self.function, Linear) and self.design.interactions is None and self.output.power == 1
+    def is_additive(self) -> bool:
+        """Whether the prediction is a weighted sum of the columns of the inputs."""
+        return False
 
-    def predict(self, x: Floats) -> Floats:
-        return self.output(self.function.predict(x)[:, 0])
+    @property
+    def least(self) -> float:
+        """A value that the target cannot go below, as with a model of its logarithm."""
+        return -np.inf
+
+    @property
+    def stored_entries(self) -> int:
+        """How many numbers of training rows it holds. A prediction costs about that many operations."""
+        return 0
+
+
+@dataclass(frozen=True)
+class Model(Predictor):
+    """One function of one design."""
+
+    design: Design
+    function: Function
+    output: Output
+
+    def evaluate(self, x: Floats) -> tuple[Floats, Mask]:
+        values = self.function.predict(x)[:, 0]
+        return self.output(values), np.abs(values - self.output.clipped(values)) > 0
+
+    def contributions(self, frame: pl.DataFrame) -> Floats | None:
+        if not (self._line and self.is_additive):
+            return None
+        x = self.design.encode(frame)
+        x -= self._line.centre
+        x *= self._line.weights[:, 0]
+        starts = [span.start for _, span in self.design.spans]
+        return x if len(starts) == self.design.width else np.add.reduceat(x, starts, axis=1)
+
+    def changed(self, x: Floats, changes: Sequence[Change]) -> list[Floats]:
+        if not (line := self._line):
+            return super().changed(x, changes)
+        values, found = line.predict(x)[:, 0], []
+        for change in changes:
+            weights = line.weights[change.span, 0]
+            rest = values[: change.rows] - x[: change.rows, change.span] @ weights
+            found.append(self.output(np.resize(rest, len(change.values)) + change.values @ weights))
+        return found
+
+    @cached_property
+    def _line(self) -> Linear | None:
+        """The function, if changing one input changes only that input's part of it."""
+        separate = len(self.design.inputs) == len(self.design.terms)
+        return self.function if separate and isinstance(self.function, Linear) else None
+
+    @property
+    def is_additive(self) -> bool:
+        return self._line is not None and self.output.power == 1
+
+    @property
+    def least(self) -> float:
+        return 0.0 if self.output.power < 1 else -np.inf
+
+    @property
+    def stored_entries(self) -> int:
+        return self.function.points.size if isinstance(self.function, Expansion) else 0
+
+
+def predict_by_fold(frame: pl.DataFrame, fold: Integers, predictors: Sequence[Predictor]) -> Floats:
+    """Each row's prediction by the predictor at the place that `fold` gives, or zero where that is -1."""
+    prediction = np.zeros(len(fold))
+    for design in dict.fromkeys(predictor.design for predictor in predictors):
+        served = {place: one for place, one in enumerate(predictors) if one.design is design}
+        wanted = np.flatnonzero(np.isin(fold, list(served))) if len(served) < len(predictors) else None
+        rows, folds = (frame, fold) if wanted is None else (frame[wanted], fold[wanted])
+        found, lines = np.zeros(len(folds)), _linear_parts(list(served.values()))
+        together = Linear.joined([line for line, _ in lines]) if lines else None
+        for run in runs(len(folds), int(np.clip(3_000_000 // (design.width + 1), 5000, 50_000))):
+            x = design.encode(rows[run])
+            values = together.predict(x) if together else None
+            for column, (place, predictor) in enumerate(served.items()):
+                if len(own := np.flatnonzero(folds[run] == place)):
+                    output = predictor.evaluate(x[own])[0] if values is None else lines[column][1](values[own, column])
+                    found[run.start + own] = output
+        prediction[slice(None) if wanted is None else wanted] = found
+    return prediction
+
+
+def _linear_parts(predictors: Sequence[Predictor]) -> list[tuple[Linear, Output]]:
+    """Each one's function and output, if they are few and all linear."""
+    lines = [
+        (one.function, one.output) for one in predictors if isinstance(one, Model) and isinstance(one.function, Linear)
+    ]
+    return lines if len(lines) == len(predictors) <= MOST_JOINED else []

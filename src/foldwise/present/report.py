@@ -14,6 +14,7 @@ from foldwise.present.charts.trust import trust
 from foldwise.present.templating import render
 from foldwise.present.text import by_absolute_loss, choice_caption, clearest, leaders
 from foldwise.results import Result
+from foldwise.search.families.registry import glossary
 
 if TYPE_CHECKING:
     import altair as alt
@@ -57,6 +58,7 @@ def _tables(result: Result, most_terms: int) -> dict[str, Any]:
     return {
         "result": result,
         "board": board.to_dicts() if result.leaderboard.height > 1 else [],
+        "meanings": glossary(),
         "by_loss": by_absolute_loss(board),
         "choice_caption": choice_caption(result),
         "terms": terms.to_dicts(),

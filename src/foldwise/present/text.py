@@ -85,8 +85,8 @@ def measure_caption(result: Result) -> str:
 def choice_caption(result: Result) -> str:
     """Why the lowest score may not have won."""
     best = result.leaderboard.sort("cv_loss").row(0, named=True)
-    flattered = "Learned scales saw these rows, which flatters their score. " * ("learned" in best["transform"])
-    return (flattered + "A simpler model that ties is preferred." * (not best["chosen"])).strip()
+    tuned = "The kernel was tuned on these rows, so its score here is a little too good. " * bool(best["optimistic"])
+    return (tuned + "A simpler model that ties is preferred." * (not best["chosen"])).strip()
 
 
 def candidate_name(row: dict[str, object]) -> str:

@@ -1,1 +1,1 @@
-"""Candidates, choice and findings for a table."""
+"""The search for a table: `pipeline.run` reads, checks, splits, plans, compares, assesses, refits and describes."""

@@ -8,29 +8,34 @@ import polars as pl
 
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.linalg.compensated import Double
-from foldwise.predict.predictor import Model, Output
-from foldwise.search.study import Encoded, Study
+from foldwise.predict.predictor import Model
+from foldwise.search.training import TrainingSet
 from foldwise.solvers import inference
 from foldwise.solvers.bayes import Posterior
-from foldwise.solvers.leave_one_out import residuals_left_out
+from foldwise.solvers.folded import FoldedRows
+from foldwise.solvers.leave_one_out import NEAR_ONE, residuals_left_out
 from foldwise.solvers.linear import Linear
+from foldwise.solvers.output import Output
 from foldwise.solvers.path import Path, Specification
 from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.refinement import solve
 from foldwise.solvers.uncertainty import Uncertainty
 from foldwise.tables.blocks import Block
-from foldwise.terms.contrasts import contrasts, matrix
+from foldwise.terms.contrasts import matrix
+from foldwise.terms.design import Design
 from foldwise.terms.rows import DesignRows
 from foldwise.validation.plans import Assignment
 
 LEVEL = 0.95
-ALWAYS_REFINED = 300_000  # cells; below this, the last digits cost too little to leave
+ALWAYS_REFINED = 300_000  # entries of the design; below this, the last digits cost too little to leave
 COEFFICIENTS = ("estimate", "std_error", "t", "p_value", "low", "high")
 MOST_PATH_TERMS = 300
 
 
 @dataclass(frozen=True)
 class Inferred:
+    """A linear model's fit to all the rows, and how far its coefficients can be trusted."""
+
     model: Model
     coefficients: Double  # the weights, then the prediction at the centre
     used: Mask
@@ -43,7 +48,7 @@ class Inferred:
 
     def table(self, intercept: bool) -> pl.DataFrame:
         design, uncertainty = self.model.design, self.uncertainty
-        terms = contrasts(design, self.used, uncertainty.centre, intercept)
+        terms = design.contrasts(self.used, uncertainty.centre, intercept)
         batches = [terms[:1], *(terms[at : at + 128] for at in range(1, len(terms), 128))]
         variances = [uncertainty.variance_among(*matrix(batch, design.width)) for batch in batches]
         estimates = np.array([term.estimate(self.coefficients) for term in terms])
@@ -55,24 +60,30 @@ class Inferred:
         return table.cast({"term": pl.String, "column": pl.String})
 
 
+@dataclass(frozen=True)
+class LinearProblem:
+    """A linear model of all the training rows."""
+
+    training: TrainingSet
+    design: Design
+    data: FoldedRows
+    specification: Specification  # without imputation, since the design already holds these rows' means
+    output: Output
+
+
 def infer_from_path(
-    study: Study,
-    encoded: Encoded,
-    path: Path,
-    specification: Specification,
-    alpha: float,
-    bayes: Posterior | None,
+    problem: LinearProblem, path: Path, alpha: float, bayes: Posterior | None, std_errors: str | None
 ) -> Inferred:
-    design, rows, options = encoded.design, encoded.rows, study.options
+    training, design, specification, rows = problem.training, problem.design, problem.specification, problem.data.rows
     used = np.ones(design.width, dtype=bool) if specification.used is None else specification.used
     alpha = bayes.alpha if bayes else alpha
-    curved = (design.anatomy.degree[used] > 1).any()
-    exact_rows = DesignRows(study.dataset, design, with_rounding=True) if curved else rows
+    curved = (design.layout.degree[used] > 1).any()
+    exact_rows = DesignRows(training.dataset, design, with_rounding=True) if curved else rows
     solution = solve(exact_rows, path, alpha, always=rows.count * rows.width <= ALWAYS_REFINED)
     error = solution.squared_error
     uncertainty = bayes.uncertainty(path) if bayes else inference.classical(path, error, alpha)
 
-    figures = inference.statistics(path, error, float(study.census.sums[3, study.everything].sum()))
+    figures = inference.statistics(path, error, training.targets.log_weights(training.everything))
     statistics = {name: float(value[0]) for name, value in figures.items()}
     kind = "posterior" if bayes else "classical"
     if alpha:
@@ -84,30 +95,30 @@ def infer_from_path(
         statistics |= {"prior_variance": bayes.prior_variance, "log_evidence": bayes.log_evidence}
     elif not alpha:
         # Rows that are validated as groups or as a series are not independent here either.
-        grouped = study.groups and study.groups.noun == "group"
-        kind = options.std_errors or ("cluster" if grouped else "hac" if study.times else "classical")
-        units = {"cluster": study.groups, "hac": study.times}.get(kind)
+        groups, times = training.plan.groups, training.plan.times
+        kind = std_errors or ("cluster" if groups and groups.are_subjects else "hac" if times else "classical")
+        units = {"cluster": groups, "hac": times}.get(kind)
         labelling = Assignment(units.names, lambda chunk: units.numbers(chunk)[:, None]) if units else None
-        labelled = DesignRows(study.dataset, design, labelling)
+        labelled = DesignRows(training.dataset, design, labelling)
         uncertainty = inference.robust(labelled, path, solution.model, uncertainty, cast(inference.StdErrors, kind))
 
     return Inferred(
-        Model(design, solution.model, Output()),
+        Model(design, solution.model, problem.output),
         solution.coefficients,
         used,
         uncertainty,
         kind,
         statistics,
         biased=bool(alpha),
-        ridge_path=_ridge_path(encoded, path, used, uncertainty.noise_variance[0]) if alpha else pl.DataFrame(),
-        influence=_influence(study, encoded, path, specification, solution.model, uncertainty.noise_variance, alpha),
+        ridge_path=_ridge_path(design, path, used, uncertainty.noise_variance[0]) if alpha else pl.DataFrame(),
+        influence=_influence(problem, path, solution.model, uncertainty.noise_variance, alpha),
     )
 
 
-def _ridge_path(encoded: Encoded, path: Path, used: Mask, noise: float) -> pl.DataFrame:
-    """Each term's estimate and sampling variance along the penalties; of many terms, an even selection."""
-    design, width = encoded.design, encoded.design.width
-    terms = [term for term in contrasts(design, used, np.zeros(width), path.intercept) if term.column]
+def _ridge_path(design: Design, path: Path, used: Mask, noise: float) -> pl.DataFrame:
+    """Each term's estimate and sampling variance along the penalties. Of many terms, an even selection is kept."""
+    width = design.width
+    terms = [term for term in design.contrasts(used, np.zeros(width), path.intercept) if term.column]
     terms = terms[:: len(terms) // MOST_PATH_TERMS + 1]
     penalties = Penalties.spanning(1 / path.softness)
     alphas = penalties.alphas[penalties.extension : -penalties.extension]
@@ -128,21 +139,12 @@ def _ridge_path(encoded: Encoded, path: Path, used: Mask, noise: float) -> pl.Da
     )
 
 
-def _influence(
-    study: Study,
-    encoded: Encoded,
-    path: Path,
-    specification: Specification,
-    model: Linear,
-    noise: Floats,
-    alpha: float,
-) -> pl.DataFrame:
-    sample = encoded.design.affordable(study.survey.sample)
-    block = Block(encoded.design.encode(sample.frame), sample.y[:, None], sample.weight, sample.number)
+def _influence(problem: LinearProblem, path: Path, model: Linear, noise: Floats, alpha: float) -> pl.DataFrame:
+    sample = problem.design.affordable(problem.training.survey.sample)
+    block = Block(problem.design.encode(sample.frame), sample.y[:, None], sample.weight, sample.number)
     columns = {name: values[:, 0] for name, values in inference.influence(block, path, model, noise, alpha).items()}
-    slack = 1 - columns["leverage"]
-    left_out: Floats = columns["residual"] / np.where(slack > 0, slack, np.nan)
-    if slack.min() < 1e-5 and len(slack) == study.dataset.count and 2 * len(path.softness) < len(slack):
-        marked = replace(specification, marker=encoded.design.anatomy.marker)
-        left_out = residuals_left_out(encoded.rows, marked, alpha)[:, 0]
-    return pl.DataFrame({"row": sample.row} | columns | {"loo_residual": left_out}, nan_to_null=True)
+    # The shortcut loses its digits near leverage one. Those rows are refitted where the sample holds every row.
+    if columns["leverage"].max() > 1 - NEAR_ONE and problem.data.rows.count == block.count > 2 * len(path.softness):
+        marked = replace(problem.specification, marker=problem.design.layout.marker)
+        columns["loo_residual"] = residuals_left_out(problem.data.rows, marked, alpha)[:, 0]
+    return pl.DataFrame({"row": sample.row} | columns, nan_to_null=True)

@@ -4,37 +4,33 @@ import csv
 import io
 import re
 import shlex
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from foldwise.errors import FoldwiseError, suggestion
+from foldwise.search.families.registry import MODELS, model_named
 from foldwise.solvers.inference import StdErrors
 from foldwise.solvers.kernels import KERNELS
+from foldwise.solvers.scores import Loss
 from foldwise.tables.reading.options import Reading, name_list
+
+if TYPE_CHECKING:
+    from foldwise.search.families.family import ModelChoice
 
 MOST_DEGREE = 30
 MOST_REPEATS = 100
-CHOICES = {
-    "model": ("auto", "ols", "ridge", "bayes", "lad", "kernel"),
+CHOICES: dict[str, Collection[str]] = {
+    "model": MODELS,
     "kernel": KERNELS,
     "loss": ("squared", "absolute"),
     "select": ("best", "simplest"),
     "std_errors": get_args(StdErrors),
     "effort": ("quick", "normal", "deep"),
 }
-# An option that a model would ignore is refused.
-APPLIES_TO = {
-    "alpha": ("auto", "ridge", "kernel"),
-    "noise_var": ("bayes",),
-    "prior_var": ("bayes",),
-    "quantile": ("lad",),
-    "kernel": ("kernel",),
-    "std_errors": ("auto", "ols"),
-    "effort": ("auto",),
-    "degree": ("auto", "ols", "ridge", "bayes", "lad"),
-}
+# These are refused unless the model takes them.
+MODEL_OPTIONS = ("alpha", "noise_var", "prior_var", "quantile", "kernel", "std_errors", "effort", "degree")
 
 
 @dataclass(frozen=True)
@@ -66,30 +62,54 @@ class Options:
     effort: str | None = None
     seed: int = 0
 
-    def __post_init__(self) -> None:
-        parsed = {
-            "features": None if self.features is None else name_list(self.features),
-            "drop": name_list(self.drop),
-            "degree": None if self.degree is None else _degrees(self.degree),
-            "alpha": None if self.alpha is None else _alphas(self.alpha),
-            "cv": None if self.cv is None else _scheme(self.cv),
-            "test": _test(self.test),
-        }
-        for name, value in parsed.items():
-            object.__setattr__(self, name, value)
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        """Parse and check the options as a user gives them."""
+        raw = cls(**given)
+        raw._check()
+        options = replace(
+            raw,
+            features=None if raw.features is None else name_list(raw.features),
+            drop=name_list(raw.drop),
+            degree=None if raw.degree is None else _degrees(raw.degree),
+            alpha=None if raw.alpha is None else _alphas(raw.alpha),
+            cv=None if raw.cv is None else _scheme(raw.cv),
+            test=_test(raw.test),
+            intercept=bool(raw.intercept),
+            standardize=bool(raw.standardize),
+        )
+        if options.repeats > 1 and (options.time or options.cv == "loo"):
+            raise FoldwiseError("--repeats reshuffles folds, which --time and --cv loo do not shuffle. Leave it out.")
+        return options
+
+    @property
+    def choice(self) -> "ModelChoice":
+        """The model that `model` names."""
+        return model_named(self.model)
+
+    @property
+    def drops_identifiers(self) -> bool:
+        return self.choice.automatic and self.features is None
+
+    @property
+    def selecting_loss(self) -> Loss:
+        absolute = (self.loss or self.choice.loss) == "absolute"
+        return Loss((self.quantile or 0.5) if absolute else None)
+
+    def _check(self) -> None:
         for name in ("target", "group", "time", "weights"):
             if not isinstance(value := getattr(self, name), str if name == "target" else str | None):
                 raise FoldwiseError(f"{flag(name)} is the name of one column, not a {type(value).__name__}.")
         for name in ("intercept", "standardize"):
             if (value := getattr(self, name)) not in (True, False):
                 raise FoldwiseError(f"{name} is True or False, not {value!r}.")
-            object.__setattr__(self, name, bool(value))
         for name, choices in CHOICES.items():
-            if (value := getattr(self, name)) not in choices and (value is not None or name == "model"):
+            if (value := getattr(self, name)) not in tuple(choices) and (value is not None or name == "model"):
                 raise FoldwiseError(f"{flag(name)} cannot be {value!r}. {suggestion(str(value), choices)}")
-        for name, models in APPLIES_TO.items():
-            if getattr(self, name) is not None and self.model not in models:
-                raise FoldwiseError(f"{flag(name)} does not apply to --model {self.model}. Use --model {models[-1]}.")
+        for name in MODEL_OPTIONS:
+            if getattr(self, name) is not None and name not in self.choice.takes:
+                other = next(model for model in reversed(MODELS) if name in model_named(model).takes)
+                raise FoldwiseError(f"{flag(name)} does not apply to --model {self.model}. Use --model {other}.")
         for name, least, most in (("seed", 0, 2**63), ("gap", 0, 2**63), ("repeats", 1, MOST_REPEATS)):
             if not isinstance(value := getattr(self, name), Integral) or not least <= int(value) <= most:
                 limits = f"from {least}" + (f" to {most}" if most < 2**63 else " up")
@@ -98,8 +118,6 @@ class Options:
             raise FoldwiseError(f"--quantile lies between 0 and 1, as in 0.9, but it is {self.quantile!r}.")
         if self.gap and self.time is None:
             raise FoldwiseError("--gap counts time steps, so it needs --time and the column that holds them.")
-        if self.repeats > 1 and (self.time or self.cv == "loo"):
-            raise FoldwiseError("--repeats reshuffles folds, which --time and --cv loo do not shuffle. Leave it out.")
         if self.std_errors == "cluster" and self.group is None:
             raise FoldwiseError("--std-errors cluster needs --group and the column that names the clusters.")
 

@@ -1,14 +1,11 @@
-"""Which column does what, and which rows are set aside for the test."""
+"""Which column does what."""
 
 from dataclasses import dataclass, replace
 
 from foldwise.errors import FoldwiseError
 from foldwise.results import ColumnUse
 from foldwise.search.options import Options
-from foldwise.tables.dataset import Dataset
 from foldwise.tables.table import Column, Table, check_usable
-from foldwise.validation.plans import in_share
-from foldwise.validation.units import GroupUnits, RowUnits, TimeUnits
 
 
 @dataclass(frozen=True)
@@ -75,34 +72,6 @@ class Roles:
         }
         uses[self.target.name] = ColumnUse(self.target.name, "number", "target", self.target.reading)
         return tuple(uses.values())
-
-
-def set_aside(
-    dataset: Dataset, roles: Roles, options: Options, together: tuple[str, ...] = (), time: tuple[str, ...] = ()
-) -> tuple[Dataset, Dataset]:
-    """The training and test rows: the latest times, or else whole groups, or else rows at random.
-
-    `together` and `time` are the columns that were found to group or order the rows, where no option names any.
-    """
-    share, size, time = options.test, f"{dataset.count:,} rows", (roles.time.name,) if roles.time else time
-    if time:
-        times = TimeUnits.of(dataset, time, complete=bool(roles.time))
-        cut = times.cut(1 - share)
-        train = dataset.where(lambda chunk: times.numbers(chunk) < cut - options.gap, times.names)
-        test = dataset.where(lambda chunk: times.numbers(chunk) >= cut, times.names)
-    if roles.group or not time:
-        units: RowUnits | GroupUnits = RowUnits(dataset.count, options.seed)
-        if names := (roles.group.name,) if roles.group else together:
-            units = GroupUnits.of(dataset, names, options.seed, complete=bool(roles.group))
-            size = f"{units.count:,} groups"
-        train, test = (train, test) if time else (dataset, dataset)
-        if train.count and test.count:
-            train = train.where(lambda chunk: ~in_share(units.places(chunk, 0), share), units.names)
-            test = test.where(lambda chunk: in_share(units.places(chunk, 0), share), units.names)
-    if not (train.count and test.count):
-        lacking = "test" if train.count else "training"
-        raise FoldwiseError(f"--test {share:g} of {size} leaves no {lacking} rows. Choose another share.")
-    return train, test
 
 
 def _not_numbers(table: Table, column: Column, role: str) -> FoldwiseError:

@@ -16,8 +16,11 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import EPSILON, Floats
-from foldwise.linalg.moments import Factors, Imprecise, Products
-from foldwise.solvers.path import Path
+from foldwise.linalg.moments import Factors, Imprecise, Moments, Products
+from foldwise.solvers.folded import FoldedRows
+from foldwise.solvers.path import Path, Specification, ridge_path
+from foldwise.solvers.penalties import Penalties
+from foldwise.solvers.ridge import PrimalRidge, RidgeProblem
 from foldwise.solvers.uncertainty import Span, Uncertainty, coefficient_root
 
 
@@ -38,10 +41,29 @@ class Posterior:
         return Uncertainty(centre, root[None], np.sqrt(noise), noise, np.inf, Span.of(path), prior)
 
 
-def check_variances(noise_variance: float | None, prior_variance: float | None) -> None:
-    for name, value in (("noise", noise_variance), ("prior", prior_variance)):
-        if value is not None and not (isinstance(value, Real) and 0 < value < np.inf):
-            raise FoldwiseError(f"The {name} variance must be positive and finite, but it is {value!r}.")
+class BayesianSolver(PrimalRidge):
+    """Ridge at the penalty that each training set's own evidence chooses. A variance that is given stays fixed."""
+
+    def __init__(
+        self, data: FoldedRows, specification: Specification, noise_variance: float | None, prior_variance: float | None
+    ) -> None:
+        for name, value in (("noise", noise_variance), ("prior", prior_variance)):
+            if value is not None and not (isinstance(value, Real) and 0 < value < np.inf):
+                raise FoldwiseError(f"The {name} variance must be positive and finite, but it is {value!r}.")
+        # The one penalty only stands for the one candidate. As zero, it makes every path hold for any penalty.
+        super().__init__(data, RidgeProblem(specification, Penalties(np.zeros(1))))
+        self.variances = noise_variance, prior_variance
+
+    def posterior(self, path: Path | None = None) -> Posterior:
+        """The posterior along this path, or else that of all the rows."""
+        return posterior(path, *self.variances) if path else self.precisely(lambda: self.posterior(self.path))
+
+    def _along(self, moments: Moments, alphas: Floats) -> tuple[Path, Floats]:
+        path = ridge_path(moments, self.specification)
+        return path, self._penalties_along(path)
+
+    def _penalties_along(self, path: Path) -> Floats:
+        return np.array([self.posterior(path).alpha])
 
 
 def posterior(path: Path, noise_variance: float | None, prior_variance: float | None) -> Posterior:

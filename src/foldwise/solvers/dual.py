@@ -6,7 +6,7 @@ without H are (G_HH)^-1 (G y)_H. So one eigendecomposition, at rows^3, serves ev
 """
 
 import operator
-import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -61,6 +61,16 @@ class Dual:
         dual, level = self.expansion(solved)
         pieces = _centred_pieces(x, centre)
         return Linear(centre, np.concatenate([piece.T @ dual for piece in pieces]), level)
+
+    def paired(self, alphas: Floats) -> Floats:
+        """G y, (rows, outputs): one target at each of the penalties, or each target at its own."""
+        targets = self.y.shape[1]
+        if targets == 1 < len(alphas):
+            return self.solved_in_place(alphas)[:, :, 0]
+        solved, alphas = np.empty_like(self.y), np.broadcast_to(alphas, targets)
+        for alpha in np.unique(alphas):
+            solved[:, alphas == alpha] = self.solve(alpha, self.y[:, alphas == alpha])
+        return solved
 
     def solve(self, alpha: float, right: Floats) -> Floats:
         """G @ right, by Cholesky unless the penalty is too small to keep that safe."""
@@ -122,19 +132,24 @@ class Dual:
             raise _indefinite()
         return turned(np.hstack([solution for solution, _ in solutions]), "N").reshape(count, len(alphas), targets)
 
-    def inverse(self, alpha: float) -> Floats:
-        """G, less the constant direction, by Cholesky. It uses up the matrix, to spare a copy."""
+    def solution_at(self, alpha: float) -> "DualSolution":
+        """G for one penalty, by Cholesky where that is safe. It uses up the matrix, to spare a copy."""
+        if not self.suits_cholesky(alpha):
+            return self.path()
         matrix, constant = self.matrix, self.root / np.linalg.norm(self.root) * self.share.any()
         size = matrix.diagonal().mean()
         matrix.flat[:: len(matrix) + 1] += alpha
         # Lifting the constant's eigenvalue from alpha keeps its removal from cancelling.
         matrix += np.outer(constant, size * constant)
-        root = linalg.lapack.dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0]
+        try:
+            root = linalg.lapack.dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0]
+        except np.linalg.LinAlgError:
+            raise _indefinite() from None
         upper = linalg.lapack.dlauum(root, overwrite_c=True)[0]
         np.add(upper, upper.T, out=matrix)
         matrix.flat[:: len(matrix) + 1] /= 2
         matrix -= np.outer(constant, constant / (size + alpha))
-        return matrix
+        return DualPoint(self, matrix)
 
     def path(self) -> "DualPath":
         matrix, centred = self.matrix, self.share.any()
@@ -152,16 +167,83 @@ class Dual:
 
 
 @dataclass(frozen=True)
-class DualPath:
+class DualSolution(ABC):
+    """G, less the constant direction, in a form from which the residuals of any fit to fewer rows follow."""
+
     problem: Dual
+
+    @abstractmethod
+    def solved(self, alphas: Floats) -> Floats:
+        """G y, (rows, alphas, targets)."""
+
+    @abstractmethod
+    def paired(self, alphas: Floats) -> Floats:
+        """G y, (rows, outputs): one target at each of the penalties, or each target at its own."""
+
+    @abstractmethod
+    def _diagonal(self, alphas: Floats) -> Floats:
+        """The diagonal of G, (rows, alphas)."""
+
+    @abstractmethod
+    def _blocks(self, alpha: float, sets: Sequence[Integers]) -> Iterator[Floats]:
+        """G_HH for each set H."""
+
+    def training_residuals(self, alphas: Floats) -> Floats:
+        """(rows, alphas, targets)."""
+        return self.solved(alphas) * alphas[:, None] / self.problem.root[:, None, None]
+
+    def leave_one_out(self, alphas: Floats) -> Floats:
+        """Residuals, (rows, alphas, targets)."""
+        return self.solved(alphas) / (self._diagonal(alphas) * self.problem.root[:, None])[:, :, None]
+
+    def held_out(self, alphas: Floats, sets: Sequence[Integers]) -> list[Floats]:
+        """For each set, the residuals of the fit without it, (its rows, alphas, targets)."""
+        solved, root = self.solved(alphas), self.problem.root
+
+        def at(place: int) -> list[Floats]:
+            blocks = zip(self._blocks(alphas[place], sets), sets, strict=True)
+            return [positive_solve(block, solved[rows, place]) for block, rows in blocks]
+
+        by_alpha = list(each(at, range(len(alphas)), work=len(alphas) * len(root) ** 3 / 10))
+        return [
+            np.stack(residuals, axis=1) / root[rows, None, None]
+            for rows, *residuals in zip(sets, *by_alpha, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class DualPoint(DualSolution):
+    """G itself, which holds for the one penalty that it was made for."""
+
+    inverse: Floats
+
+    def solved(self, alphas: Floats) -> Floats:
+        return self.paired(alphas)[:, None]
+
+    def paired(self, alphas: Floats) -> Floats:
+        return self.inverse @ self.problem.y
+
+    def _diagonal(self, alphas: Floats) -> Floats:
+        return self.inverse.diagonal()[:, None]
+
+    def _blocks(self, alpha: float, sets: Sequence[Integers]) -> Iterator[Floats]:
+        return (self.inverse[rows][:, rows] for rows in sets)
+
+
+@dataclass(frozen=True)
+class DualPath(DualSolution):
+    """The eigendecomposition of K, which holds for every penalty."""
+
     values: Floats
     vectors: Floats
     projection: Floats  # (rank, targets)
 
     def solved(self, alphas: Floats) -> Floats:
-        """G y, (rows, alphas, targets)."""
         scaled = self.projection[:, None] / (self.values[:, None] + alphas)[:, :, None]
         return np.tensordot(self.vectors, scaled, 1)
+
+    def paired(self, alphas: Floats) -> Floats:
+        return self.vectors @ (self.projection / (self.values[:, None] + alphas))
 
     def too_coarse(self, alphas: Floats, limit: float = CONDITION_LIMIT) -> Mask:
         """The penalties at which products of rows leave too few digits."""
@@ -170,37 +252,18 @@ class DualPath:
     def degrees_of_freedom(self, alphas: Floats) -> Floats:
         return np.asarray((self.values / (self.values + alphas[:, None])).sum(axis=1) + self.problem.share.any())
 
-    def training_residuals(self, alphas: Floats) -> Floats:
-        return self.solved(alphas) * alphas[:, None] / self.problem.root[:, None, None]
+    def _diagonal(self, alphas: Floats) -> Floats:
+        return np.asarray(np.square(self.vectors) @ (1 / (self.values[:, None] + alphas)))
 
-    def leave_one_out(self, alphas: Floats) -> Floats:
-        """Residuals, (rows, alphas, targets)."""
-        diagonal = np.square(self.vectors) @ (1 / (self.values[:, None] + alphas))
-        return self.solved(alphas) / (diagonal * self.problem.root[:, None])[:, :, None]
-
-    def held_out(self, alphas: Floats, sets: Sequence[Integers]) -> list[Floats]:
-        """For each set, the residuals of the fit without it, (its rows, alphas, targets)."""
-        solved, count = self.solved(alphas), len(self.vectors)
-        overlap = sum(len(rows) ** 2 for rows in sets) > count**2
-
-        def at(place: int) -> list[Floats]:
-            half = self.vectors * (self.values + alphas[place]) ** -0.5
-            inverse = half @ half.T if overlap else None
-            found = []
-            for rows in sets:
-                corner = (part := half[rows]) @ part.T if inverse is None else inverse[rows][:, rows]
-                found.append(positive_solve(corner, solved[rows, place]))
-            return found
-
-        by_alpha = list(each(at, range(len(alphas)), work=len(alphas) * count**3 / 10))
-        return [
-            np.stack(residuals, axis=1) / self.problem.root[rows, None, None]
-            for rows, *residuals in zip(sets, *by_alpha, strict=True)
-        ]
+    def _blocks(self, alpha: float, sets: Sequence[Integers]) -> Iterator[Floats]:
+        half = self.vectors * (self.values + alpha) ** -0.5
+        if sum(len(rows) ** 2 for rows in sets) > len(half) ** 2:  # the sets overlap so much that G costs less
+            return DualPoint(self.problem, half @ half.T)._blocks(alpha, sets)
+        return ((part := half[rows]) @ part.T for rows in sets)
 
 
 def times_vector(kernel: Floats, vector: Floats) -> Floats:
-    """After a product NumPy's threads spin for a while, which triples the time of a short factorisation by SciPy."""
+    """kernel @ vector, without waking NumPy's threads, which would triple the time of SciPy's next factorisation."""
     return np.asarray(np.einsum("ij,j->i", kernel, vector) if 10_000 < kernel.size < 1e7 else kernel @ vector)
 
 
@@ -238,17 +301,6 @@ def _centred_pieces(x: Any, centre: Floats) -> Iterator[Floats]:
         yield x
     else:
         yield from (x[:, columns] - centre[columns] for columns in runs(len(centre), 2048))
-
-
-def check_memory(rows: int, matrices: int) -> None:
-    """Refuse an exact kernel fit that cannot fit, before anything is allocated."""
-    needed = 8 * matrices * rows**2
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 2**34
-    if needed > 0.7 * installed:
-        raise FoldwiseError(
-            f"The exact kernel form needs about {needed / 2**30:,.0f} GiB for {rows:,} rows, and this machine "
-            f"has {installed / 2**30:,.0f} GiB. Use landmarks (the default at this size), or fewer rows."
-        )
 
 
 def _indefinite() -> FoldwiseError:

@@ -11,21 +11,40 @@ from foldwise.solvers.mixture import Mixture
 
 
 @dataclass(frozen=True)
-class Expansion:
-    """level + sum_i dual_i k(z, point_i), with z = (x - centre) * unit."""
+class ScaledKernel:
+    """A kernel of the scaled rows z = (x - centre) * unit."""
 
     kernel: Kernel | Mixture
-    centre: Floats
+    centre: Floats  # (columns,)
     unit: Floats
-    points: Floats  # (points, columns), already centred and scaled
+
+    def scaled(self, x: Floats) -> Floats:
+        return (x - self.centre) * self.unit
+
+    def __call__(self, x: Floats, points: Floats) -> Floats:
+        """(rows, points). The points are scaled already."""
+        return self.kernel(self.scaled(x), points)
+
+    def diagonal(self, x: Floats) -> Floats:
+        """Each row's kernel with itself."""
+        assert isinstance(self.kernel, Kernel)
+        return self.kernel.diagonal(self.scaled(x))
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """level + sum_i dual_i k(x, point_i)."""
+
+    kernel: ScaledKernel
+    points: Floats  # (points, columns), scaled
     dual: Floats  # (points, outputs)
-    level: Floats
+    level: Floats  # (outputs,)
 
     def predict(self, x: Floats) -> Floats:
-        """In blocks, so that memory does not grow with rows times points."""
-        pieces = runs(len(x), max(500_000 // len(self.points), 500)) or [slice(0)]
+        """(rows, outputs), found in blocks so that memory does not grow with rows times points."""
+        blocks = runs(len(x), max(500_000 // len(self.points), 500)) or [slice(0)]
 
         def at(rows: slice) -> Floats:
-            return self.kernel((x[rows] - self.centre) * self.unit, self.points) @ self.dual + self.level
+            return self.kernel(x[rows], self.points) @ self.dual + self.level
 
-        return np.concatenate(list(each(at, pieces, 50 * len(x) * len(self.points))))
+        return np.concatenate(list(each(at, blocks, 50 * len(x) * len(self.points))))

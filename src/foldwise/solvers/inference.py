@@ -59,14 +59,23 @@ def statistics(path: Path, squared_error: Floats, log_weights: float) -> dict[st
 
 
 def influence(block: Block, path: Path, model: Linear, noise: Floats, alpha: float = 0.0) -> dict[str, Floats]:
-    """Each row's residual, leverage and Cook's distance, (rows, targets). That is NaN at leverage one."""
+    """Each row's residual, leverage and Cook's distance, and its residual when left out, each (rows, targets).
+
+    The last two are NaN at leverage one.
+    """
     residual = block.y - model.predict(dense(block.x))
     leverage = path.leverage(path.coordinates(block.x), block.weights, alpha)[:, None]
     slack = np.where(leverage < 1, 1 - leverage, np.nan)
+    left_out = residual / slack
     with np.errstate(divide="ignore", invalid="ignore"):
-        distance = block.weights[:, None] * (residual / slack) ** 2 * leverage / noise
+        distance = block.weights[:, None] * left_out**2 * leverage / noise
         distance /= path.degrees_of_freedom(np.array([alpha]))
-    return {"residual": residual, "leverage": leverage + 0 * residual, "cooks_distance": distance}
+    return {
+        "residual": residual,
+        "leverage": leverage + 0 * residual,
+        "cooks_distance": distance,
+        "loo_residual": left_out,
+    }
 
 
 def robust(rows: Rows, path: Path, model: Linear, usual: Uncertainty, kind: StdErrors) -> Uncertainty:

@@ -18,10 +18,11 @@ from foldwise.linalg.arrays import EPSILON, Floats, Integers, dense
 from foldwise.linalg.devices import beside, namespace, room, stacked, take, to_numpy
 from foldwise.linalg.moments import Moments, with_enough_digits
 from foldwise.solvers.path import Path, Specification, ridge_path
+from foldwise.solvers.scores import Scores
 from foldwise.tables.blocks import Block, Rows, concatenate
 from foldwise.tables.summaries import summarise, summarise_sets
 
-Total = TypeVar("Total", Floats, list[Any])
+Total = TypeVar("Total", Scores, list[Any])
 
 PIECE_ENTRIES = 100_000
 NEAR_ONE = 1e-5  # where 1 - leverage is smaller, the shortcut keeps fewer than ten digits

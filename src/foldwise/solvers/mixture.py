@@ -30,6 +30,13 @@ class Mixture:
     amplitudes: Floats  # (kernels,)
     linear: Floats  # (columns,): each column's scale in the linear kernel
 
+    @property
+    def metric(self) -> Floats:
+        """About how much a step in each column moves a row, as the kernel sees it, (columns,)."""
+        width = len(self.linear)
+        direct = np.linalg.norm(self.scales[:, :width] * np.sqrt(self.amplitudes)[:, None], axis=0)
+        return np.asarray(np.hypot(direct, np.abs(self.embedding) @ self.scales[0, width:]))
+
     def __call__(self, a: Floats, b: Floats) -> Floats:
         left, right = inputs(a, self.embedding), inputs(b, self.embedding)
         pairs = [for_distances(left * scales, right * scales, 1.0) for scales in self.scales]

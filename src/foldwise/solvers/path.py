@@ -35,6 +35,12 @@ class Specification:
     fill: Floats | None = None  # what the design holds where a cell is missing
     powers: tuple[Integers, ...] = ()  # the columns of each polynomial, by rising degree
 
+    @property
+    def as_given(self) -> bool:
+        """Whether every training set uses all the columns as they stand, with no scales or fills of its own."""
+        imputes = self.marker is not None and self.marker.max(initial=-1) >= 0
+        return not (np.any(self.standardised) or imputes) and (self.used is None or bool(self.used.all()))
+
     def unpenalised(self) -> "Specification":
         """Least squares, which among equally good weights takes the least norm in standardised columns."""
         return replace(self, standardised=True, free=None)

@@ -13,12 +13,15 @@ EXTENSION = 10.0 ** (np.arange(1, 9) / 2)
 
 @dataclass(frozen=True)
 class Penalties:
-    """A further penalty costs next to nothing, so the extensions at both ends are always scored. Each
-    counts only where the best of the core is on its edge, which is decided anew in every training set."""
+    """A grid of penalties: a core, with an extension at each end.
+
+    A further penalty costs next to nothing, so the extensions are always scored. An extension's penalties can be
+    chosen only if the best of the core is on that edge, which is decided again in every cross-validation.
+    """
 
     alphas: Floats
     extension: int = 0  # how many at each end
-    dear: int = 0  # how many of the least count only where the best is among them or next to them
+    rough: int = 0  # this many of the smallest are costly to score exactly, and count only if the best is near them
 
     @classmethod
     def given(cls, alphas: object, positive: bool = False) -> "Penalties":
@@ -55,9 +58,9 @@ class Penalties:
 
     @classmethod
     def for_kernel(cls, trace: float, exact: bool) -> "Penalties":
-        """Fewer, since each costs more. No eigenvalue of the centred kernel matrix exceeds its trace.
+        """A coarser grid, since a kernel's penalties cost more. Its trace bounds the eigenvalues of the kernel matrix.
 
-        On landmarks, the least stop where cross-products would lose their digits.
+        On landmarks, the grid stops where cross-products would lose their digits.
         """
         top = np.floor(2 * np.log10(trace if trace > 0 else 1.0) + 1e-6) / 2
         return cls(
@@ -73,6 +76,6 @@ class Penalties:
             core = errors[ends:-ends]
             best = core.argmin(axis=0)
             counted[:ends] = np.any(best == 0) & (np.diff(self.alphas[: ends + 1]) > 0)
-            counted[ends : self.dear] = np.any(ends + best <= self.dear)
+            counted[ends : self.rough] = np.any(ends + best <= self.rough)
             counted[-ends:] = np.any(best == len(core) - 1)
         return counted

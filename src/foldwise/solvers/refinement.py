@@ -4,7 +4,7 @@ Each step is one pass. It multiplies the error by about `Path.rounding`, so one 
 solution for the float64 input, whatever the size of the residuals.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -12,9 +12,9 @@ import numpy as np
 from foldwise.linalg.arrays import Floats, dense, is_sparse
 from foldwise.linalg.compensated import Double, SplitMatrix, SplitSparse, exact_sum
 from foldwise.linalg.devices import column_products, on_device, times
-from foldwise.linalg.moments import Factors, Products
+from foldwise.linalg.moments import Factors, Moments, Products
 from foldwise.solvers.linear import Linear
-from foldwise.solvers.path import Path, Specification, ridge_point
+from foldwise.solvers.path import Path
 from foldwise.tables.blocks import Block, Rows, kept_sparse
 
 TOLERATED = 1e-11  # the estimated relative error past which a pass is spent on refinement
@@ -23,9 +23,13 @@ MOST_STEPS = 6
 
 @dataclass(frozen=True)
 class Solution:
+    """A linear fit to all the rows. Only a fit from moments has the fields after the first."""
+
     model: Linear
-    squared_error: Floats  # (targets,), weighted
+    squared_error: Floats = field(default_factory=lambda: np.zeros(0))  # (targets,), weighted
+    path: Path | None = None
     refined: Double | None = None  # `coefficients`, if they have extra digits
+    moments: Moments | None = None  # to which more rows can be added
 
     @property
     def coefficients(self) -> Double:
@@ -52,7 +56,7 @@ def solve(rows: Rows | None, path: Path, alpha: Floats | float = 0.0, *, always:
     size = training.target_spread() + times(training.spread(), weights**2)
     interpolates = len(path.softness) + path.intercept >= training.count  # then there is no error to measure
     cancelled = not (np.any(alpha) or interpolates) and (1e-16 * size > TOLERATED * error).any()
-    found = Solution(model, np.maximum(error, 0))
+    found = Solution(model, np.maximum(error, 0), path)
     if rows is None or on_device(weights) or not (always or cancelled or path.rounding > TOLERATED):
         return found
 
@@ -72,15 +76,7 @@ def solve(rows: Rows | None, path: Path, alpha: Floats | float = 0.0, *, always:
         if isinstance(training, Products) and (gain * path.rounding**2 <= 1e-42 * size).all():
             break
     model = Linear(model.centre, coefficients.high[:-1], coefficients.high[-1])
-    return Solution(model, np.maximum(error, 0), coefficients)
-
-
-def solve_chosen(rows: Rows, path: Path, specification: Specification, alpha: Floats | float) -> Solution:
-    """`solve` at a penalty chosen along the path. Cholesky is blind to the columns' sizes, which the path's
-    decomposition is not, so it can spare the pass of refinement."""
-    if path.rounding > TOLERATED and np.ndim(alpha) == 0 and not on_device(path.directions):
-        path = ridge_point(path.training, specification, float(alpha))
-    return solve(rows, path, alpha)
+    return Solution(model, np.maximum(error, 0), path, coefficients)
 
 
 def _gradient(centre: Floats, coefficients: Double, block: Block) -> Double:

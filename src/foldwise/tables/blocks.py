@@ -19,19 +19,23 @@ BLOCK_ENTRIES = 400_000  # about 3 MB of float64, which stays in cache between t
 
 @dataclass(frozen=True)
 class Block:
-    """Rows of a design, not to be written to. `x` may be float32, in either memory order."""
+    """Rows of a design matrix, which must not be written to. `x` may be float32, in either memory order."""
 
     x: Floats  # (rows, columns)
     y: Floats  # (rows, targets)
     weight: Floats | None  # (rows,), all positive; None means ones
     number: Integers  # (rows,) rising, and the same for a row however the rows are cut into blocks
-    subfold: Integers | None = None  # (rows, repeats): the piece of the folds that a row is in
+    subfold: Integers | None = None  # (rows, repeats): the subfold that a row is in
     rounding: Floats | None = None  # what x lost when it was computed, where that has been kept
 
     def take(self, rows: Integers | slice) -> "Block":
         fields: Any = (self.x, self.y, self.weight, self.number, self.subfold, self.rounding)
         taken: Any = [None if values is None else take(values, rows) for values in fields]
         return Block(*taken)
+
+    def targets(self, rows: Integers) -> "Block":
+        """These rows without their features, which are not copied."""
+        return replace(self, x=self.y[:, :0], rounding=None).take(rows)
 
     @property
     def count(self) -> int:
@@ -133,11 +137,10 @@ class Mapped:
     rows: Rows
     features: Callable[[Floats], Floats]
     width: int
-    target: Callable[[Floats], Floats] = np.asarray
 
     def transform(self) -> Callable[[Block], Block]:
-        features, target = self.features, self.target
-        return lambda block: replace(block, x=features(block.x), y=target(block.y))
+        features = self.features
+        return lambda block: replace(block, x=features(block.x))
 
     @property
     def count(self) -> int:

@@ -1,10 +1,8 @@
 """Passes on the workers of a Dask cluster."""
 
-import ctypes
 import math
 import os
 import pickle
-import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +15,6 @@ from foldwise.tables.runners import Item, Runner, Summary, Threads, Tick
 
 PATIENCE = 10  # seconds to wait for a scheduler, and then for its first worker
 BRANCHING = 8
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Cluster:
     from its description, so losing a worker loses nothing."""
 
     client: Any
-    tick: Tick
+    tick: Tick | None
 
     def __call__(
         self, summarise: Callable[[Item], Summary], merge: Callable[[Summary, Summary], Summary], items: Sequence[Item]
@@ -48,7 +45,8 @@ class Cluster:
             for done, future in enumerate(as_completed(level, loop=self.client.loop), 1):
                 if future.status == "error":
                     future.result()
-                self.tick(done / len(level))
+                if self.tick:
+                    self.tick(done / len(level))
             summary: Summary = submit(_merged, functions, *level, pure=False).result()
         except KilledWorker:
             raise FoldwiseError("Workers keep dying on one part of the table. Give them more memory.") from None
@@ -60,7 +58,7 @@ class Cluster:
 
 
 @contextmanager
-def runner(scheduler: Any, tick: Tick) -> Iterator[Runner]:
+def runner(scheduler: Any, tick: Tick | None) -> Iterator[Runner]:
     """`scheduler` is None, the address of a Dask scheduler, or a client, which is left open."""
     if scheduler is None:
         yield Threads(tick)
@@ -91,29 +89,12 @@ def runner(scheduler: Any, tick: Tick) -> Iterator[Runner]:
 
 
 def _share_cores(dask_worker: Any) -> None:
-    """Or each worker's polars would start a thread for every core of its machine. It reads this on import."""
+    """Keep a worker's polars from starting a thread for every core of its machine. It reads this when imported."""
     os.environ.setdefault("POLARS_MAX_THREADS", str(dask_worker.state.nthreads))
 
 
-@contextmanager
-def _reusing_memory() -> Iterator[None]:
-    """Dask has glibc hand back every array as it is freed. Faulting the next one in doubles the time of a pass."""
-    eager = os.environ.get("MALLOC_TRIM_THRESHOLD_", "")
-    if not (eager.isdecimal() and int(eager) < 2**27 and platform.libc_ver()[0] == "glibc"):
-        yield
-        return
-    tune = ctypes.CDLL(None).mallopt
-    tune(M_TRIM_THRESHOLD, 2**27)
-    tune(M_MMAP_THRESHOLD, 2**25)
-    try:
-        yield
-    finally:
-        tune(M_TRIM_THRESHOLD, int(eager))
-        tune(M_MMAP_THRESHOLD, 2**17)  # glibc's default
-
-
 def _summarised(functions: tuple[Any, Any], bundle: bytes) -> Any:
-    with one_core(), _reusing_memory():
+    with one_core():
         return reduce(functions[1], map(functions[0], pickle.loads(bundle)))
 
 

@@ -3,7 +3,8 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +21,8 @@ Summary = TypeVar("Summary")
 
 @dataclass(frozen=True)
 class Chunk:
+    """Some rows of a dataset, loaded into a frame."""
+
     frame: pl.DataFrame
     y: Floats  # (rows,)
     weight: Floats | None
@@ -81,8 +84,12 @@ class Dataset:
         names: Sequence[str],
         summarise: Callable[[Chunk], Summary],
         merge: Callable[[Summary, Summary], Summary],
+        step: int | None = None,
     ) -> Summary:
-        """One pass, which loads only these columns beside the target and weights."""
+        """One pass, which loads only these columns beside the target and weights.
+
+        With a `step`, `summarise` gets about that many rows at a time, since a few columns can make a wide matrix.
+        """
         target, weights = self.target, self.weights
         wanted = list(dict.fromkeys([target, *([weights] if weights else []), *names]))
 
@@ -92,7 +99,11 @@ class Dataset:
                 frame = frame[positions]
             weight = frame[weights].to_numpy() if weights else None
             number = rows.first_number + np.arange(rows.count)
-            return summarise(Chunk(frame, frame[target].to_numpy(), weight, number, rows.first_row + positions))
+            chunk = Chunk(frame, frame[target].to_numpy(), weight, number, rows.first_row + positions)
+            if not step or (count := round(rows.count / step)) < 2:
+                return summarise(chunk)
+            edges = [rows.count * k // count for k in range(count + 1)]
+            return reduce(merge, (summarise(chunk.take(slice(*ends))) for ends in pairwise(edges)))
 
         return self.runner(on_part, merge, self.parts)
 

@@ -1,15 +1,20 @@
 """What runs a pass, and the runner that uses this machine's threads."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Protocol, TypeVar
 
+from foldwise.linalg.arrays import runs
 from foldwise.linalg.threads import each
 
 Item = TypeVar("Item")
 Summary = TypeVar("Summary")
 Tick = Callable[[float], None]  # is told what share of a pass is done
+
+ROUNDS = 20  # in a pass whose progress is reported
+LEAST_PER_CORE = 4  # items in a round, so that little time is lost in waiting for its last
 
 
 class Runner(Protocol):
@@ -27,9 +32,11 @@ class Threads:
         self, summarise: Callable[[Item], Summary], merge: Callable[[Summary, Summary], Summary], items: Sequence[Item]
     ) -> Summary:
         def summaries() -> Iterator[Summary]:
-            for done, summary in enumerate(each(summarise, items, work=float("inf")), 1):
+            # Progress is reported between rounds, when no thread is at work and BLAS can be the caller's again.
+            step = max(len(items) // ROUNDS, LEAST_PER_CORE * (os.cpu_count() or 1)) if self.tick else len(items)
+            for some in runs(len(items), step):
+                yield from each(summarise, items[some], work=float("inf"))
                 if self.tick and len(items) > 1:
-                    self.tick(done / len(items))
-                yield summary
+                    self.tick(some.stop / len(items))
 
         return reduce(merge, summaries())

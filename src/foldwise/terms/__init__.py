@@ -1,1 +1,1 @@
-"""From columns to a design matrix, stored as plain data."""
+"""Terms: what the columns of a table become in a design matrix, as plain data."""

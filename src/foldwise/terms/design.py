@@ -1,98 +1,106 @@
-"""A design: the terms that turn a table into a matrix, and what each column of that matrix is."""
+"""A design: the terms that turn a table into a matrix."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.linalg.arrays import Floats, Mask
 from foldwise.tables.dataset import Chunk
-from foldwise.terms.curves import Polynomial
-from foldwise.terms.terms import Category, Interactions, Number
+from foldwise.terms.contrasts import INTERCEPT, Amounts, Baseline, Contrast
+from foldwise.terms.sources import Source
+from foldwise.terms.term import Flags, Layout, Term
 
+Kind = TypeVar("Kind", bound=Term)
 
-@dataclass(frozen=True)
-class Anatomy:
-    """An entry for each column of the matrix."""
-
-    degree: Integers  # the lowest degree of model that uses it
-    standardised: Mask  # indicators and splines keep their own scale
-    marker: Integers  # the column that marks its missing cells, or -1
-    fill: Floats
-    term: Integers  # the term that it belongs to, or -1 for an interaction
-
-    def powers(self, degree: int) -> tuple[Integers, ...]:
-        """The columns of each polynomial, up to this degree."""
-        curved = np.unique(self.term[(self.degree > 1) & (self.term >= 0)]) if degree > 1 else ()
-        return tuple(np.flatnonzero((self.term == one) & self.standardised & (self.degree <= degree)) for one in curved)
+MOST_COPIED_ROWS = 2000  # up to this many rows, a call for each column costs more than one more copy of them all
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    terms: tuple[Number | Category, ...]
-    interactions: Interactions | None = None
+    terms: tuple[Term, ...]
+
+    @cached_property
+    def spans(self) -> list[tuple[Term, slice]]:
+        """Each term, and where its columns are."""
+        edges = pairwise(accumulate((term.width for term in self.terms), initial=0))
+        return [(term, slice(*ends)) for term, ends in zip(self.terms, edges, strict=True)]
+
+    def spans_of(self, kind: type[Kind]) -> Iterator[tuple[Kind, slice]]:
+        return ((term, span) for term, span in self.spans if isinstance(term, kind))
+
+    @cached_property
+    def inputs(self) -> list[tuple[Source, Term, slice]]:
+        """The terms that read the table, with their sources."""
+        return [(term.source, term, span) for term, span in self.spans if term.source]
 
     @cached_property
     def width(self) -> int:
-        return sum(term.width for term in self.terms) + (self.interactions.width if self.interactions else 0)
+        return self.spans[-1][1].stop if self.terms else 0
 
     @cached_property
     def names(self) -> list[str]:
         """The table's columns that are read."""
-        return list(dict.fromkeys(term.source.column for term in self.terms))
+        return list(dict.fromkeys(source.column for source, _, _ in self.inputs))
 
-    def spans(self) -> Iterator[tuple[Number | Category, slice]]:
-        start = 0
-        for term in self.terms:
-            yield term, slice(start, start := start + term.width)
+    @cached_property
+    def layout(self) -> Layout:
+        layout = Layout.of([term.width for term in self.terms])
+        for term, span in self.spans:
+            term.amend(layout, span)
+        return layout
 
     def affordable(self, sample: Chunk) -> Chunk:
         """As much of a sample as can be encoded at once."""
         return sample.thinned(max(4_000_000 // (self.width + 1), 2000))
 
     def encode(self, frame: pl.DataFrame) -> Floats:
-        # On few rows, a call for each column costs more than its copy.
-        if frame.height <= 2000 and self._plain and not any((numbers := frame[self.names]).null_count().row(0)):
+        """The design matrix, (rows, width), which lies in memory by columns."""
+        shifts = self._shifts if frame.height <= MOST_COPIED_ROWS else None
+        if shifts is not None and not any((numbers := frame[self.names]).null_count().row(0)):
             x: Floats = numbers.to_numpy(order="fortran", writable=True)
-            return np.subtract(x, self._origins, out=x) if self._origins.any() else x
+            return np.subtract(x, shifts, out=x) if shifts.any() else x
         x = np.empty((frame.height, self.width), order="F")
-        for term, span in self.spans():
-            term.write(frame, x[:, span])
-        if self.interactions:
-            self.interactions.write(x)
+        for term, span in self.spans:
+            term.write(frame, x[:, span], x[:, : span.start])
         return x
 
     @cached_property
-    def _plain(self) -> bool:
-        """Whether the matrix is just the table's numbers, which can then be copied all at once."""
-        numbers = [term for term in self.terms if isinstance(term, Number) and term.source.aspect == "number"]
-        return 0 < len(numbers) == len(self.terms) == self.width and not any(term.logarithm for term in numbers)
+    def _shifts(self) -> Floats | None:
+        """What to subtract from the table's columns, if the matrix is nothing else."""
+        shifts = [term.shift for term in self.terms]
+        return np.array(shifts) if shifts and None not in shifts and len(shifts) == len(self.names) else None
 
-    @cached_property
-    def _origins(self) -> Floats:
-        return np.array([term.origin for term in self.terms if isinstance(term, Number)])
+    def rederive(self, x: Floats) -> None:
+        """Once other columns of a matrix have been changed, write the terms that are computed from them again."""
+        for term, span in self.spans if len(self.inputs) < len(self.terms) else ():
+            if term.source is None:
+                term.write(pl.DataFrame(), x[:, span], x[:, : span.start])
 
     def rounding(self, frame: pl.DataFrame) -> Floats:
-        """What the polynomial columns of `encode` lose to rounding."""
+        """What the columns of `encode` lose to rounding."""
         lost = np.zeros((frame.height, self.width), order="F")
-        for term, span in self.spans():
-            if isinstance(term, Number) and isinstance(term.curve, Polynomial):
-                rounding = term.curve.rounding(term.tamed(term.values(frame)))
-                lost[:, span.start + 1 : span.start + len(term.fill)] = np.nan_to_num(rounding)
+        for term, span in self.spans:
+            term.rounding(frame, lost[:, span])
         return lost
 
-    @cached_property
-    def anatomy(self) -> Anatomy:
-        degree, standardised = np.full(self.width, 2), np.ones(self.width, dtype=bool)
-        marker, fill, owner = np.full(self.width, -1), np.zeros(self.width), np.full(self.width, -1)
-        for place, (term, span) in enumerate(self.spans()):
-            degree[span], standardised[span], owner[span] = 1, False, place
-            if isinstance(term, Number):
-                values = slice(span.start, span.start + len(term.fill))
-                fill[values], marker[values] = term.fill, span.stop - 1 if term.marked else -1
-                standardised[span.start] = True
-                if isinstance(term.curve, Polynomial):
-                    degree[values], standardised[values] = np.arange(len(term.fill)) + 1, True
-        return Anatomy(degree, standardised, marker, fill, owner)
+    def flags(self, frame: pl.DataFrame, x: Floats) -> Flags:
+        return {flag: rows for term, span in self.spans for flag, rows in term.flags(frame, x[:, span]).items()}
+
+    def contrasts(self, used: Mask, centre: Floats, intercept: bool) -> list[Contrast]:
+        """The intercept and each term's coefficients, for a model that is centred at `centre`."""
+        amounts: Amounts = {place: -value for place, value in enumerate((centre * used).tolist()) if value}
+        baseline, in_use = Baseline(amounts | {self.width: 1}, intercept), used.tolist()
+        found = [
+            contrast
+            for term, span in self.spans
+            if in_use[span.start]
+            for contrast in term.contrasts(span, in_use[span], baseline)
+        ]
+        for carrier in baseline.carriers:
+            carrier.amounts.update(baseline.amounts)
+        return [Contrast(INTERCEPT, None, baseline.amounts), *found] if intercept else found

@@ -3,13 +3,11 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
-from itertools import pairwise
 from typing import Protocol, TypeVar
 
 import numpy as np
 
-from foldwise.linalg.arrays import Integers
+from foldwise.linalg.arrays import Floats, Integers
 from foldwise.tables.blocks import ArrayRows, Block, Rows, block_rows, concatenate
 from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.terms.design import Design
@@ -34,7 +32,7 @@ class DesignRows:
     dataset: Dataset
     design: Design
     labelling: Labelling | None = None
-    log_target: bool = False
+    target: Callable[[Floats], Floats] = np.asarray  # transforms it
     with_rounding: bool = False
 
     @property
@@ -46,28 +44,17 @@ class DesignRows:
         return self.design.width
 
     def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
-        # Locals, so that what is sent to a worker does not drag the dataset along.
-        design, labelling, log_target, rounding = (
-            self.design,
-            self.labelling,
-            self.log_target,
-            self.with_rounding,
-        )
+        # Locals, so that what is sent to a worker does not include the dataset.
+        design, labelling, target, rounding = self.design, self.labelling, self.target, self.with_rounding
         step = 10 * block_rows(design.width)
 
         def on_rows(chunk: Chunk) -> Summary:
-            y = np.log(chunk.y) if log_target else chunk.y
+            y = target(chunk.y)
             subfold = labelling(chunk) if labelling else None
             lost = design.rounding(chunk.frame) if rounding else None
             return summarise(Block(design.encode(chunk.frame), y[:, None], chunk.weight, chunk.number, subfold, lost))
 
-        def on_chunk(chunk: Chunk) -> Summary:
-            """A narrow table can have a wide design, so a chunk is encoded a piece at a time."""
-            pieces = max(round(len(chunk.y) / step), 1)
-            edges = [len(chunk.y) * piece // pieces for piece in range(pieces + 1)]
-            return reduce(merge, (on_rows(chunk.take(slice(*ends))) for ends in pairwise(edges)))
-
-        return self.dataset.reduce([*design.names, *(labelling.names if labelling else ())], on_chunk, merge)
+        return self.dataset.reduce([*design.names, *(labelling.names if labelling else ())], on_rows, merge, step)
 
     def gather(self) -> Block:
         return concatenate(self.reduce(lambda block: [block], operator.add))

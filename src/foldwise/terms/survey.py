@@ -1,7 +1,7 @@
-"""A first pass, blind to the target: each column's range, mean and labels, and a sample of the rows."""
+"""A first pass, which does not look at the target: each column's range, mean and labels, and a sample of the rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats
 from foldwise.tables.dataset import Chunk, Dataset, join_chunks, refuse_cells
 from foldwise.tables.table import Column
+from foldwise.terms.labels import Labels
 from foldwise.terms.sources import CYCLES, Source, sources_of
 
-MOST_LEVELS = 500  # a column with more labels has its rarer ones pooled
+MOST_LABELS = 500  # a column with more labels has its rarer ones pooled
 SAMPLE_CELLS = 2_000_000
 SAMPLE_ROWS = (10_000, 100_000)
 LARGEST = 1e140  # squares of larger values could overflow
@@ -29,11 +30,16 @@ class Extent:
 
 @dataclass(frozen=True)
 class Survey:
+    columns: tuple[Column, ...]  # the features
     sources: tuple[Source, ...]
     extents: dict[Source, Extent]
-    labels: dict[Source, frozenset[str] | None]  # None where there are too many to list
+    labels: dict[Source, Labels]
     sample: Chunk
     sampled: bool  # whether the sample leaves rows out
+
+    def without(self, names: Collection[str]) -> "Survey":
+        kept = tuple(column for column in self.columns if column.name not in names)
+        return replace(self, columns=kept, sources=tuple(one for one in self.sources if one.column not in names))
 
 
 @dataclass(frozen=True)
@@ -50,13 +56,13 @@ class _Tally:
             seen = part[:, 3] > 0
             numbers[seen, 2] += part[seen, 3] * (part[seen, 0] - numbers[seen, 0])
         labels = [
-            None if a is None or b is None or len(a | b) > MOST_LEVELS else a | b
+            None if a is None or b is None or len(a | b) > MOST_LABELS else a | b
             for a, b in zip(self.labels, other.labels, strict=True)
         ]
         return _Tally(numbers, labels, self.sample + other.sample)
 
 
-def survey(dataset: Dataset, columns: Sequence[Column], seed: int, beside: Sequence[Column] = ()) -> Survey:
+def survey(dataset: Dataset, columns: Sequence[Column], seed: int, beside: Sequence[str] = ()) -> Survey:
     """The sample also holds the columns `beside`."""
     sources = [source for column in columns for source in sources_of(column)]
     numeric = [source for source in sources if source.numeric]
@@ -67,10 +73,10 @@ def survey(dataset: Dataset, columns: Sequence[Column], seed: int, beside: Seque
     def tally(chunk: Chunk) -> _Tally:
         numbers = np.array([_extent(source, chunk) for source in numeric]).reshape(-1, 5)
         found = [source.labels(chunk.frame).unique() for source in categorical]
-        labels = [frozenset(values) if len(values) <= MOST_LEVELS else None for values in found]
+        labels = [frozenset(values) if len(values) <= MOST_LABELS else None for values in found]
         return _Tally(numbers, labels, [chunk.take(sampled(chunk))])
 
-    total = dataset.reduce([column.name for column in (*columns, *beside)], tally, _Tally.__add__)
+    total = dataset.reduce([*(column.name for column in columns), *beside], tally, _Tally.__add__)
     extents = {
         source: Extent(low, high, summed / weight if weight else 0.0, missing > 0)
         for source, (low, high, summed, weight, missing) in zip(numeric, total.numbers.tolist(), strict=True)
@@ -86,7 +92,8 @@ def survey(dataset: Dataset, columns: Sequence[Column], seed: int, beside: Seque
 
     labels = dict(zip(categorical, total.labels, strict=True))
     sample = join_chunks(total.sample)
-    return Survey(tuple(filter(informative, sources)), extents, labels, sample, dataset.count > most)
+    counted = {source: Labels(source, sample, listed) for source, listed in labels.items()}
+    return Survey(tuple(columns), tuple(filter(informative, sources)), extents, counted, sample, dataset.count > most)
 
 
 def is_far(low: float, high: float) -> bool:

@@ -5,7 +5,7 @@ divided by that size are then ranked, and an interval reaches to the rank that a
 asked for (split conformal).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import scipy
@@ -22,28 +22,17 @@ CLEAR_GAIN = 2.0  # in log-likelihood; even Gaussian errors pass it about once i
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Spread:
+    """How large the residuals are along the prediction, and how they are distributed about that size."""
+
     shift: float  # from the prediction to the middle of the interval; zero unless a quantile is predicted
     knots: Floats  # rising predictions
     sizes: Floats  # of the residuals there
     scores: Floats  # evenly spaced ranks of residual / size
     count: int
-    precise: "Calibration | None" = None  # of residual * sqrt(weight), where the weights prove to be precisions
 
     @classmethod
-    def of(cls, prediction: Floats, actual: Floats, weight: Floats, count: int, off_centre: bool) -> "Calibration":
-        """`count` is the number of distinct rows, which repeats do not raise.
-
-        Weights are taken for counts of rows, unless heavier rows have the smaller errors of precisions.
-        """
-        residual, root, equal = actual - prediction, np.sqrt(weight), np.ones(len(weight))
-        if np.ptp(weight) and _cost(residual, 1 / root, equal) < _cost(residual, equal, equal):
-            precise = cls._of(prediction, residual * root, equal, count, off_centre)
-            return replace(cls._of(prediction, residual, equal, count, off_centre), precise=precise)
-        return cls._of(prediction, residual, weight, count, off_centre)
-
-    @classmethod
-    def _of(cls, prediction: Floats, residual: Floats, weight: Floats, count: int, off_centre: bool) -> "Calibration":
+    def of(cls, prediction: Floats, residual: Floats, weight: Floats, count: int, off_centre: bool) -> "Spread":
         shift = float(quantiles(residual, weight, [0.5])[0]) if off_centre else 0.0
         error, bins = np.abs(residual - shift), min(count // ROWS_PER_BIN, MOST_BINS)
         if bins < LEAST_BINS:
@@ -57,14 +46,9 @@ class Calibration:
     def size(self, prediction: Floats) -> Floats:
         return np.asarray(np.interp(prediction, self.knots, self.sizes))
 
-    def interval(self, prediction: Floats, level: float, weight: Floats | None = None) -> tuple[Floats, Floats]:
-        """The low and high ends. A weight of NaN is one that is not known."""
-        shift, reach = self.shift, self._score(level) * self.size(prediction)
-        if self.precise and weight is not None:
-            known, root = ~np.isnan(weight), np.sqrt(weight)
-            reach = np.where(known, self.precise._score(level) * self.precise.size(prediction) / root, reach)
-            prediction, shift = prediction + np.where(known, self.precise.shift / root, shift), 0.0
-        return prediction + shift - reach, prediction + shift + reach
+    def reach(self, prediction: Floats, level: float) -> Floats:
+        """Half the width of the interval."""
+        return self._score(level) * self.size(prediction)
 
     def _score(self, level: float) -> float:
         share = checked_level(level) * (self.count + 1) / self.count
@@ -77,6 +61,32 @@ class Calibration:
         return float(score)
 
 
+@dataclass(frozen=True)
+class Calibration:
+    plain: Spread
+    weighted: Spread | None = None  # of residual * sqrt(weight), where the weights prove to be precisions
+
+    @classmethod
+    def of(cls, prediction: Floats, actual: Floats, weight: Floats, count: int, off_centre: bool) -> "Calibration":
+        """`count` is the number of distinct rows, which repeats do not raise.
+
+        Weights are taken for counts of rows, unless heavier rows have the smaller errors that precisions imply.
+        """
+        residual, root, equal = actual - prediction, np.sqrt(weight), np.ones(len(weight))
+        if np.ptp(weight) and _cost(residual, 1 / root, equal) < _cost(residual, equal, equal):
+            return cls(*(Spread.of(prediction, one, equal, count, off_centre) for one in (residual, residual * root)))
+        return cls(Spread.of(prediction, residual, weight, count, off_centre))
+
+    def interval(self, prediction: Floats, level: float, weight: Floats | None = None) -> tuple[Floats, Floats]:
+        """The low and high ends. A weight of NaN is one that is not known."""
+        middle, reach = prediction + self.plain.shift, self.plain.reach(prediction, level)
+        if self.weighted and weight is not None:
+            known, root = ~np.isnan(weight), np.sqrt(weight)
+            middle = np.where(known, prediction + self.weighted.shift / root, middle)
+            reach = np.where(known, self.weighted.reach(prediction, level) / root, reach)
+        return middle - reach, middle + reach
+
+
 def _sizes_in_bins(prediction: Floats, error: Floats, weight: Floats, bins: int) -> tuple[Floats, Floats]:
     knots, sizes = np.empty(bins), np.empty(bins)
     for place, rows in enumerate(np.array_split(np.argsort(prediction), bins)):
@@ -87,7 +97,7 @@ def _sizes_in_bins(prediction: Floats, error: Floats, weight: Floats, bins: int)
 
 
 def _sizes_on_a_line(prediction: Floats, error: Floats, weight: Floats, count: int) -> tuple[Floats, Floats]:
-    """The likeliest line, if it is clearly likelier than one size throughout, and not through one wild row."""
+    """Sizes that follow a line, if that fits clearly better than one size even without the largest error."""
     ends, others = np.array([prediction.min(), prediction.max()]), error < error.max()
     if np.ptp(ends) and error[others].any():
         lines = 1 + np.outer(RATIOS - 1, (prediction - ends[0]) / np.ptp(ends))

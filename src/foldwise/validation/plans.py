@@ -1,7 +1,7 @@
 """Plans: for each way to validate, the subfolds, the splits that select, and the outer folds around them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Literal
 
@@ -15,17 +15,23 @@ from foldwise.validation.units import GroupUnits, RowUnits, TimeUnits
 
 Scheme = int | float | Literal["loo"]  # folds, the share in one validation set, or leave-one-out
 Shuffled = RowUnits | GroupUnits
+Window = tuple[int, int]  # of times: the first, and one past the last
 
 DEFAULT_FOLDS = 10
 MOST_FOLDS = 2_000
+VALIDATION_WINDOWS = 4  # the latest rows are scored in this many stretches, which gives a standard error
+
+
+class TooFewRows(FoldwiseError):
+    """There are too few rows, groups or times for the folds that were asked for."""
 
 
 @dataclass(frozen=True)
 class OuterFold:
-    """A contest is held within the training rows, and its winner predicts the held-out ones."""
+    """A model is chosen within the training rows, and it predicts the held-out ones."""
 
     split: Split
-    contest: CrossValidation
+    selection: CrossValidation | None  # None forward in time, where the training rows get a plan of their own
 
 
 @dataclass(frozen=True)
@@ -46,10 +52,38 @@ class Plan:
     outer: tuple[OuterFold, ...]
     description: str
     repeats: int = 1
+    groups: GroupUnits | None = None  # that are held out whole
+    times: TimeUnits | None = None  # that the folds follow
 
     @property
-    def subfolds(self) -> int:
-        return len(self.selection.subfolds)
+    def everything(self) -> Mask:
+        return self.selection.among
+
+    def without_empty_splits(self, sizes: Integers) -> "Plan":
+        """`sizes` counts the rows in each subfold."""
+
+        def usable(run: CrossValidation) -> CrossValidation:
+            if run.splits is None:
+                return run if sizes[run.among].sum() > 1 else replace(run, splits=())
+            return replace(run, splits=tuple(one for one in run.splits if filled(one)))
+
+        def filled(split: Split) -> bool:
+            return bool(sizes[split.train].any() and sizes[split.test].any())
+
+        if (selection := usable(self.selection)).splits == ():
+            raise TooFewRows(
+                f"With {self.description}, no split has both training and held-out rows. Choose another --cv."
+            )
+        outer = (replace(fold, selection=fold.selection and usable(fold.selection)) for fold in self.outer)
+        kept = (fold for fold in outer if filled(fold.split) and not (fold.selection and fold.selection.splits == ()))
+        return replace(self, selection=selection, outer=tuple(kept))
+
+
+def single_fit_plan() -> Plan:
+    """All the rows in one subfold, for a fit that is not validated."""
+    everything = np.ones(1, dtype=bool)
+    assignment = Assignment((), lambda chunk: np.zeros((len(chunk.y), 1), dtype=np.uint16))
+    return Plan(assignment, CrossValidation(everything, (Split(everything, everything),)), (), "no validation")
 
 
 def in_share(places: Integers, share: float) -> Mask:
@@ -59,7 +93,7 @@ def in_share(places: Integers, share: float) -> Mask:
 
 def shuffled_plan(units: Shuffled, scheme: Scheme | None, repeats: int, most_outer: int) -> Plan:
     if units.count < 2:
-        raise FoldwiseError(f"There is only one {units.noun}, so none can be held out. Validation needs two or more.")
+        raise TooFewRows(f"There is only one {units.noun}, so none can be held out. Validation needs two or more.")
     whole = f" of whole {units.noun}s" if units.names else ""
     if isinstance(scheme, float):
         return _repeated(_validation_set(units, scheme, most_outer), units, repeats, whole)
@@ -78,56 +112,45 @@ def shuffled_plan(units: Shuffled, scheme: Scheme | None, repeats: int, most_out
 def forward_plan(units: TimeUnits, scheme: Scheme | None, gap: int, most_outer: int) -> Plan:
     """Each fold trains on all the times more than `gap` before it."""
     if units.count < gap + 2:
-        raise FoldwiseError(
+        raise TooFewRows(
             f"{units.names[0]!r} has {units.count:,} distinct times, which with a gap of {gap} leaves no "
             "training rows before any held-out one. Lower --gap, or use a finer time column."
         )
-    Window = tuple[int, int]
 
-    def slices(count: int, start: int = 0, stop: int | None = None) -> list[Window]:
-        """Windows of about equally many rows."""
-        end, total = stop or units.count, units.sizes[:stop].sum()
-        before = units.sizes[:start].sum() / total
-        cuts = {units.cut(before + (1 - before) * k / count, stop) for k in range(1, count)}
-        return list(pairwise(sorted({start, end} | {cut for cut in cuts if start < cut < end})))
-
-    def windows(stop: int) -> list[tuple[int, Window]]:
-        """The splits within the first `stop` times: where training ends, and the held-out window."""
-        if isinstance(scheme, float):
-            start = units.cut(1 - scheme, stop)
-            return [(start - gap, window) for window in slices(4, start, stop) if start > gap]
-        within = [(start, min(end, stop)) for start, end in folds if gap < start < stop]
-        if len(within) < 3 and (later := (stop + gap + 1) // 2) > gap and later < stop:
-            # The first outer folds have few folds before them, so their past is cut more finely.
-            within = slices(3, later, stop) if stop < units.count else within
-        return [(window[0] - gap, window) for window in within]
+    def windows(count: int, start: int) -> list[Window]:
+        """Stretches of time with about equally many rows, from `start` to the end."""
+        before = units.sizes[:start].sum() / units.sizes.sum()
+        cuts = {units.cut(before + (1 - before) * k / count) for k in range(1, count)}
+        return list(pairwise(sorted({start, units.count} | {cut for cut in cuts if start < cut < units.count})))
 
     free = units.count - gap - 1
     count = free if scheme == "loo" else scheme if isinstance(scheme, int) else min(DEFAULT_FOLDS, free)
     _check_folds(count, free, "time that can be held out", "times that can be held out")
-    first = units.cut(1 / (count + 1)) + gap
-    folds = list(pairwise(range(gap + 1, units.count + 1))) if count == free else []
-    folds = folds or slices(count, min(first, units.count - count))
+    first = min(units.cut(1 / (count + 1)) + gap, units.count - count)
+    folds = list(pairwise(range(gap + 1, units.count + 1))) if count == free else windows(count, first)
     bundles = np.array_split(np.arange(len(folds)), min(len(folds), most_outer))
+    # A split is where its training rows end, and the window that it holds out.
     outer = [(folds[bundle[0]][0] - gap, (folds[bundle[0]][0], folds[bundle[-1]][1])) for bundle in bundles]
-    contests = {stop: windows(stop) for stop in (units.count, *(stop for stop, _ in outer))}
-
-    every = [split for splits in (outer, *contests.values()) for split in splits]
-    edges = np.unique([0, *(edge for stop, window in every for edge in (stop, *window))])[:-1]
+    selecting = [(window[0] - gap, window) for window in folds]
+    if isinstance(scheme, float):
+        start = units.cut(1 - scheme)
+        selecting = [(start - gap, window) for window in windows(VALIDATION_WINDOWS, start) if start > gap]
+    edges = np.unique([0, *(edge for stop, window in (*outer, *selecting) for edge in (stop, *window))])[:-1]
 
     def split(stop: int, window: Window) -> Split:
         return Split(edges < stop, (window[0] <= edges) & (edges < window[1]))
-
-    def contest(stop: int) -> CrossValidation:
-        return CrossValidation(edges < stop, tuple(split(*found) for found in contests[stop]))
 
     def subfolds(chunk: Chunk) -> Integers:
         return np.searchsorted(edges, units.numbers(chunk), side="right")[:, None] - 1
 
     name = f"the last {scheme:.0%}" if isinstance(scheme, float) else f"{len(folds)} folds"
-    description = f"{name} forward in time" + (f" with a gap of {gap}" if gap else "")
-    nested = tuple(OuterFold(split(stop, window), contest(stop)) for stop, window in outer)
-    return Plan(Assignment(units.names, subfolds), contest(units.count), nested, description)
+    return Plan(
+        Assignment(units.names, subfolds),
+        CrossValidation(edges >= 0, tuple(split(*found) for found in selecting)),
+        tuple(OuterFold(split(*found), None) for found in outer),
+        f"{name} forward in time" + (f" with a gap of {gap}" if gap else ""),
+        times=units,
+    )
 
 
 def crossed(time: Plan, groups: Plan) -> Plan:
@@ -136,19 +159,18 @@ def crossed(time: Plan, groups: Plan) -> Plan:
     def split(a: Split, b: Split) -> Split:
         return Split(np.kron(a.train, b.train), np.kron(a.test, b.test))
 
-    def contest(a: CrossValidation, b: CrossValidation) -> CrossValidation:
-        pairs = product(a.splits or (), b.splits or ())
-        return CrossValidation(np.kron(a.subfolds, b.subfolds), tuple(split(*pair) for pair in pairs))
-
     def subfolds(chunk: Chunk) -> Integers:
-        return time.assignment(chunk) * groups.subfolds + groups.assignment(chunk)
+        return time.assignment(chunk) * len(groups.everything) + groups.assignment(chunk)
 
-    outer = tuple(
-        OuterFold(split(a.split, b.split), contest(a.contest, b.contest)) for a, b in product(time.outer, groups.outer)
+    pairs = product(time.selection.splits or (), groups.selection.splits or ())
+    return Plan(
+        Assignment(time.assignment.names + groups.assignment.names, subfolds),
+        CrossValidation(np.kron(time.everything, groups.everything), tuple(split(*pair) for pair in pairs)),
+        tuple(OuterFold(split(a.split, b.split), None) for a, b in product(time.outer, groups.outer)),
+        f"{time.description}, each for {groups.description}",
+        groups=groups.groups,
+        times=time.times,
     )
-    assignment = Assignment(time.assignment.names + groups.assignment.names, subfolds)
-    description = f"{time.description}, each for {groups.description}"
-    return Plan(assignment, contest(time.selection, groups.selection), outer, description)
 
 
 @dataclass(frozen=True)
@@ -166,18 +188,18 @@ def _folds(units: Shuffled, folds: int, most_outer: int, description: str) -> _L
     # One fold alone cannot be split, so two folds are made of four subfolds.
     subfold = np.arange(4 if folds == 2 else folds)
 
-    def contest(within: Mask, label: Integers) -> CrossValidation:
+    def selection(within: Mask, label: Integers) -> CrossValidation:
         return CrossValidation(
             within, tuple(Split(within & (label != k), label == k) for k in np.unique(label[within]))
         )
 
     bundle = subfold % folds * min(folds, most_outer) // folds
-    outer = [OuterFold(Split(bundle != k, bundle == k), contest(bundle != k, subfold)) for k in np.unique(bundle)]
-    return _Layout(lambda places: places % len(subfold), contest(subfold >= 0, subfold % folds), outer, description)
+    outer = [OuterFold(Split(bundle != k, bundle == k), selection(bundle != k, subfold)) for k in np.unique(bundle)]
+    return _Layout(lambda places: places % len(subfold), selection(subfold >= 0, subfold % folds), outer, description)
 
 
 def _validation_set(units: Shuffled, share: float, most_outer: int) -> _Layout:
-    """The set is scored in pieces, which share one training set, so that its score has a standard error."""
+    """The set is scored in several splits, which share one training set, so that its score has a standard error."""
     held = int(units.count * share + 0.5)
     if not 0 < held < units.count:
         raise FoldwiseError(
@@ -191,17 +213,17 @@ def _validation_set(units: Shuffled, share: float, most_outer: int) -> _Layout:
         before = np.floor(places * share + 0.5).astype(int)
         return np.asarray(np.where(in_share(places, share), folds + before % folds, (places - before) % folds))
 
-    def contest(within: Mask) -> CrossValidation:
-        pieces = ((validation == 1) & (bundle == k) for k in np.unique(bundle[within]))
-        return CrossValidation(within, tuple(Split(within & (validation == 0), piece) for piece in pieces))
+    def selection(within: Mask) -> CrossValidation:
+        parts = ((validation == 1) & (bundle == k) for k in np.unique(bundle[within]))
+        return CrossValidation(within, tuple(Split(within & (validation == 0), part) for part in parts))
 
-    outer = [OuterFold(Split(bundle != k, bundle == k), contest(bundle != k)) for k in range(folds)]
-    return _Layout(subfold, contest(bundle >= 0), outer, f"a {share:.0%} validation set")
+    outer = [OuterFold(Split(bundle != k, bundle == k), selection(bundle != k)) for k in range(folds)]
+    return _Layout(subfold, selection(bundle >= 0), outer, f"a {share:.0%} validation set")
 
 
 def _repeated(layout: _Layout, units: Shuffled, repeats: int, suffix: str) -> Plan:
     """Each repeat has subfolds of its own, and is nested within itself."""
-    size = len(layout.selection.subfolds)
+    size = len(layout.selection.among)
     _check_folds(size * repeats, MOST_FOLDS + 1, "", "")
 
     def moved(subfolds: Mask, repeat: int) -> Mask:
@@ -210,25 +232,29 @@ def _repeated(layout: _Layout, units: Shuffled, repeats: int, suffix: str) -> Pl
     def split(original: Split, repeat: int) -> Split:
         return Split(moved(original.train, repeat), moved(original.test, repeat))
 
-    def contest(original: CrossValidation, *among: int) -> CrossValidation:
+    def selection(original: CrossValidation, *among: int) -> CrossValidation:
         splits = original.splits and tuple(split(one, repeat) for repeat in among for one in original.splits)
-        return CrossValidation(moved(original.subfolds, among[0]), splits)
+        return CrossValidation(moved(original.among, among[0]), splits)
+
+    orders = [units.shuffled(repeat + 1) for repeat in range(repeats)]
 
     def subfolds(chunk: Chunk) -> Integers:
-        labels = [layout.subfold(units.places(chunk, repeat + 1)) + repeat * size for repeat in range(repeats)]
+        labels = [layout.subfold(places(chunk)) + repeat * size for repeat, places in enumerate(orders)]
         return np.stack(labels, axis=1).astype(np.uint16)
 
     outer = tuple(
-        OuterFold(split(fold.split, repeat), contest(fold.contest, repeat))
+        OuterFold(split(fold.split, repeat), selection(fold.selection, repeat))
         for repeat, fold in product(range(repeats), layout.outer)
+        if fold.selection
     )
     description = layout.description + suffix + (f", repeated {repeats} times" if repeats > 1 else "")
     return Plan(
         Assignment(units.names, subfolds),
-        contest(layout.selection, *range(repeats)),
+        selection(layout.selection, *range(repeats)),
         outer,
         description,
         repeats,
+        groups=units if isinstance(units, GroupUnits) else None,
     )
 
 
@@ -236,7 +262,7 @@ def _check_folds(folds: int, available: int, singular: str, plural: str) -> None
     if folds > MOST_FOLDS:
         raise FoldwiseError(f"That makes {folds:,} folds, and the limit is {MOST_FOLDS:,}. Use --cv 10.")
     if folds > available:
-        raise FoldwiseError(
+        raise TooFewRows(
             f"{folds:,} folds need at least as many {plural}, but the table has {available:,} "
             f"{singular if available == 1 else plural}. Lower --cv, or leave it out."
         )

@@ -5,8 +5,8 @@ never depend on how the rows are cut into blocks.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import lru_cache, reduce
+from dataclasses import dataclass
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 import polars as pl
@@ -27,13 +27,17 @@ class RowUnits:
     def numbers(self, chunk: Chunk) -> Integers:
         return chunk.number
 
-    def places(self, chunk: Chunk, draw: int) -> Integers:
+    def shuffled(self, draw: int) -> Callable[[Chunk], Integers]:
+        """The place of each row in a seeded order."""
+        return partial(self._places, draw)
+
+    def _places(self, draw: int, chunk: Chunk) -> Integers:
         runs = range(chunk.number[0] // RUN, chunk.number[-1] // RUN + 1)
         orders = [run * RUN + _shuffled(self.seed, draw, run, min(RUN, self.count - run * RUN)) for run in runs]
         return np.concatenate(orders)[chunk.number - runs[0] * RUN]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GroupUnits:
     """Rows that agree in the named columns. Groups are numbered as they first appear."""
 
@@ -42,11 +46,12 @@ class GroupUnits:
     order: Integers  # the number of the group with each key
     sizes: Integers  # by number
     seed: int
-    noun: str = "group"
-    _places: dict[int, Integers] = field(default_factory=dict)
+    are_subjects: bool = True  # or else each is only a row and its copies
 
     @classmethod
-    def of(cls, dataset: Dataset, names: tuple[str, ...], seed: int, complete: bool) -> "GroupUnits":
+    def of(
+        cls, dataset: Dataset, names: tuple[str, ...], seed: int, complete: bool, are_subjects: bool = True
+    ) -> "GroupUnits":
         def tally(chunk: Chunk) -> pl.DataFrame:
             if complete:
                 _refuse_missing(chunk, names[0], "group")
@@ -55,7 +60,11 @@ class GroupUnits:
         totals = _totals(dataset, names, tally)
         keys = totals["key"].to_numpy()
         order = np.argsort(keys)
-        return cls(names, keys[order], order, totals["size"].to_numpy(), seed)
+        return cls(names, keys[order], order, totals["size"].to_numpy(), seed, are_subjects)
+
+    @property
+    def noun(self) -> str:
+        return "group" if self.are_subjects else "distinct row"
 
     @property
     def count(self) -> int:
@@ -64,12 +73,12 @@ class GroupUnits:
     def numbers(self, chunk: Chunk) -> Integers:
         return self.order[np.searchsorted(self.keys, row_keys(chunk.frame, self.names))]
 
-    def places(self, chunk: Chunk, draw: int) -> Integers:
-        if draw not in self._places:
-            # Ordering by blurred size and dealing in turn balances the rows as well as the groups.
-            blurred = self.sizes * np.random.default_rng([self.seed, draw]).uniform(1, 2, self.count)
-            self._places[draw] = np.argsort(np.argsort(-blurred))
-        return self._places[draw][self.numbers(chunk)]
+    def shuffled(self, draw: int) -> Callable[[Chunk], Integers]:
+        """The place of each row's group in a seeded order."""
+        # Ordering by size, with some noise, and dealing in turn balances the rows as well as the groups.
+        noisy = self.sizes * np.random.default_rng([self.seed, draw]).uniform(1, 2, self.count)
+        places = np.argsort(np.argsort(-noisy))
+        return lambda chunk: places[self.numbers(chunk)]
 
 
 @dataclass(frozen=True)
@@ -100,9 +109,9 @@ class TimeUnits:
     def numbers(self, chunk: Chunk) -> Integers:
         return np.searchsorted(self.times, _times(chunk, self.names).to_numpy())
 
-    def cut(self, share: float, stop: int | None = None) -> int:
-        """The number of times that hold about this share of the rows before `stop`; never all or none."""
-        below = np.cumsum(self.sizes[:stop])
+    def cut(self, share: float) -> int:
+        """The number of times that hold about this share of the rows; never all of them or none."""
+        below = np.cumsum(self.sizes)
         return int(np.clip(np.searchsorted(below, share * below[-1] + 0.5), 1, max(len(below) - 1, 1)))
 
 

@@ -1,1 +1,1 @@
-"""The model families. Each scores its candidates in every contest, and fits the one that wins."""
+"""The models that `--model` can name, and the families of candidates that each one tries."""

@@ -1,91 +1,121 @@
 """What `--model auto` tries. The choice depends on the table's shape and never on the clock, so runs repeat."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
+from foldwise.search import policy
+from foldwise.search.families.family import Family, Form, Kind, Lineup, ModelChoice
+from foldwise.search.families.kernel import KERNEL_RIDGE
+from foldwise.search.families.learned import LearnedFamily, suits_logs
+from foldwise.search.families.linear import LEAST_SQUARES, MEAN, PENALISED, THE_MEAN, RidgeFamily
+from foldwise.search.families.quantile import QUANTILE, QuantileFamily, quantile_form
+from foldwise.search.options import Options
+from foldwise.search.training import TrainingSet
+from foldwise.solvers.choice import LEARNED
+from foldwise.terms.category import Category
+from foldwise.terms.curves import Ramps, Spline
+from foldwise.terms.number import Knots, Number
+from foldwise.terms.recipes import OVERVIEW, EveryColumn, powers
+from foldwise.terms.survey import MOST_LABELS
 
-from foldwise.search.families.family import Family
-from foldwise.search.families.learned import Budget, LearnedFamily
-from foldwise.search.families.quantile import QuantileFamily
-from foldwise.search.families.ridge import Form, RidgeFamily
-from foldwise.search.families.wide import ridge_family
-from foldwise.search.study import Study
-from foldwise.solvers.penalties import Penalties
-from foldwise.terms.building import OVERVIEW, Recipe
-from foldwise.terms.survey import MOST_LEVELS
-from foldwise.terms.terms import Category, Number
-
-EFFORT = {"quick": 0.15, "normal": 1.0, "deep": 6.0}
-KNOTS = RAMPS = 8
-BUDGETS = {"quick": Budget(12, 1000, 400), "normal": Budget(25, 3500, 1000), "deep": Budget(60, 8000, 2500)}
-MOST_KERNEL_ROWS = 500_000
-MOST_KERNEL_COLUMNS = 1500
-WIDE = 150  # past this many columns, penalties too small for cross-products are not worth a second pass
+SPLINE = Kind("spline", "additive splines", "a smooth curve for each column")
+INTERACTIONS = Kind("interactions", "ridge with interactions", "ridge with products of columns", shows_degree=False)
 
 
-def automatic(study: Study) -> list[Family]:
-    options, rows = study.options, study.dataset.count
-    effort = EFFORT[options.effort or "normal"]
-    plain = replace(OVERVIEW, intercept=options.intercept, tame=True)
-    width = study.design(plain).width
-    numbers = sum(isinstance(term, Number) for term in study.design(plain).terms)
-    penalties = Penalties.given(options.alpha) if options.alpha else None
+class _Menu:
+    """The candidates that a table's shape allows."""
 
-    def ridge(recipe: Recipe, model: str, degree: int | None, tier: float, log_target: bool = False) -> Family:
-        encoded = study.encoded(recipe, log_target)
+    def __init__(self, training: TrainingSet, options: Options) -> None:
+        self.training, self.options, self.rows = training, options, training.dataset.count
+        self.effort = policy.EFFORT[options.effort or "normal"]
+        self.plain = replace(OVERVIEW, intercept=options.intercept, tame=True)
+        self.design = training.encoder.design(self.plain)
+        self.width, self.numbers = self.design.width, sum(1 for _ in self.design.spans_of(Number))
+
+    def affordable(self, more_columns: int, times: float = 1) -> bool:
+        columns = self.width + more_columns
+        work = columns**2 * (self.rows + policy.DECOMPOSITIONS * columns)
+        return columns < max(self.rows, policy.LEAST_COLUMN_LIMIT) and work < policy.RIDGE_WORK * self.effort * times
+
+    def ridge(
+        self, kind: Kind, recipe: EveryColumn, degree: int | None, tier: float, log_target: bool = False
+    ) -> Family:
         transform = "log target" if log_target else "log columns" if recipe.logs else ""
-        floor = 2e-8 * (encoded.rows.width > WIDE)
-        tier += 0.3 * recipe.logs + 0.3 * log_target
-        return ridge_family(study, encoded, Form(model, degree, tier, transform, penalties, floor))
+        tier += policy.LOG_TIER * recipe.logs + policy.LOG_TIER * log_target
+        form = Form(
+            kind, recipe, tier, degree, transform, float(not log_target), straight=degree == 1 and not transform
+        )
+        return RidgeFamily(self.training, self.options, form)
 
-    def affordable(extra: int, times: float = 1) -> bool:
-        """Decompositions cost columns^3, and a pass rows * columns^2."""
-        columns = width + extra
-        return columns < max(rows, 40) and columns**2 * (rows + 200 * columns) < 4e10 * effort * times
+    def polynomials(self) -> Iterator[Family]:
+        given, numbers = self.options.degree, self.numbers
+        degrees = given or [k for k in policy.DEGREES if k == 1 or (numbers and self.affordable((k - 1) * numbers))]
+        top = max(degrees)
+        plain_powers = replace(self.plain, curve=powers(top, orthogonal=False))
+        # Up to cubes, plain powers lose too few digits to be worth a design of its own for least squares.
+        stable_powers = replace(self.plain, curve=powers(top, orthogonal=top > 3))
+        # Most candidates pool the rarer labels, but the straight ridge keeps as many as a named model does.
+        pooled = [term for term, _ in self.design.spans_of(Category) if term.pooled]
+        listed = self.training.survey.labels
+        more = sum(len(listed[term.source].listed or range(MOST_LABELS)) - term.width for term in pooled)
+        keeps_all = pooled and self.affordable(more, policy.ALL_LABELS_WORK)
+        for degree in filter(None, degrees):
+            if given or (
+                self.width + (degree - 1) * numbers < self.rows and (degree == 1 or self.width <= policy.WIDE)
+            ):
+                yield self.ridge(LEAST_SQUARES, stable_powers, degree, degree)
+            recipe = replace(self.plain, most_labels=MOST_LABELS) if degree == 1 and keeps_all else plain_powers
+            yield self.ridge(PENALISED, recipe, degree, degree + policy.PENALTY_TIER)
 
-    families: list[Family] = [RidgeFamily(study, study.encoded(None), Form("mean", 0, 0))]
-    if not width:
-        return families
-    degrees = options.degree or [
-        degree for degree in (1, 2, 3) if degree == 1 or (numbers and affordable((degree - 1) * numbers))
-    ]
-    powers = replace(plain, degree=max(degrees), orthogonal=False)
-    # Most candidates pool the rarer labels, but the straight ridge keeps as many as a named model does.
-    pooled = [term for term in study.design(plain).terms if isinstance(term, Category) and term.pooled]
-    more = sum(len(study.survey.labels[term.source] or range(MOST_LEVELS)) - term.width for term in pooled)
-    labelled = replace(plain, most_levels=MOST_LEVELS) if pooled and affordable(more, 5) else None
-    for degree in filter(None, degrees):
-        if options.degree or (width + (degree - 1) * numbers < rows and (degree == 1 or width <= WIDE)):
-            families.append(ridge(replace(powers, orthogonal=max(degrees) > 3), "ols", degree, degree))
-        families.append(ridge(labelled if degree == 1 and labelled else powers, "ridge", degree, degree + 0.1))
+    def quantile(self) -> Iterator[Family]:
+        cheap = self.rows * (self.width + 10) ** 2 < policy.QUANTILE_WORK * self.effort
+        if self.training.plan.selection.splits and self.width < self.rows / policy.ROWS_PER_QUANTILE_COLUMN and cheap:
+            yield QuantileFamily(self.training, self.options, quantile_form(self.plain, 1))
+
+    def curves(self) -> Iterator[Family]:
+        training, numbers, logged = self.training, self.numbers, replace(self.plain, logs=True)
+        skewed = any(term.logarithm for term, _ in training.encoder.design(logged).spans_of(Number))
+        base = logged if skewed else self.plain
+        # Whether logarithms exist says nothing of how well they predict, so this may look at every target.
+        for log_target in (False, True)[: 1 + suits_logs(training.targets, training.everything)]:
+            if skewed or log_target:
+                yield self.ridge(PENALISED, base, 1, 1 + policy.PENALTY_TIER, log_target)
+            if numbers and self.affordable((policy.KNOTS - 2) * numbers):
+                splines = replace(base, curve=Knots(Spline, policy.KNOTS))
+                yield self.ridge(SPLINE, splines, None, policy.SPLINE_TIER, log_target)
+            if numbers > 1 and self.affordable(numbers * (numbers + 1) // 2):
+                products = replace(base, curve=powers(2), interactions=True)
+                yield self.ridge(INTERACTIONS, products, 2, policy.INTERACTIONS_TIER, log_target)
+
+    def kernel_is_too_large(self) -> bool:
+        exact = LEARNED[self.options.effort or "normal"].is_exact(self.rows)
+        few_splits = 0 < len(self.training.plan.selection.splits or ()) <= policy.MOST_LANDMARK_SPLITS
+        large = self.rows > policy.MOST_KERNEL_ROWS * self.effort or self.width > policy.MOST_KERNEL_COLUMNS
+        return large or not (exact or few_splits)
+
+    def kernel(self) -> Iterator[Family]:
+        if self.rows >= policy.LEAST_KERNEL_ROWS:
+            ramps = Knots(Ramps, policy.RAMPS) if self.numbers <= policy.MOST_RAMPED_NUMBERS else None
+            form = Form(KERNEL_RIDGE, replace(self.plain, logs=True, curve=ramps), policy.KERNEL_TIER)
+            yield LearnedFamily(self.training, self.options, form)
+
+
+def _lineup(training: TrainingSet, options: Options) -> Lineup:
+    menu, mean = _Menu(training, options), RidgeFamily(training, options, THE_MEAN)
+    if not menu.width:
+        return Lineup([mean])
+    families = [mean, *menu.polynomials()]
     if options.degree or options.alpha or not options.intercept or not options.standardize:
-        study.notes.append("The search kept to polynomials, since --degree, --alpha or a --no- flag was given.")
-        return families
+        return Lineup(families, ["The search kept to polynomials, since --degree, --alpha or a --no- flag was given."])
+    families += [*menu.quantile(), *menu.curves()]
+    if menu.kernel_is_too_large():
+        return Lineup(families, ["No kernel model was tried: the table is too large for this --effort and --cv."])
+    return Lineup([*families, *menu.kernel()])
 
-    if study.plan.selection.splits is not None and width < rows / 3 and rows * (width + 10) ** 2 < 1e7 * effort:
-        families.append(QuantileFamily(study, study.encoded(plain), 1))
-    logged = replace(plain, logs=True)
-    skewed = any(isinstance(term, Number) and term.logarithm for term in study.design(logged).terms)
-    base = logged if skewed else plain
-    # Whether logarithms exist says nothing of how well they predict, so this may look at every target.
-    for log_target in (False, True)[: 1 + study.census.suits_logs(study.everything)]:
-        if skewed or log_target:
-            families.append(ridge(base, "ridge", 1, 1.1, log_target))
-        if numbers and affordable((KNOTS - 2) * numbers):
-            families.append(ridge(replace(base, knots=KNOTS), "spline", None, 4, log_target))
-        if numbers > 1 and affordable(numbers * (numbers + 1) // 2):
-            families.append(ridge(replace(base, degree=2, interactions=True), "interactions", 2, 5, log_target))
 
-    budget = BUDGETS[options.effort or "normal"]
-    exact = rows <= budget.most_exact_rows
-    if (
-        rows > MOST_KERNEL_ROWS * effort
-        or width > MOST_KERNEL_COLUMNS
-        or not (exact or 0 < len(study.plan.selection.splits or ()) <= 50)
-    ):
-        study.notes.append("No kernel model was tried: the table is too large for this --effort and --cv.")
-    elif rows >= 20:
-        count = int(np.clip(budget.landmarks * (50_000 / rows) ** 0.5, budget.landmarks / 3, budget.landmarks))
-        encoded = study.encoded(replace(logged, ramps=RAMPS * (numbers <= 40)))
-        families.append(LearnedFamily(study, encoded, replace(budget, landmarks=count)))
-    return families
+AUTO = ModelChoice(
+    _lineup,
+    (MEAN, LEAST_SQUARES, PENALISED, QUANTILE, SPLINE, INTERACTIONS, KERNEL_RIDGE),
+    ("alpha", "std_errors", "effort", "degree"),
+    automatic=True,
+)

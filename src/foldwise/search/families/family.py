@@ -1,80 +1,127 @@
-"""What the search asks of a model family."""
+"""What the search asks of a model: its traits, and the families of candidates that it tries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from typing import Self
 
 import numpy as np
+import polars as pl
 
 from foldwise.linalg.arrays import Floats, Mask
-from foldwise.predict.predictor import Model
+from foldwise.predict.predictor import Model, Predictor
+from foldwise.search import policy
 from foldwise.search.estimation import Inferred
-from foldwise.solvers.splits import CrossValidation, Split
+from foldwise.search.options import Options
+from foldwise.search.training import TrainingSet
+from foldwise.solvers.folded import FoldedRows
+from foldwise.solvers.output import Output
+from foldwise.solvers.penalties import Penalties
+from foldwise.solvers.scores import Scores, Scoring
+from foldwise.solvers.solver import Solver
+from foldwise.solvers.splits import CrossValidation
+from foldwise.terms.design import Design
+from foldwise.terms.recipes import Recipe
+
+BATCHES = 200  # leave-one-out losses are summed in this many batches, for their standard errors
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of model, with the traits that the rest of the search goes by."""
+
+    key: str  # its name in the leaderboard
+    title: str  # its name in a sentence
+    meaning: str  # for the report's glossary
+    penalised: bool = True  # whether it shrinks its fit, so that a small training error is no sign of instability
+    has_coefficients: bool = False  # whether `Family.infer` works, if its columns and target are not transformed
+    gaussian: bool = False  # whether it has intervals of its own, which assume Gaussian noise
+    learns_slowly: bool = False  # whether its error keeps falling with more rows, well past what a line's would
+    shows_degree: bool = True
+
+
+@dataclass(frozen=True)
+class Form:
+    """A family apart from any rows: its kind and its terms."""
+
+    kind: Kind
+    recipe: Recipe
+    tier: float  # how hard its models are to read; see `policy`
+    degree: int | None = None  # it uses the design's columns up to this degree; None is all of them
+    transform: str = ""  # in words
+    power: float = 1.0  # of the target that it fits; zero is the logarithm
+    straight: bool = False  # whether it is the mean, or a line in the columns as given under squared loss
 
 
 @dataclass(frozen=True)
 class Candidate:
     family: "Family" = field(compare=False)
-    model: str
-    degree: int | None = None
     alpha: float | None = None
     gamma: float | None = None
     transform: str = ""
+    optimism: float = 0.0  # its score is too low by about the factor exp(optimism / rows)
+
+    @property
+    def form(self) -> Form:
+        return self.family.form
 
     @property
     def complexity(self) -> tuple[float, ...]:
         """Lower is simpler: first the family's tier, then a heavier penalty, then a wider kernel."""
-        return (self.family.tier, -(self.alpha or 0), self.gamma or 0)
+        return (self.form.tier, -(self.alpha or 0), self.gamma or 0)
 
     def __str__(self) -> str:
-        name = {"ols": "least squares", "mean": "the mean", "lad": "least absolute deviations"}
-        name |= {"bayes": "Bayesian ridge", "kernel": "kernel ridge", "spline": "additive splines"}
-        name |= {"interactions": "ridge with interactions"}
+        kind, degree = self.form.kind, self.form.degree or 0
         details = [
-            f"degree {self.degree}" if (self.degree or 0) > 1 and self.model != "interactions" else "",
+            f"degree {degree}" if degree > 1 and kind.shows_degree else "",
             f"alpha {self.alpha:.3g}" if self.alpha else "",
             f"gamma {self.gamma:.3g}" if self.gamma else "",
             self.transform,
         ]
         detail = ", ".join(filter(None, details))
-        return name.get(self.model, self.model) + (f" ({detail})" if detail else "")
+        return kind.title + (f" ({detail})" if detail else "")
 
 
 @dataclass(frozen=True)
-class Scores:
-    """A family's candidates in one contest."""
+class Scored:
+    """Candidates, and their scores in one cross-validation. The scores' second axis runs over the candidates."""
 
     candidates: list[Candidate]
-    sums: Floats  # (batches, 3, candidates): loss, squared error and weight, as `Loss.sums` gives them
-    train_mse: Floats  # (candidates,), on all the contest's rows; needed only of the first contest
-
-    @property
-    def loss(self) -> Floats:
-        return np.asarray(self.sums[:, 0].sum(axis=0))
-
-    def only(self, kept: Mask) -> "Scores":
-        candidates = [candidate for candidate, keep in zip(self.candidates, kept, strict=True) if keep]
-        return Scores(candidates, self.sums[:, :, kept], self.train_mse[kept])
+    scores: Scores
 
     @classmethod
-    def joined(cls, parts: Sequence["Scores"]) -> "Scores":
-        sums = np.concatenate([part.sums for part in parts], axis=2)
+    def joined(cls, parts: Sequence["Scored"]) -> "Scored":
         candidates = [candidate for part in parts for candidate in part.candidates]
-        return cls(candidates, sums, np.concatenate([part.train_mse for part in parts]))
+        return cls(candidates, Scores.joined([part.scores for part in parts], axis=1))
 
 
 class Family(ABC):
-    tier: float  # how hard its models are to read: 0 for the mean, 1 for a line
-    flattery = 0.0  # its scores are too good by about the factor exp(flattery / rows)
-    single = False  # whether it has one candidate, so that alone it needs no nesting
-    has_coefficients = False  # in the table's own units
+    """The candidates of one form, on one training set."""
+
+    def __init__(self, training: TrainingSet, options: Options, form: Form) -> None:
+        self.training, self.options, self.form = training, options, form
+
+    def on(self, training: TrainingSet) -> Self:
+        """The same family on other rows, which shape its terms for themselves."""
+        return type(self)(training, self.options, self.form)
 
     @abstractmethod
-    def compare(self, contests: Sequence[CrossValidation]) -> list[Scores]:
-        """Score the candidates in each contest, using no target from outside that contest's subfolds."""
+    def compare(self, runs: Sequence[CrossValidation]) -> list[Scored]:
+        """Score the candidates in each cross-validation, with no target from outside its rows.
+
+        The first is on all the rows, and its scores also hold the training error.
+        """
 
     @abstractmethod
-    def fit(self, subfolds: Mask, candidate: Candidate) -> Model: ...
+    def fit(self, among: Mask, candidate: Candidate) -> Predictor:
+        """Fit the candidate to these subfolds."""
+
+    def predictions(self, candidates: Sequence[Candidate]) -> Callable[[pl.DataFrame], Floats]:
+        """Fit each candidate to all the rows. The function gives their predictions, (rows, candidates)."""
+        predictors = [self.fit(self.training.everything, candidate) for candidate in candidates]
+        return lambda frame: np.column_stack([predictor.predict(frame) for predictor in predictors])
 
     def infer(self, candidate: Candidate) -> Inferred:
         """For a family with coefficients: the fit to all the rows, and how far it can be trusted."""
@@ -84,13 +131,108 @@ class Family(ABC):
         """For a single candidate under leave-one-out: every row's residual."""
         raise NotImplementedError
 
+    @property
+    def single(self) -> bool:
+        """Whether it has one candidate, so that alone it needs no nesting."""
+        return False
 
-def all_splits(contests: Sequence[CrossValidation]) -> list[Split]:
-    return [split for contest in contests for split in contest.splits or ()]
+    @property
+    def has_coefficients(self) -> bool:
+        return self.form.kind.has_coefficients and not self.form.transform
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of how it was fitted."""
+        return []
+
+    @cached_property
+    def design(self) -> Design:
+        return self.training.encoder.design(self.form.recipe)
+
+    @property
+    def shaped_by_rows(self) -> bool:
+        """Whether a fit to some subfolds can differ from a user's own fit to just those rows."""
+        return self.options.choice.automatic or any(term.shaped_by_rows for term in self.design.terms)
+
+    def output(self, among: Mask, power: float | None = None) -> Output:
+        """The automatic search keeps predictions within reach of the targets that it trained on."""
+        power = self.form.power if power is None else power
+        if not self.options.choice.automatic:
+            return Output(power=power)
+        (low, high), plan = self.training.targets.extent(among), self.training.plan
+        forecasts = plan.times is not None or any(source.aspect == "days" for source in self.training.survey.sources)
+        trend = forecasts and self.has_coefficients and self.form.degree == 1
+        margin = (high - low) * (policy.TREND_REACH if trend else policy.REACH)
+        return Output(low - margin if power == 1 else low * policy.LEAST_SHARE_OF_LOWEST, high + margin, power)
+
+    @property
+    def scoring(self) -> Scoring:
+        return Scoring(self.options.selecting_loss, self.output, BATCHES, training=True)
 
 
-def spans(contests: Sequence[CrossValidation]) -> Iterator[slice]:
-    """Where each contest's splits are among `all_splits`."""
-    start = 0
-    for contest in contests:
-        yield slice(start, start := start + len(contest.splits or ()))
+class SolverFamily(Family):
+    """A family whose candidates are the penalties of a solver. A subclass needs only `solver`."""
+
+    read_often = False  # whether the solver passes over the rows dozens of times
+
+    @abstractmethod
+    def solver(self, gamma: float | None = None) -> Solver:
+        """The solver of `data`, at this width if it has a kernel."""
+
+    @cached_property
+    def data(self) -> FoldedRows:
+        leaves_out = self.training.plan.selection.splits is None
+        often = not self.options.choice.automatic and (self.read_often or leaves_out)
+        return self.training.encoder.rows(self.form.recipe, self.form.power, often)
+
+    def compare(self, runs: Sequence[CrossValidation]) -> list[Scored]:
+        solver = self.solver()
+        return [self.scored(solver.penalties, scores) for scores in solver.validate(runs, self.scoring)]
+
+    def scored(self, penalties: Penalties, scores: Scores) -> Scored:
+        """The penalties that count, as candidates."""
+        reached = penalties.reached(scores.mean_loss[:, 0])
+        return Scored([*map(self.candidate, penalties.alphas[reached].tolist())], scores.penalties(reached))
+
+    def candidate(self, alpha: float) -> Candidate:
+        return Candidate(self, alpha if self.form.kind.penalised else None, transform=self.form.transform)
+
+    def fit(self, among: Mask, candidate: Candidate) -> Predictor:
+        function = self.solver(candidate.gamma).fit(among, np.array([candidate.alpha or 0.0]))
+        return Model(self.design, function, self.output(among))
+
+    def predictions(self, candidates: Sequence[Candidate]) -> Callable[[pl.DataFrame], Floats]:
+        """One decomposition serves all the penalties at a width."""
+        design, everything = self.design, self.training.everything
+        output, functions = (
+            self.output(everything),
+            [
+                self.solver(gamma).fit(everything, np.array([one.alpha or 0.0 for one in same]))
+                for gamma, same in groupby(candidates, lambda candidate: candidate.gamma)
+            ],
+        )
+
+        def predict(frame: pl.DataFrame) -> Floats:
+            x = design.encode(frame)
+            return output(np.hstack([function.predict(x) for function in functions]))
+
+        return predict
+
+
+@dataclass(frozen=True)
+class Lineup:
+    families: Sequence[Family]
+    notes: Sequence[str] = ()  # on what was not tried
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """A value of `--model`."""
+
+    lineup: Callable[[TrainingSet, Options], Lineup]
+    kinds: tuple[Kind, ...]  # that it may choose
+    takes: tuple[str, ...] = ()  # which of the options for particular models it accepts
+    automatic: bool = False  # whether it may leave out columns, cap predictions and prefer a simple model
+    loss: str = "squared"  # that selects, unless the user names another
+    shortcut: bool = True  # whether its solver can leave one row out without refitting
+    costly: Callable[[int, int], bool] = lambda rows, columns: False  # whether it takes fewer folds by default

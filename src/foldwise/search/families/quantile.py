@@ -1,60 +1,45 @@
 """The absolute-loss family."""
 
-from collections.abc import Sequence
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 
-from foldwise.linalg.arrays import Mask
 from foldwise.linalg.compensated import Double
-from foldwise.linalg.moments import Factors
 from foldwise.predict.predictor import Model
+from foldwise.search import policy
 from foldwise.search.estimation import Inferred
-from foldwise.search.families.family import Candidate, Family, Scores, all_splits, spans
-from foldwise.search.families.ridge import residuals_of
-from foldwise.search.study import Encoded, Study
-from foldwise.solvers.linear import Linear
-from foldwise.solvers.losses import score_rows
-from foldwise.solvers.path import Specification, imputation, ridge_point
-from foldwise.solvers.quantile.fit import QuantileFit, fit_quantile
+from foldwise.search.families.family import Candidate, Form, Kind, Lineup, ModelChoice, SolverFamily
+from foldwise.search.options import Options
+from foldwise.search.training import TrainingSet
+from foldwise.solvers.path import Specification
 from foldwise.solvers.quantile.inference import quantile_inference, quantile_uncertainty
-from foldwise.solvers.splits import CrossValidation, Split
-from foldwise.solvers.squared_error import merger
-from foldwise.tables.blocks import Mapped
-from foldwise.tables.summaries import summarise
+from foldwise.solvers.quantile.solver import QuantileSolver
+from foldwise.terms.recipes import EveryColumn, NoColumns, Recipe, powers
+
+QUANTILE = Kind("lad", "least absolute deviations", "least absolute deviations", penalised=False, has_coefficients=True)
 
 
-class QuantileFamily(Family):
-    """One candidate. Every training set is solved exactly, starting from the last one's solution."""
+class QuantileFamily(SolverFamily):
+    """One candidate, at one degree."""
 
-    single = has_coefficients = True
+    read_often = single = True
 
-    def __init__(self, study: Study, encoded: Encoded, degree: int) -> None:
-        self.study, self.encoded, self.degree, self.tier = study, encoded, degree, degree + 0.2
-        self.quantile = study.options.quantile or 0.5
-        self._models: dict[bytes, tuple[QuantileFit, Linear]] = {}
-        self._last: QuantileFit | None = None
-        self._merge = merger(encoded.summaries(Factors))
+    def solver(self, gamma: float | None = None) -> QuantileSolver:
+        return self._solver
 
-    def compare(self, contests: Sequence[CrossValidation]) -> list[Scores]:
-        study = self.study
-        splits = [*all_splits(contests), Split(study.everything, study.everything)]
-        residuals = [partial(residuals_of, self._model(s.train), study.output(s.train, straight=True)) for s in splits]
-        sums = score_rows(self.encoded.rows, splits, residuals, study.loss)
-        detail = "" if self.quantile == 0.5 else f"quantile {self.quantile:g}"
-        candidates = [Candidate(self, "lad", self.degree, transform=detail)]
-        return [Scores(candidates, sums[span], sums[-1, 1] / sums[-1, 2]) for span in spans(contests)]
+    @cached_property
+    def _solver(self) -> QuantileSolver:
+        layout, powers = self.design.layout, self.design.layout.powers(self.form.degree or 0)
+        specification = Specification(self.options.intercept, marker=layout.marker, fill=layout.fill, powers=powers)
+        return QuantileSolver(self.data, specification, self.options.quantile or 0.5)
 
-    def fit(self, subfolds: Mask, candidate: Candidate) -> Model:
-        return Model(self.encoded.design, self._model(subfolds), self.study.output(subfolds, straight=True))
+    def candidate(self, alpha: float) -> Candidate:
+        quantile = self._solver.quantile
+        return Candidate(self, transform="" if quantile == 0.5 else f"quantile {quantile:g}")
 
     def infer(self, candidate: Candidate) -> Inferred:
-        rows, intercept, fit = (
-            self.encoded.rows,
-            self.study.options.intercept,
-            self._models[self.study.everything.tobytes()][0],
-        )
-        inference = quantile_inference(rows, fit, self.quantile, intercept=intercept)
+        rows, intercept, fit = self.data.rows, self.options.intercept, self._solver.solve()
+        inference = quantile_inference(rows, fit, self._solver.quantile, intercept=intercept)
         statistics = {
             "laplace_scale": inference.scale,
             "log_likelihood": inference.log_likelihood,
@@ -62,7 +47,7 @@ class QuantileFamily(Family):
             "degrees_of_freedom": fit.rank,
         }
         return Inferred(
-            self.fit(self.study.everything, candidate),
+            Model(self.design, fit.model, self.output(self.training.everything)),
             Double.of(np.append(fit.weights, fit.level)[:, None]),
             np.ones(rows.width, dtype=bool),
             quantile_uncertainty(rows, fit, inference, intercept),
@@ -70,23 +55,14 @@ class QuantileFamily(Family):
             statistics,
         )
 
-    def _model(self, subfolds: Mask) -> Linear:
-        """The fit to these subfolds, with missing numbers filled by those subfolds' means."""
-        if (key := subfolds.tobytes()) not in self._models:
-            anatomy, intercept = self.encoded.design.anatomy, self.study.options.intercept
-            rows, factors = self.study.among(self.encoded.rows, subfolds), self._merge(subfolds)
-            specification = Specification(intercept, marker=anatomy.marker, fill=anatomy.fill)
-            # The design is already filled with the means of all the rows.
-            imputed = (anatomy.marker >= 0) & (rows.count < self.encoded.rows.count)
-            markers, amounts = imputation(factors, specification, imputed)
-            if len(markers):
-                rows = Mapped(rows, lambda x: x + x[:, markers] @ amounts, rows.width)
-                factors = factors.sheared(markers, amounts)
-            if powers := anatomy.powers(self.degree):
-                kept = ridge_point(factors, Specification(intercept, powers=powers).unpenalised(), 0.0).strength > 0
-                if not kept[np.concatenate(powers)].all():
-                    rows = Mapped(rows, lambda x: x * kept, rows.width)
-                    factors = summarise(rows, Factors)
-            self._last = fit_quantile(rows, self.quantile, intercept=intercept, start=self._last, factors=factors)
-            self._models[key] = self._last, self._last.model.imputing(markers, amounts)
-        return self._models[key][1]
+
+def quantile_form(recipe: Recipe, degree: int) -> Form:
+    return Form(QUANTILE, recipe, degree + policy.QUANTILE_TIER, degree)
+
+
+def _lineup(training: TrainingSet, options: Options) -> Lineup:
+    recipes = {k: EveryColumn(powers(k), options.intercept) if k else NoColumns() for k in options.degree or (1,)}
+    return Lineup([QuantileFamily(training, options, quantile_form(recipe, k)) for k, recipe in recipes.items()])
+
+
+LAD = ModelChoice(_lineup, (QUANTILE,), ("degree", "quantile"), loss="absolute", shortcut=False)

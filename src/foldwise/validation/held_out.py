@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 
 from foldwise.linalg.arrays import Floats, Integers
+from foldwise.results import ErrorEstimate
 from foldwise.tables.dataset import Chunk, Dataset
+from foldwise.validation.error_interval import LEVEL, Refitting, forward_interval, rmse_interval
 
 CLUSTERS = 4096  # the errors of more rows or groups than this are summed in batches, for their variance
 MOST_ROWS_KEPT = 500_000
@@ -25,30 +27,50 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
-class Assessment:
+class HeldOutErrors:
+    """Sums of the errors, and a sample of the rows."""
+
     folds: Floats  # (folds, SUMS)
-    clusters: Floats  # (2, CLUSTERS): the weight and squared error of independent pieces of the rows
+    clusters: Floats  # (2, CLUSTERS): the weight and squared error of each cluster of rows
     rows: list[pl.DataFrame]
 
-    def __add__(self, other: "Assessment") -> "Assessment":
-        return Assessment(self.folds + other.folds, self.clusters + other.clusters, self.rows + other.rows)
+    def __add__(self, other: "HeldOutErrors") -> "HeldOutErrors":
+        return HeldOutErrors(self.folds + other.folds, self.clusters + other.clusters, self.rows + other.rows)
 
     def mean(self, name: str) -> float:
         return float(self.folds[:, SUMS.index(name)].sum() / self.folds[:, 1].sum())
 
+    def estimate(self, method: str, refitting: Refitting, repeats: int = 1, timed: bool = False) -> ErrorEstimate:
+        squared, baseline = self.mean("squared"), self.mean("baseline")
+        low, high = (forward_interval if timed and len(self.folds) > 1 else rmse_interval)(self.clusters, refitting)
+        return ErrorEstimate(
+            rmse=squared**0.5,
+            low=min(low, squared**0.5),
+            high=max(high, squared**0.5),
+            level=LEVEL,
+            baseline_rmse=baseline**0.5,
+            r2=1 - squared / baseline if baseline else 0.0,
+            mae=self.mean("absolute"),
+            method=method,
+            rows=round(self.folds[:, 0].sum() / repeats),
+            last_value_rmse=self.mean("last_value") ** 0.5 if timed else None,
+        )
+
 
 @dataclass(frozen=True)
-class Assessor:
+class HeldOutPass:
+    """How each row is predicted, and which rows' errors are taken to be independent."""
+
     names: Sequence[str]  # the columns that the functions read
     folds: int
     predict: Callable[[Chunk], list[HeldOut]]
     cluster: Callable[[Chunk], Integers]
     last_value: Callable[[Chunk], Floats] | None = None
 
-    def run(self, dataset: Dataset, seed: int, repeats: int = 1) -> Assessment:
+    def run(self, dataset: Dataset, seed: int, repeats: int = 1) -> HeldOutErrors:
         sampled = dataset.sample_positions(MOST_ROWS_KEPT // repeats, seed)
 
-        def on_chunk(chunk: Chunk) -> Assessment:
+        def on_chunk(chunk: Chunk) -> HeldOutErrors:
             weight, cluster, kept = chunk.weights, self.cluster(chunk) % CLUSTERS, sampled(chunk)
             folds, clusters, rows = np.zeros((self.folds, len(SUMS))), np.zeros((2, CLUSTERS)), []
             last = weight * (chunk.y - self.last_value(chunk)) ** 2 if self.last_value else 0 * weight
@@ -66,6 +88,6 @@ class Assessor:
                 }
                 table = pl.DataFrame({name: values[kept] for name, values in (columns | {"weight": weight}).items()})
                 rows.append(table.filter(scored[kept]).with_columns(repeat=pl.lit(repeat, pl.Int64)))
-            return Assessment(folds, clusters, rows)
+            return HeldOutErrors(folds, clusters, rows)
 
-        return dataset.reduce(self.names, on_chunk, Assessment.__add__)
+        return dataset.reduce(self.names, on_chunk, HeldOutErrors.__add__)

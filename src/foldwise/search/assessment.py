@@ -1,0 +1,227 @@
+"""The error on new rows: each outer fold's own choice predicts the rows that it never saw."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from foldwise.checks.structure import find_identifiers
+from foldwise.linalg.arrays import EPSILON, Floats, Integers
+from foldwise.predict.predictor import Predictor, predict_by_fold
+from foldwise.results import ErrorEstimate
+from foldwise.search.comparison import Comparison, compare, too_few_to_nest
+from foldwise.search.families.family import Candidate
+from foldwise.search.options import Options
+from foldwise.search.planning import Dependence, plan_folds
+from foldwise.search.rehearsal import for_each_past, past_of
+from foldwise.search.training import TrainingSet
+from foldwise.solvers.scores import Loss
+from foldwise.solvers.splits import Split
+from foldwise.tables.dataset import Chunk, Dataset
+from foldwise.tables.table import Column
+from foldwise.terms.survey import quantiles, refuse_infinite, survey
+from foldwise.validation.error_interval import EARLY, Refitting
+from foldwise.validation.held_out import MOST_ROWS_KEPT, HeldOut, HeldOutErrors, HeldOutPass
+from foldwise.validation.plans import Plan, TooFewRows
+from foldwise.validation.units import GroupUnits
+
+
+@dataclass(frozen=True)
+class Assessment:
+    error: ErrorEstimate
+    folds: pl.DataFrame
+    held_out: pl.DataFrame
+    first_typical: int  # the first fold whose model is much like the final one
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class FoldModel:
+    split: Split
+    predictor: Predictor
+    name: str
+
+
+def assess(
+    training: TrainingSet, comparison: Comparison, options: Options, features: Sequence[Column], dependence: Dependence
+) -> Assessment:
+    """`features` are those that were asked for, since each forward fold looks for identifiers by itself."""
+    plan, winner = training.plan, comparison.winner
+    models = _fold_models(training, comparison, options, features, dependence)
+    held_out_pass = _by_fold(training, models, options.gap) if models else _left_out(training, winner)
+    errors = held_out_pass.run(training.dataset, options.seed, plan.repeats)
+    folds = _fold_table(training, errors, models, winner)
+    first_typical = int(len(folds) * EARLY) if plan.times else 0
+
+    method, own = plan.description, comparison.selection.mse(winner)
+    if comparison.nested:
+        method = f"nested: {len(models) // plan.repeats} outer folds, choosing by {plan.description}"
+    trained = comparison.leaderboard.filter("chosen")["train_mse"].item()
+    inner = [selection.mse(selection.winner) for selection in comparison.inner]
+    refitting = Refitting(
+        optimism=errors.mean("squared") / trained if trained > 0 else np.inf,
+        share=float(folds["train_rows"].to_numpy()[first_typical:].mean()) / training.dataset.count,
+        penalised=winner.form.kind.penalised,
+        gain=float(own / np.mean(inner)) if any(inner) and winner.form.kind.learns_slowly else 1.0,
+    )
+    error = errors.estimate(method, refitting, plan.repeats, timed=plan.times is not None)
+    error = replace(error, selection_rmse=own**0.5 if comparison.nested else None)
+    notes = []
+    if plan.times and error.low < error.high and error.rmse in (error.low, error.high):
+        size = "larger" if error.rmse == error.low else "smaller"
+        notes.append(f"The error's interval follows the later folds, whose errors are {size} than the first ones'.")
+    held_out = pl.concat(errors.rows).sort("repeat", maintain_order=True)
+    error = _with_loss(training, options.selecting_loss, error, held_out, [model.split for model in models])
+    return Assessment(error, folds, held_out, first_typical, notes)
+
+
+def score_test_rows(training: TrainingSet, predictor: Predictor, test: Dataset, options: Options) -> ErrorEstimate:
+    baseline, design = training.targets.mean(training.everything), predictor.design
+
+    def predict(chunk: Chunk) -> list[HeldOut]:
+        for source, _, _ in design.inputs:
+            refuse_infinite(source, chunk)
+        fold = np.zeros(len(chunk.y), dtype=int)
+        return [HeldOut(fold, predict_by_fold(chunk.frame, fold, [predictor]), fold + baseline)]
+
+    own_groups = training.plan.groups if isinstance(options.test, float) else None
+    groups = own_groups and GroupUnits.of(test, own_groups.names, options.seed, complete=False)
+    names = [*design.names, *(groups.names if groups else ())]
+    errors = HeldOutPass(names, 1, predict, groups.numbers if groups else _row_numbers).run(test, options.seed)
+    error = errors.estimate("untouched test rows", Refitting())
+    return _with_loss(training, options.selecting_loss, error, pl.concat(errors.rows), ())
+
+
+def _fold_models(
+    training: TrainingSet, comparison: Comparison, options: Options, features: Sequence[Column], dependence: Dependence
+) -> list[FoldModel]:
+    """The model that predicts each fold. There is none for a single candidate under leave-one-out."""
+    plan, winner = training.plan, comparison.winner
+
+    def refitted(split: Split, candidate: Candidate) -> FoldModel:
+        if plan.times and candidate.family.shaped_by_rows:
+            past = past_of(training, split.train, options.seed)
+            return FoldModel(split, candidate.family.on(past).fit(past.everything, candidate), str(candidate))
+        return FoldModel(split, candidate.family.fit(split.train, candidate), str(candidate))
+
+    def searched(split: Split) -> FoldModel | None:
+        past = _search_of_the_past(training.within(split.train), options, features, dependence)
+        return FoldModel(split, past.family.fit(past.family.training.everything, past), str(past)) if past else None
+
+    if not comparison.nested:
+        return [refitted(split, winner) for split in _whole_splits(plan.selection.splits or ())]
+    if not plan.times:
+        return [refitted(fold.split, inner.winner) for fold, inner in zip(plan.outer, comparison.inner, strict=True)]
+    longest_first = [fold.split for fold in plan.outer][::-1]
+    if models := [model for model in for_each_past(training, searched, longest_first) if model]:
+        return models[::-1]
+    raise too_few_to_nest(plan.description)
+
+
+def _search_of_the_past(
+    past: Dataset, options: Options, features: Sequence[Column], dependence: Dependence
+) -> Candidate | None:
+    """The winner of a user's own run on these rows, with the default folds if they are too few for those asked for.
+
+    None if they are too few for any.
+    """
+    surveyed = survey(past, features, options.seed, beside=dependence.columns)
+    if options.drops_identifiers:
+        surveyed = surveyed.without(find_identifiers(surveyed, bool(dependence.group), dependence.time).identifiers)
+    for cv in dict.fromkeys([options.cv, None]):
+        try:
+            plan = plan_folds(past, len(surveyed.columns), replace(options, cv=cv), dependence)
+            return compare(TrainingSet.of(past, surveyed, plan), options).winner
+        except TooFewRows:
+            continue
+    return None
+
+
+def _whole_splits(splits: Sequence[Split]) -> list[Split]:
+    """Join the splits of a validation set, which share their training rows, into one fold again."""
+    whole: dict[bytes, Split] = {}
+    for split in splits:
+        key = split.train.tobytes()
+        whole[key] = Split(split.train, split.test | whole.get(key, split).test)
+    return list(whole.values())
+
+
+def _by_fold(training: TrainingSet, models: Sequence[FoldModel], gap: int) -> HeldOutPass:
+    plan, predictors = training.plan, [model.predictor for model in models]
+    baselines = np.array([training.targets.mean(model.split.train) for model in models])
+    fold_of, assignment, times = np.full(len(plan.everything), -1), plan.assignment, plan.times
+    for fold, model in enumerate(models):
+        fold_of[model.split.test] = fold
+
+    def predict(chunk: Chunk) -> list[HeldOut]:
+        by_repeat = fold_of[assignment(chunk).T]
+        return [HeldOut(fold, predict_by_fold(chunk.frame, fold, predictors), baselines[fold]) for fold in by_repeat]
+
+    def last_value(chunk: Chunk) -> Floats:
+        assert times
+        return times.means[np.maximum(times.numbers(chunk) - gap - 1, 0)]
+
+    names = [*assignment.names, *(name for design in {one.design for one in predictors} for name in design.names)]
+    return HeldOutPass(names, len(models), predict, _clusters(plan), last_value if times else None)
+
+
+def _left_out(training: TrainingSet, candidate: Candidate) -> HeldOutPass:
+    residuals = candidate.family.left_out(candidate)
+    mean, total = training.targets.mean(training.everything), training.targets.weight(training.everything)
+
+    def predict(chunk: Chunk) -> list[HeldOut]:
+        baseline = chunk.y - (chunk.y - mean) * total / np.maximum(total - chunk.weights, EPSILON * total)
+        return [HeldOut(np.zeros(len(chunk.y), dtype=int), chunk.y - residuals[chunk.number], baseline, chunk.number)]
+
+    return HeldOutPass([], 1, predict, _row_numbers)
+
+
+def _row_numbers(chunk: Chunk) -> Integers:
+    return chunk.number
+
+
+def _clusters(plan: Plan) -> Callable[[Chunk], Integers]:
+    """Sets of rows whose errors are about independent of one another: stretches of time, groups, or single rows."""
+    if times := plan.times:
+        length = max(round(times.count**0.5 / 2), times.count // 4000 + 1)
+        return lambda chunk: times.numbers(chunk) // length
+    return plan.groups.numbers if plan.groups else _row_numbers
+
+
+def _fold_table(
+    training: TrainingSet, errors: HeldOutErrors, models: Sequence[FoldModel], winner: Candidate
+) -> pl.DataFrame:
+    rows, weight, squared, absolute, baseline, _ = errors.folds.T
+    return pl.DataFrame(
+        {
+            "fold": np.arange(len(rows)),
+            "train_rows": [training.targets.rows(one.split.train) for one in models] or [training.dataset.count - 1],
+            "held_out_rows": rows.astype(int),
+            "rmse": np.sqrt(squared / weight),
+            "mae": absolute / weight,
+            "baseline_rmse": np.sqrt(baseline / weight),
+            "model": [one.name for one in models] or [str(winner)],
+        }
+    )
+
+
+def _with_loss(
+    training: TrainingSet, loss: Loss, error: ErrorEstimate, held_out: pl.DataFrame, splits: Sequence[Split]
+) -> ErrorEstimate:
+    """Where a quantile's loss selects, add that loss, and the loss of predicting the training rows' quantile."""
+    if loss.quantile is None:
+        return error
+    sample, constants = training.survey.sample, []
+    subfolds = training.plan.assignment(sample) if training.dataset.count <= MOST_ROWS_KEPT else None
+    for train in [split.train for split in splits] or [training.everything]:
+        rows = slice(None) if subfolds is None or not train[subfolds].any() else train[subfolds].any(axis=1)
+        constants.append(quantiles(sample.y[rows], sample.weights[rows], [loss.quantile])[0])
+    fold, actual, prediction, weight = (
+        held_out[name].to_numpy() for name in ("fold", "actual", "prediction", "weight")
+    )
+    own, baseline = (
+        float(np.average(loss.of(actual - predicted), weights=weight))
+        for predicted in (prediction, np.array(constants)[fold if splits else 0])
+    )
+    return replace(error, loss=own, baseline_loss=baseline)

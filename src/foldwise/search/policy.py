@@ -1,0 +1,60 @@
+"""The constants of the search that change an answer, each with the reason for its value.
+
+"Measured" points to a table in docs/benchmarks.md. "A budget" is set by the time that it allows on two cores, and
+"a convention" was not tuned. Constants that belong to one term, solver or check stand beside that code.
+"""
+
+# Folds.
+MOST_OUTER_FOLDS = 10  # a convention: a named model's nested folds are then those that select
+FEWER_FOLDS = 5  # a budget, for searches in which each training set is costly
+MANY_ROWS, MANY_COLUMNS = 1000, 30  # a budget: past either, the automatic search selects with the fewer folds too
+COSTLY_WIDE_RIDGE = 1e9  # a budget, in rows^2 * columns, which is the cost of one wide training set
+GROUP_FOLDS_IN_TIME = 3  # a budget: time and group folds multiply, and each is nested
+MOST_REHEARSED_SETS = 20  # a budget: a forward cross-validation with more training sets shares its terms among them
+
+# Selection by the automatic search. Each is measured under "Selection rules".
+LINE_MARGIN = 1.0  # the best straight line wins unless it is this many standard errors behind the best
+SIMPLER_LINE_MARGIN = 0.5  # then a simpler line, or the mean, may be this many further behind
+SIMPLER_CURVE_MARGIN = 0.2  # if a curve won, a simpler family may be this many behind
+KERNEL_OPTIMISM = 25.0  # a learned kernel's own score is too low by about the factor exp(this / rows)
+MOST_OPTIMISM = 0.1  # the cap on that exponent, which would otherwise rule out kernels on very few rows
+MOST_SETTINGS = 50  # a convention: rows that repeat no more settings than this are a designed experiment
+
+# How hard each kind of model is to read, which breaks ties. Only the order matters. A polynomial's is its degree.
+PENALTY_TIER, QUANTILE_TIER, LOG_TIER = 0.1, 0.2, 0.3  # added for a penalty, for absolute loss, and for each logarithm
+SPLINE_TIER, INTERACTIONS_TIER, KERNEL_TIER = 4, 5, 100
+
+# How far the automatic search extrapolates, in ranges of the training targets. Both are conventions.
+REACH = 1.0
+TREND_REACH = 20.0  # a straight forecast is meant to leave the range that it has seen
+LEAST_SHARE_OF_LOWEST = 0.25  # a model of the target's logarithm or root stops at this share of the lowest target
+LOG_RANGE = 3.0  # over a smaller ratio of highest to lowest target, a logarithm is within 7% of the range from a line
+
+# Which candidates the automatic search tries. All are budgets, which `--effort` multiplies.
+EFFORT = {"quick": 0.15, "normal": 1.0, "deep": 6.0}
+DEGREES = (1, 2, 3)
+KNOTS = RAMPS = 8
+RIDGE_WORK = 4e10  # in columns^2 * (rows + DECOMPOSITIONS * columns)
+DECOMPOSITIONS = 200  # what all the folds' decompositions cost, in columns^3
+ALL_LABELS_WORK = 5  # times as much for the straight ridge that keeps every label
+LEAST_COLUMN_LIMIT = 40  # more columns than rows are tried only up to this many
+QUANTILE_WORK = 1e7  # in rows * (columns + 10)^2
+ROWS_PER_QUANTILE_COLUMN = 3  # with fewer, an unpenalised absolute-loss fit all but passes through the rows
+WIDE = 150  # past this many columns, least squares is tried only at degree one, and penalties have a floor
+WIDE_FLOOR = 2e-8  # of the columns' total spread: just above where cross-products need a second pass
+
+# The learned kernel. Its accuracy as a whole is measured under "Accuracy"; its constants were not tuned one by one.
+LEARNING_STEPS = {"quick": 12, "normal": 25, "deep": 60}  # a budget
+LEAST_KERNEL_ROWS = 20
+MOST_KERNEL_ROWS, MOST_KERNEL_COLUMNS, MOST_LANDMARK_SPLITS = 500_000, 1500, 50  # budgets
+MOST_LEARNING_ROWS, MOST_LEARNING_ENTRIES = 20_000, 8_000_000  # budgets
+MOST_RAMPED_NUMBERS = 40  # a budget, since each number's ramps are RAMPS more inputs
+FULL_LANDMARK_ROWS, LEAST_LANDMARK_SHARE = 50_000, 1 / 3  # a budget: landmarks fall with the root of further rows
+CURVE_SCALE, EMBEDDING_SCALE = 0.3, 0.7  # where the scales of ramps and of embedded labels start, against a number's 1
+ROWS_PER_EMBEDDED_LABEL = 40  # with fewer, a label's place on the line would mostly reflect its own rows' noise
+PILOT_PENALTY = 2.0  # of the quick ridge fit that places labels and picks the target's transform
+LOG_TARGET_GAIN = 0.5  # logs must cut that fit's error to this share; any smaller gain takes the square root
+
+# The named kernel leaves wild rows out of its scales and landmarks. These are conventions.
+WILD_DISTANCE = 10.0  # from the central 95% of a column, in widths of that
+MOST_WILD_SHARE = 0.1  # if more rows than this are wild, they are simply how the table is

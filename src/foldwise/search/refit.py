@@ -1,0 +1,98 @@
+"""The winner fitted to all the training rows, and the coefficients that are shown beside it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from foldwise.checks.columns import Overlap
+from foldwise.predict.predictor import Predictor
+from foldwise.results import Estimation
+from foldwise.search.comparison import Comparison
+from foldwise.search.estimation import COEFFICIENTS, Inferred
+from foldwise.search.families.family import Candidate
+from foldwise.search.options import Options
+from foldwise.search.training import TrainingSet
+from foldwise.solvers.uncertainty import Uncertainty
+from foldwise.terms.category import Category
+from foldwise.terms.number import Number
+from foldwise.terms.recipes import OVERVIEW
+from foldwise.terms.survey import MOST_LABELS
+
+
+@dataclass(frozen=True)
+class Refit:
+    predictor: Predictor
+    uncertainty: Uncertainty | None  # if the predictor has intervals of its own
+    shown: Candidate  # the winner or, if that has no coefficients in the table's units, the best straight line
+    inferred: Inferred | None  # of the candidate shown
+    notes: list[str]
+
+
+def refit(training: TrainingSet, comparison: Comparison, options: Options) -> Refit:
+    winner = shown = comparison.winner
+    if not winner.family.has_coefficients:
+        losses = zip(comparison.leaderboard["cv_loss"], comparison.selection.scored.candidates, strict=True)
+        lines = [pair for pair in losses if pair[1].family.has_coefficients and pair[1].form.degree == 1]
+        shown = min(lines, key=lambda pair: pair[0])[1] if lines else winner
+    inferred = shown.family.infer(shown) if shown.family.has_coefficients else None
+    own = inferred if shown is winner else None
+    predictor = own.model if own else winner.family.fit(training.everything, winner)
+
+    notes = [_pooling_note(term) for term, _ in predictor.design.spans_of(Category) if term.pooled]
+    if own and (winner.form.degree or 0) > 1:
+        notes += filter(None, (_taming_note(term) for term, _ in predictor.design.spans_of(Number)))
+    if options.std_errors and inferred and inferred.std_errors != options.std_errors:
+        notes.append("--std-errors applies to least squares, which did not win. Add --model ols.")
+    return Refit(predictor, own.uncertainty if own and winner.form.kind.gaussian else None, shown, inferred, notes)
+
+
+def estimation_of(
+    training: TrainingSet, comparison: Comparison, final: Refit, overlap: Overlap | None, intercept: bool
+) -> Estimation:
+    inferred, row = final.inferred, comparison.leaderboard.row(comparison.selection.place(final.shown), named=True)
+    schema = {"term": pl.String} | dict.fromkeys(COEFFICIENTS, pl.Float64) | {"column": pl.String}
+    table = inferred.table(intercept) if inferred else pl.DataFrame(schema=schema)
+    statistics = dict(inferred.statistics) if inferred else {}
+    if inferred:
+        slopes = table.filter(pl.col("column").is_not_null())["std_error"]
+        statistics["weight_error"] = float(np.square(slopes.to_numpy()).sum())
+    if "r2" not in statistics:
+        sample = training.encoder.design(OVERVIEW).affordable(training.survey.sample)
+        centred = sample.y - training.targets.mean(training.everything) * intercept
+        variance = np.average(centred**2, weights=sample.weights)
+        statistics["r2"] = float(1 - row["train_mse"] / variance) if variance else np.nan
+    inflation = dict(zip(overlap.terms, overlap.figures.inflation.tolist(), strict=True)) if overlap else {}
+    eigenvalues = overlap.figures.eigenvalues if overlap else np.zeros(0)
+    if overlap:
+        statistics["condition_number"] = overlap.figures.condition_number
+    return Estimation(
+        model=str(final.shown),
+        cv_rmse=row["cv_mse"] ** 0.5,
+        selected=comparison.leaderboard.height > 1,
+        std_errors=inferred.std_errors if inferred else "",
+        coefficients=table.with_columns(
+            vif=pl.Series([inflation.get(term) for term in table["term"]], dtype=pl.Float64)
+        ),
+        statistics={name: None if np.isnan(value) else float(value) for name, value in statistics.items()},
+        spectrum=pl.DataFrame({"component": np.arange(len(eigenvalues)) + 1, "eigenvalue": eigenvalues}),
+        ridge_path=inferred.ridge_path if inferred else pl.DataFrame(),
+        influence=inferred.influence if inferred else pl.DataFrame(),
+    )
+
+
+def _pooling_note(term: Category) -> str:
+    more = f" A named --model keeps up to {MOST_LABELS}." * (term.width == OVERVIEW.most_labels)
+    return f"All but the {len(term.labels):,} commonest labels of {term.name!r} were pooled.{more}"
+
+
+def _taming_note(term: Number) -> str | None:
+    if not (term.curve and term.bounds):
+        return None
+    low, high = (bound + term.origin for bound in term.bounds)
+    if low <= term.low and term.high <= high:
+        return None
+    return (
+        f"Powers of {term.name!r} stay level outside {low:.4g} to {high:.4g}, where few rows are, so its "
+        "coefficients hold only there. A named --model follows them everywhere."
+    )

@@ -1,0 +1,77 @@
+"""Forward folds as rehearsals: each candidate is fitted to a fold's past just as a user would fit it.
+
+Shuffled folds share the terms that all the training rows shaped, since held-out rows lie among the others. Later rows
+do not: knots, ranges and labels that have seen them would make a candidate extrapolate as its real fit never does.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from foldwise.linalg.arrays import Mask
+from foldwise.linalg.threads import each
+from foldwise.search.families.family import Scored
+from foldwise.search.options import Options
+from foldwise.search.training import TrainingSet
+from foldwise.solvers.scores import Scores
+from foldwise.solvers.splits import Split
+from foldwise.tables.blocks import Block
+from foldwise.tables.dataset import Chunk
+from foldwise.tables.runners import Threads
+from foldwise.terms.survey import survey
+from foldwise.validation.plans import single_fit_plan
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SCORED_ROWS = 20_000  # at a time, which bounds the memory of every candidate's predictions
+
+
+def past_of(training: TrainingSet, among: Mask, seed: int) -> TrainingSet:
+    """The rows of these subfolds as a training set of their own, with a survey of their own."""
+    dataset, plan = training.within(among), replace(single_fit_plan(), times=training.plan.times)
+    return TrainingSet.of(dataset, survey(dataset, training.survey.columns, seed), plan)
+
+
+def for_each_past(training: TrainingSet, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Do the work for each fold. Folds run side by side, unless each pass over the table is parallel already."""
+    local = len(training.dataset.parts) == 1 and isinstance(training.dataset.runner, Threads)
+    return each(work, items, np.inf if local else 0)
+
+
+def rehearsed(training: TrainingSet, options: Options, by_family: Sequence[Scored]) -> list[Scored]:
+    """Score again, by rehearsal, the families whose terms depend on the rows that shaped them."""
+    shaped = {place: one for place, one in enumerate(by_family) if one.candidates[0].family.shaped_by_rows}
+    splits, loss = training.plan.selection.splits or (), options.selecting_loss
+    sharing: dict[bytes, list[Split]] = {}
+    for split in splits if shaped else ():
+        sharing.setdefault(split.train.tobytes(), []).append(split)
+
+    def score(group: list[Split]) -> list[list[Scores]]:
+        """For each split of one training set, the scores of each family."""
+        past = past_of(training, group[0].train, options.seed)
+        fits = [one.candidates[0].family.on(past).predictions(one.candidates) for one in shaped.values()]
+
+        def on_rows(chunk: Chunk) -> list[Scores]:
+            block = Block(np.empty((len(chunk.y), 0)), chunk.y[:, None], chunk.weight, chunk.number)
+            return [loss.scores((block.y - predict(chunk.frame))[:, :, None], block) for predict in fits]
+
+        def added(a: list[Scores], b: list[Scores]) -> list[Scores]:
+            return [one + other for one, other in zip(a, b, strict=True)]
+
+        names = [column.name for column in training.survey.columns]
+        return [training.within(split.test).reduce(names, on_rows, added, SCORED_ROWS) for split in group]
+
+    groups = list(sharing.values())[::-1]  # the longest past takes longest, so it starts first
+    found = {
+        id(split): scores
+        for group, by_split in zip(groups, for_each_past(training, score, groups), strict=True)
+        for split, scores in zip(group, by_split, strict=True)
+    }
+    again = list(by_family)
+    for k, (place, one) in enumerate(shaped.items()):
+        scores = replace(Scores.joined([found[id(split)][k] for split in splits]), training=one.scores.training)
+        again[place] = Scored([replace(candidate, optimism=0.0) for candidate in one.candidates], scores)
+    return again

@@ -1,0 +1,99 @@
+"""The rules that choose a winner from held-out scores, and the leaderboard that shows the choice."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from foldwise.linalg.arrays import EPSILON, Floats, Mask
+from foldwise.search import policy
+from foldwise.search.families.family import Candidate, Scored
+from foldwise.search.options import Options
+from foldwise.search.training import TrainingSet
+from foldwise.terms.survey import Survey
+from foldwise.validation.selection import Ranking
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How a winner is chosen. docs/validation.md describes each rule."""
+
+    name: Literal["best", "simplest", "readable"]
+    repeats: int = 1
+    negligible: float = 0.0  # a difference in loss that is only rounding
+    replicated: bool = False  # whether the rows repeat a few settings of the features
+
+    @classmethod
+    def of(cls, training: TrainingSet, options: Options) -> "Rule":
+        plan, (low, high) = training.plan, training.targets.extent(training.everything)
+        rounding = options.selecting_loss.of(np.array(1e3 * EPSILON * (high - low) + 4 * EPSILON * max(-low, high)))
+        rule = cls("simplest" if options.select == "simplest" else "best", plan.repeats, float(rounding))
+        if options.choice.automatic and not (options.select or options.degree or options.alpha):
+            replicated = not (plan.groups or plan.times) and _repeats_settings(training.survey)
+            return replace(rule, name="readable", replicated=replicated)
+        return rule
+
+    def choose(self, scored: Scored, rows: int) -> Candidate:
+        """The simplest of the candidates that count as good enough. `rows` is how many were scored."""
+        ranking, candidates = self._ranking(scored), scored.candidates
+        if self.name == "readable":
+            good = self._readable_enough(ranking, candidates, rows)
+        else:
+            good = ranking.within(ranking.std_error()[ranking.mean.argmin()] if self.name == "simplest" else 0.0)
+        return min((candidates[place] for place in np.flatnonzero(good)), key=lambda one: one.complexity)
+
+    def leaderboard(self, scored: Scored, winner: Candidate, rows: int) -> pl.DataFrame:
+        ranking, candidates, scores = self._ranking(scored), scored.candidates, scored.scores
+        squared = replace(ranking, loss=scores.squared[scores.weight > 0, :, 0])
+        assert scores.training is not None
+        return pl.DataFrame(
+            {
+                "model": pl.Series([one.form.kind.key for one in candidates], dtype=pl.String),
+                "degree": pl.Series([one.form.degree for one in candidates], dtype=pl.Int64),
+                "alpha": pl.Series([one.alpha for one in candidates], dtype=pl.Float64),
+                "train_mse": scores.training[:, 0],
+                "cv_mse": squared.mean,
+                "cv_se": squared.std_error(),
+                "chosen": [one is winner for one in candidates],
+                "tied": _handicapped(ranking, candidates, rows).tied() | ranking.tied(),
+                "cv_loss": ranking.mean,
+                "gamma": pl.Series([one.gamma for one in candidates], dtype=pl.Float64),
+                "transform": pl.Series([one.transform for one in candidates], dtype=pl.String),
+                "optimistic": [one.optimism > 0 for one in candidates],
+            }
+        )
+
+    def _ranking(self, scored: Scored) -> Ranking:
+        filled = scored.scores.weight > 0
+        return Ranking(scored.scores.loss[filled, :, 0], scored.scores.weight[filled], self.repeats, self.negligible)
+
+    def _readable_enough(self, ranking: Ranking, candidates: Sequence[Candidate], rows: int) -> Mask:
+        """A straight line is much the easiest to read, so the best one stands unless it is clearly beaten."""
+        mean, straight = ranking.mean, np.array([one.form.straight for one in candidates])
+        line, fair = int(np.where(straight, mean, np.inf).argmin()), _handicapped(ranking, candidates, rows)
+        best = line if fair.within(policy.LINE_MARGIN * fair.doubt())[line] else int(mean.argmin())
+        margin = policy.SIMPLER_LINE_MARGIN if straight[best] else policy.SIMPLER_CURVE_MARGIN
+        reach: Floats = mean[best] - mean.min() + margin * ranking.doubt(best)
+        if self.replicated:
+            # Every model that passes through the settings' means scores alike, however it swings between them.
+            reach = np.maximum(reach, ranking.std_error()[mean.argmin()])
+        leaders = {candidates[place].family: place for place in np.argsort(mean, kind="stable")[::-1].tolist()}
+        return ranking.within(reach) & np.isin(np.arange(len(mean)), list(leaders.values()))
+
+
+def _handicapped(ranking: Ranking, candidates: Sequence[Candidate], rows: int) -> Ranking:
+    """The ranking with an allowance for each candidate that was tuned on the rows that score it."""
+    optimism = np.minimum(np.array([one.optimism for one in candidates]) / rows, policy.MOST_OPTIMISM)
+    return replace(ranking, loss=ranking.loss * np.exp(optimism))
+
+
+def _repeats_settings(survey: Survey) -> bool:
+    """Whether the rows repeat a few settings of the features, so that no fold holds a setting out."""
+    if not any(source.numeric for source in survey.sources):
+        return False
+    frame = survey.sample.frame
+    columns = [frame.get_column(name) for name in dict.fromkeys(source.column for source in survey.sources)]
+    most = min(frame.height // 2, policy.MOST_SETTINGS)
+    return all(column.head(2000).n_unique() <= most for column in columns) and pl.DataFrame(columns).n_unique() <= most

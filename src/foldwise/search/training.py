@@ -1,0 +1,68 @@
+"""The training set that every family of models works from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.linalg.arrays import Mask
+from foldwise.solvers.folded import FoldedRows
+from foldwise.solvers.output import Output
+from foldwise.tables.dataset import Chunk, Dataset
+from foldwise.terms.design import Design
+from foldwise.terms.recipes import Recipe
+from foldwise.terms.rows import DesignRows
+from foldwise.terms.survey import Survey
+from foldwise.validation.plans import Plan
+from foldwise.validation.targets import TargetSummary
+
+
+class Encoder:
+    """Makes each recipe's design and rows once, so that families with the same terms share one pass."""
+
+    def __init__(self, dataset: Dataset, survey: Survey, plan: Plan, targets: TargetSummary) -> None:
+        self._dataset, self._survey, self._plan, self._targets = dataset, survey, plan, targets
+        self._designs: dict[Recipe, Design] = {}
+        self._rows: dict[tuple[Recipe, float], FoldedRows] = {}
+
+    def design(self, recipe: Recipe) -> Design:
+        if recipe not in self._designs:
+            self._designs[recipe] = recipe.design(self._survey, self._dataset.count)
+        return self._designs[recipe]
+
+    def rows(self, recipe: Recipe, power: float = 1.0, read_often: bool = False) -> FoldedRows:
+        """Their targets are raised to the power, or at zero are logarithms."""
+        if (key := (recipe, power)) not in self._rows:
+            target = np.asarray if power == 1 else Output(power=power).transformed
+            rows = DesignRows(self._dataset, self.design(recipe), self._plan.assignment, target)
+            self._rows[key] = FoldedRows(rows.kept(read_often), self._targets.sizes, self._plan.everything)
+        return self._rows[key]
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """The rows that are not test rows, what a survey found in them, and their folds."""
+
+    dataset: Dataset
+    survey: Survey
+    plan: Plan
+    targets: TargetSummary
+    encoder: Encoder
+
+    @classmethod
+    def of(cls, dataset: Dataset, survey: Survey, plan: Plan) -> "TrainingSet":
+        targets = TargetSummary.of(dataset, plan)
+        plan = plan.without_empty_splits(targets.sizes)
+        return cls(dataset, survey, plan, targets, Encoder(dataset, survey, plan, targets))
+
+    @property
+    def everything(self) -> Mask:
+        return self.plan.everything
+
+    def within(self, among: Mask) -> Dataset:
+        """The rows of these subfolds."""
+        assignment = self.plan.assignment
+
+        def wanted(chunk: Chunk) -> Mask:
+            return np.asarray(among[assignment(chunk)].any(axis=1))
+
+        return self.dataset.where(wanted, assignment.names)

@@ -1,0 +1,84 @@
+"""Migrations, each of which rewrites a document of one released format in the next.
+
+They work on plain JSON and know nothing of today's classes. A field that a migration does not know is passed on, so
+that the schema refuses it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Document = dict[str, Any]
+
+# Format 3 tagged each record with the name of a class. These kept their fields.
+TAGS_3 = {
+    "Source": "source",
+    "Number": "number",
+    "Logarithm": "logarithm",
+    "Polynomial": "polynomial",
+    "Spline": "spline",
+    "Ramps": "ramps",
+    "Interactions": "interactions",
+    "Kernel": "kernel",
+    "Mixture": "learned_kernel",
+    "Linear": "linear",
+    "Output": "output",
+    "Model": "single",
+    "Neighbourhood": "ellipsoid",
+    "Span": "span",
+    "Uncertainty": "uncertainty",
+    "ErrorEstimate": "error",
+    "Estimation": "estimation",
+    "Finding": "finding",
+    "ColumnUse": "column_use",
+}
+KEYED_BY_DATA_3 = ("gaps", "stakes")  # their keys are the names of columns, and one of those may be "type"
+
+
+def _from_format_3(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_from_format_3(item) for item in value]
+    if not (isinstance(value, dict) and "type" in value):
+        return value
+    record = {key: item if key in KEYED_BY_DATA_3 else _from_format_3(item) for key, item in value.items()}
+    return _record_from_format_3(record.pop("type"), record)
+
+
+def _record_from_format_3(tag: str, record: Document) -> Document:
+    """The record's own fields have been migrated already."""
+
+    def moved(new_tag: str, *same: str, **renamed: str) -> Document:
+        keys = {key: key for key in same} | renamed
+        return {"type": new_tag} | {new: record.pop(old) for new, old in keys.items()}
+
+    match tag:
+        case "Category":
+            return {"type": "category", "matching": "caseless"} | record
+        case "Design":
+            products = record.pop("interactions")
+            return {"type": "design"} | record | {"terms": record["terms"] + [products] * bool(products)}
+        case "Expansion":
+            return {"type": "kernel_sum", "kernel": moved("scaled_kernel", "kernel", "centre", "unit")} | record
+        case "Column":
+            del record["reading"], record["problem"]  # new rows were never read by these
+            return {"type": "column"} | record
+        case "Calibration":
+            weighted = record.pop("precise")
+            return {
+                "type": "calibration",
+                "plain": {"type": "spread"} | record,
+                "weighted": weighted and weighted["plain"],
+            }
+        case "Forecaster":
+            domain = moved("domain", "gaps", ellipsoid="neighbourhood", unknown_spread="stakes")
+            return moved("model", predictor="model", missing_markers="missing") | {"domain": domain} | record
+        case "Fit":
+            board, model = record["leaderboard"], record.pop("forecaster")
+            if isinstance(board["degree"], dict):
+                board["degree"] = board["degree"]["integers"]
+            board["optimistic"] = [transform.startswith("learned") for transform in board["transform"]]
+            return {"type": "fit", "result": {"type": "result"} | record, "model": model}
+    return {"type": TAGS_3.get(tag, tag)} | record
+
+
+# By the format that each one reads.
+MIGRATIONS: dict[int, Callable[[Document], Document]] = {3: _from_format_3}

@@ -1,0 +1,243 @@
+"""The schema of the model file, in its current format.
+
+Tags and keys here are a promise to users. Once a format is released, any change to them needs the next format number
+and a migration. A new kind of term, function or predictor is one more record in `TERM`, `FUNCTION` or `PREDICTOR`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.predict.domain import Domain, Ellipsoid
+from foldwise.predict.fitted import FittedModel
+from foldwise.predict.predictor import Model
+from foldwise.results import ColumnUse, ErrorEstimate, Estimation, Finding, Result
+from foldwise.solvers.expansion import Expansion, ScaledKernel
+from foldwise.solvers.kernels import Kernel
+from foldwise.solvers.linear import Linear
+from foldwise.solvers.mixture import Mixture
+from foldwise.solvers.output import Output
+from foldwise.solvers.uncertainty import Span, Uncertainty
+from foldwise.storage.codecs import (
+    BOOLEAN,
+    FLOAT,
+    INTEGER,
+    MATRIX,
+    TEXT,
+    VECTOR,
+    Array,
+    Attribute,
+    ByName,
+    Choice,
+    Many,
+    Maybe,
+    OneOf,
+    Record,
+    Table,
+)
+from foldwise.tables.table import Column
+from foldwise.terms.category import Category
+from foldwise.terms.curves import Polynomial, Ramps, Spline
+from foldwise.terms.design import Design
+from foldwise.terms.interactions import Interactions
+from foldwise.terms.number import Logarithm, Number
+from foldwise.terms.sources import Source
+from foldwise.validation.calibration import Calibration, Spread
+
+FORMAT = 4
+
+
+@dataclass(frozen=True)
+class Saved:
+    """All that a model file holds."""
+
+    result: Result
+    model: FittedModel
+
+
+PLACES = Array(1, np.int64)
+
+# Terms.
+SOURCE = Record("source", Source, column=TEXT, aspect=Choice("number", "category", "days", "month", "weekday", "hour"))
+CURVE = OneOf(
+    Record("polynomial", Polynomial, shift=FLOAT, unit=FLOAT, steps=MATRIX, through_origin=BOOLEAN),
+    Record("spline", Spline, shift=FLOAT, unit=FLOAT, knots=VECTOR, mixing=MATRIX),
+    Record("ramps", Ramps, knots=VECTOR, unit=FLOAT),
+)
+TERM = OneOf(
+    Record(
+        "number",
+        Number,
+        source=SOURCE,
+        low=FLOAT,
+        high=FLOAT,
+        fill=VECTOR,
+        marked=BOOLEAN,
+        origin=FLOAT,
+        logarithm=Maybe(Record("logarithm", Logarithm, shift=FLOAT, low=FLOAT)),
+        curve=Maybe(CURVE),
+        bounds=Maybe(Many(FLOAT)),
+    ),
+    Record(
+        "category",
+        Category,
+        source=SOURCE,
+        labels=Many(TEXT),
+        reference=INTEGER,
+        pooled=BOOLEAN,
+        matching=Choice("exact", "caseless"),
+        unseen=FLOAT,
+    ),
+    Record("interactions", Interactions, columns=PLACES, bounds=MATRIX, centre=VECTOR, unit=VECTOR),
+)
+DESIGN = Record("design", Design, terms=Many(TERM))
+
+# Predictors.
+KERNEL = OneOf(
+    Record(
+        "kernel",
+        Kernel,
+        name=Choice("rbf", "matern", "laplacian", "polynomial", "linear"),
+        gamma=FLOAT,
+        degree=FLOAT,
+        coef0=FLOAT,
+        nu=FLOAT,
+    ),
+    Record("learned_kernel", Mixture, embedding=MATRIX, scales=MATRIX, amplitudes=VECTOR, linear=VECTOR),
+)
+FUNCTION = OneOf(
+    Record("linear", Linear, centre=VECTOR, weights=MATRIX, level=VECTOR),
+    Record(
+        "kernel_sum",
+        Expansion,
+        kernel=Record("scaled_kernel", ScaledKernel, kernel=KERNEL, centre=VECTOR, unit=VECTOR),
+        points=MATRIX,
+        dual=MATRIX,
+        level=VECTOR,
+    ),
+)
+OUTPUT = Record("output", Output, low=FLOAT, high=FLOAT, power=FLOAT, factor=FLOAT)
+PREDICTOR = OneOf(Record("single", Model, design=DESIGN, function=FUNCTION, output=OUTPUT))
+
+# What a prediction needs beside its predictor.
+COLUMN = Record(
+    "column",
+    Column,
+    unsaved=("reading", "problem"),
+    name=TEXT,
+    kind=Choice("number", "category", "date"),
+    spelling=ByName(TEXT),
+)
+DOMAIN = Record(
+    "domain",
+    Domain,
+    ellipsoid=Maybe(Record("ellipsoid", Ellipsoid, columns=PLACES, centre=VECTOR, whitening=MATRIX)),
+    gaps=ByName(VECTOR),
+    unknown_spread=ByName(FLOAT),
+)
+SPREAD = Record("spread", Spread, shift=FLOAT, knots=VECTOR, sizes=VECTOR, scores=VECTOR, count=INTEGER)
+UNCERTAINTY = Record(
+    "uncertainty",
+    Uncertainty,
+    centre=VECTOR,
+    root=Array(3),
+    scale=VECTOR,
+    noise_variance=VECTOR,
+    degrees_of_freedom=FLOAT,
+    span=Maybe(Record("span", Span, unit=VECTOR, offset=VECTOR, basis=Maybe(MATRIX))),
+    prior_variance=VECTOR,
+)
+MODEL = Record(
+    "model",
+    FittedModel,
+    columns=Many(COLUMN),
+    missing_markers=Attribute("missing", Many(TEXT)),
+    predictor=PREDICTOR,
+    domain=DOMAIN,
+    calibration=Record("calibration", Calibration, plain=SPREAD, weighted=Maybe(SPREAD)),
+    uncertainty=Maybe(UNCERTAINTY),
+    weights=Maybe(COLUMN),
+    usual_weight=FLOAT,
+)
+
+# Results.
+ERROR = Record(
+    "error",
+    ErrorEstimate,
+    rmse=FLOAT,
+    low=FLOAT,
+    high=FLOAT,
+    level=FLOAT,
+    baseline_rmse=FLOAT,
+    r2=FLOAT,
+    mae=FLOAT,
+    method=TEXT,
+    rows=INTEGER,
+    selection_rmse=Maybe(FLOAT),
+    last_value_rmse=Maybe(FLOAT),
+    loss=Maybe(FLOAT),
+    baseline_loss=Maybe(FLOAT),
+)
+ESTIMATION = Record(
+    "estimation",
+    Estimation,
+    model=TEXT,
+    cv_rmse=FLOAT,
+    selected=BOOLEAN,
+    std_errors=TEXT,
+    coefficients=Table(
+        term=str, estimate=float, std_error=float, t=float, p_value=float, low=float, high=float, column=str, vif=float
+    ),
+    statistics=ByName(Maybe(FLOAT)),
+    spectrum=Table(component=int, eigenvalue=float),
+    ridge_path=Table(
+        term=str, alpha=float, degrees_of_freedom=float, estimate=float, variance=float, standardised=float
+    ),
+    influence=Table(row=int, residual=float, leverage=float, cooks_distance=float, loo_residual=float),
+)
+COLUMN_USE = Record(
+    "column_use",
+    ColumnUse,
+    name=TEXT,
+    kind=Choice("number", "category", "date", "ignored"),
+    role=Choice("target", "feature", "weights", "group", "time", "unused"),
+    note=TEXT,
+)
+RESULT = Record(
+    "result",
+    Result,
+    target=TEXT,
+    target_mean=FLOAT,
+    rows=INTEGER,
+    model=TEXT,
+    error=ERROR,
+    test=Maybe(ERROR),
+    leaderboard=Table(
+        model=str,
+        degree=int,
+        alpha=float,
+        train_mse=float,
+        cv_mse=float,
+        cv_se=float,
+        chosen=bool,
+        tied=bool,
+        cv_loss=float,
+        gamma=float,
+        transform=str,
+        optimistic=bool,
+    ),
+    estimation=ESTIMATION,
+    held_out=Table(row=int, fold=int, actual=float, prediction=float, weight=float, repeat=int, low=float, high=float),
+    folds=Table(fold=int, train_rows=int, held_out_rows=int, rmse=float, mae=float, baseline_rmse=float, model=str),
+    importances=Table(term=str, column=str, importance=float),
+    effects=Table(("low", "high"), term=str, kind=str, x=float, label=str, prediction=float, low=float, high=float),
+    points=Table(x=float, actual=float),
+    findings=Many(Record("finding", Finding, code=TEXT, message=TEXT, columns=Many(TEXT), rows=Many(INTEGER))),
+    columns=Many(COLUMN_USE),
+    notes=Many(TEXT),
+    command=TEXT,
+    seed=INTEGER,
+    version=TEXT,
+)
+
+SAVED = Record("fit", Saved, result=RESULT, model=MODEL)

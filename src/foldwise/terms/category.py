@@ -1,0 +1,115 @@
+"""A categorical term: an indicator for each label."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+
+from foldwise.linalg.arrays import Floats, Integers
+from foldwise.terms.contrasts import Amounts, Baseline, Contrast
+from foldwise.terms.labels import KEYS, Matching
+from foldwise.terms.sources import Source
+from foldwise.terms.survey import MOST_LABELS, Survey
+from foldwise.terms.term import Flag, Flags, Grid, Term
+
+OTHER = "(other)"
+MISSING = "(missing)"
+MOST_DRAWN = 30  # labels whose effect is drawn
+
+
+@dataclass(frozen=True)
+class Category(Term):
+    """An indicator for each label, and one for all the others if they are pooled.
+
+    Every label has its own, so no fit depends on which is the reference. That serves only to report coefficients.
+    """
+
+    source: Source
+    labels: tuple[str, ...]  # the empty label is a missing cell
+    reference: int
+    pooled: bool
+    matching: Matching
+    unseen: float = 0.0  # each indicator's value for a new label; with no intercept, they must still sum to one
+
+    @classmethod
+    def fit(cls, source: Source, survey: Survey, most: int = MOST_LABELS, *, intercept: bool = True) -> "Category":
+        """Past `most` labels, the rarer ones are pooled. The commonest label is the reference."""
+        found = survey.labels[source]
+        common = list(rows := found.ranking.rows)
+        if pooled := found.listed is None or len(common) > most:
+            common = [label for label in common[: most - 1] if rows[label] > 1]
+        labels = tuple(sorted(common, key=source.place))
+        named = [label for label in common if label] or common
+        unseen = 0.0 if intercept else 1 / (len(labels) + pooled)
+        return cls(source, labels, labels.index(named[0]) if named else 0, pooled, found.ranking.matching, unseen)
+
+    @property
+    def name(self) -> str:
+        return self.source.name
+
+    @property
+    def width(self) -> int:
+        return len(self.labels) + self.pooled
+
+    @property
+    def is_straight(self) -> bool:
+        return True
+
+    @property
+    def shaped_by_rows(self) -> bool:
+        """The indicator of a label that some rows lack gets no weight from them, just as if it were not there."""
+        return self.pooled or bool(self.unseen) or self.source.aspect != "category"
+
+    @property
+    def levels(self) -> list[str]:
+        """The name of each column."""
+        return [label or MISSING for label in self.labels] + [OTHER] * self.pooled
+
+    def codes(self, frame: pl.DataFrame) -> Integers:
+        """Each row's place among the labels, or one past the last."""
+        cells = self.source.labels(frame)
+        if not (found := cells.cast(pl.Enum(self.labels), strict=False)).has_nulls():
+            return found.to_physical().to_numpy().astype(np.int16)
+        key = KEYS[self.matching]
+        places = {spelt(label): place for spelt in (key, str) for place, label in enumerate(self.labels)}
+        spellings = cells.unique().to_list()
+        codes = np.array([places.get(one, places.get(key(one), len(self.labels))) for one in spellings], int)
+        return np.asarray(codes[cells.cast(pl.Enum(spellings)).to_physical().to_numpy()])
+
+    def write(self, frame: pl.DataFrame, out: Floats, earlier: Floats) -> None:
+        codes = self.codes(frame)
+        np.equal(np.arange(self.width, dtype=codes.dtype)[:, None], codes, out=out.T, casting="unsafe")
+        if self.unseen:
+            out[codes == self.width] = self.unseen
+
+    def contrasts(self, span: slice, used: list[bool], baseline: Baseline) -> list[Contrast]:
+        """Each label against the reference, unless the labels must stand in for the intercept."""
+        reference = span.start + self.reference if baseline.intercept or baseline.carriers else None
+        against: Amounts = {} if reference is None else {reference: -1}
+        found = [
+            Contrast(f"{self.name}={level}", self.source.column, {place: 1, **against})
+            for place, level in enumerate(self.levels, span.start)
+            if place != reference
+        ]
+        if reference is None:
+            baseline.carriers += found
+        else:
+            baseline.add(reference, Fraction(1))
+        return found
+
+    def independent_columns(self) -> dict[int, str]:
+        return {place: f"{self.name}={level}" for place, level in enumerate(self.levels) if place != self.reference}
+
+    def flags(self, frame: pl.DataFrame, written: Floats) -> Flags:
+        if not self.unseen and written[:, : len(self.labels)].sum() == len(written):
+            return {}  # every row has one of the labels
+        unknown = self.codes(frame) == len(self.labels)
+        empty = frame.get_column(self.source.column).is_null().to_numpy()
+        label = Flag("rare" if self.pooled else "unseen", self.name)
+        return {label: unknown & ~empty, Flag("missing", self.name): unknown & empty}
+
+    def grid(self, seen: Floats, count: int) -> Grid:
+        common = np.sort(np.argsort(-seen.sum(axis=0), kind="stable")[:MOST_DRAWN])
+        levels = self.levels
+        return Grid("category", [None] * len(common), [levels[place] for place in common], np.eye(self.width)[common])

@@ -1,0 +1,54 @@
+"""The target's count, mean and range in each subfold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.tables.dataset import Chunk, Dataset
+from foldwise.validation.plans import Plan
+
+
+@dataclass(frozen=True)
+class TargetSummary:
+    """Every array has an entry for each subfold, and every method takes a mask of subfolds."""
+
+    sizes: Integers
+    sums: Floats  # (3, subfolds): of the weight, the weighted target and the logarithm of the weight
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, dataset: Dataset, plan: Plan) -> "TargetSummary":
+        count, assignment = len(plan.everything), plan.assignment
+
+        def summarise(chunk: Chunk) -> TargetSummary:
+            sizes, sums, weight = np.zeros(count, dtype=int), np.zeros((3, count)), chunk.weights
+            low, high = np.full(count, np.inf), np.full(count, -np.inf)
+            for subfold in assignment(chunk).T.astype(np.intp):
+                sizes += np.bincount(subfold, minlength=count)
+                sums += [np.bincount(subfold, values, count) for values in (weight, weight * chunk.y, np.log(weight))]
+                np.minimum.at(low, subfold, chunk.y)
+                np.maximum.at(high, subfold, chunk.y)
+            return cls(sizes, sums, low, high)
+
+        return dataset.reduce(assignment.names, summarise, cls.__add__)
+
+    def __add__(self, other: "TargetSummary") -> "TargetSummary":
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return TargetSummary(self.sizes + other.sizes, self.sums + other.sums, low, high)
+
+    def rows(self, among: Mask) -> int:
+        return int(self.sizes[among].sum())
+
+    def weight(self, among: Mask) -> float:
+        return float(self.sums[0, among].sum())
+
+    def mean(self, among: Mask) -> float:
+        return float(self.sums[1, among].sum() / self.weight(among))
+
+    def log_weights(self, among: Mask) -> float:
+        return float(self.sums[2, among].sum())
+
+    def extent(self, among: Mask) -> tuple[float, float]:
+        return float(self.low[among].min()), float(self.high[among].max())

@@ -1,0 +1,104 @@
+"""A forward fold does to its past what a user's own fit to that past would do."""
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import foldwise as fw
+from foldwise.search.options import Options
+from foldwise.search.planning import Dependence, plan_folds
+from foldwise.search.rehearsal import rehearsed
+from foldwise.search.training import TrainingSet
+from foldwise.tables.dataset import Dataset
+from foldwise.tables.reading.sources import open_table
+from foldwise.terms.survey import survey
+
+
+def sales(rows=150):
+    """A bending trend, a season, a price that drifts out of its range, and shops that open and close."""
+    random, step = np.random.default_rng(0), np.arange(rows)
+    price, shop = np.exp(step / 60 + 0.3 * random.normal(size=rows)), random.integers(3, size=rows) + step // 50
+    y = 5 + (step / 40) ** 2 + np.sin(step / 4) + 3 / price + shop % 3 + 0.3 * random.normal(size=rows)
+    day = np.datetime64("2020-01-06") + 9 * step
+    table = pl.DataFrame({"day": day, "price": price, "shop": [f"shop {k}" for k in shop], "y": y})
+    return table.with_columns(pl.when(pl.int_range(rows) % 11 > 0).then("price"), region=pl.int_range(rows) % 4)
+
+
+MODELS = [
+    {},
+    {"gap": 3, "cv": 3},
+    {"model": "ols", "degree": 3, "cv": 4},
+    {"model": "ridge", "degree": "1-3", "cv": 4},
+    {"model": "bayes", "intercept": False, "cv": 4},
+    {"model": "lad", "cv": 4},
+    {"model": "kernel", "cv": 3},
+    {"model": "ridge", "group": "region"},
+]
+
+
+@pytest.mark.parametrize("options", MODELS[:-1], ids=str)
+def test_each_fold_equals_a_users_own_fit_to_its_past(options):
+    table = sales()
+    fit = fw.fit(table, "y", time="day", **options)
+    for held, name in zip(fit.held_out.partition_by("fold"), fit.folds["model"], strict=True):
+        rows = held["row"].to_numpy()
+        own = fw.fit(table[: rows.min() - options.get("gap", 0)], "y", time="day", **options)
+        assert own.model == name or options["model"] == "bayes"  # its folds are named for the penalty of all the rows
+        assert_allclose(held["prediction"], own.predict(table[rows])["prediction"], rtol=1e-7)
+
+
+@pytest.mark.parametrize("options", MODELS, ids=str)
+def test_changing_every_later_row_leaves_a_fold_alone(options):
+    table = sales()
+    before = fw.fit(table, "y", time="day", **options).held_out
+    early = before.filter(pl.col("fold") < pl.col("fold").max() // 2 + 1 - 2 * ("group" in options))
+    later = pl.int_range(pl.len()) > early["row"].max()
+    changed = table.with_columns(
+        price=pl.when(later).then(pl.col("price").fill_null(1) * -300).otherwise("price"),
+        shop=pl.when(later).then(pl.format("new {}", pl.int_range(pl.len()))).otherwise("shop"),
+        y=pl.when(later).then(-50 * pl.col("y")).otherwise("y"),
+    )
+    after = fw.fit(changed, "y", time="day", **options).held_out.filter(pl.col("row").is_in(early["row"].to_list()))
+    assert_allclose(after["prediction"], early["prediction"], rtol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{"model": "ridge", "degree": 3}, {"model": "ridge", "intercept": False}], ids=str)
+def test_the_scores_that_select_are_those_of_fits_to_each_past(options):
+    table = sales()
+    fit = fw.fit(table, "y", time="day", cv=4, alpha=[0.1, 30], **options)
+    folds = [held["row"].to_numpy() for held in fit.held_out.partition_by("fold")]
+    for alpha, mse in fit.leaderboard["alpha", "cv_mse"].rows():
+        fits = [fw.fit(table[: rows.min()], "y", alpha=alpha, **options) for rows in folds]
+        misses = [
+            one.predict(table[rows])["prediction"] - table["y"][rows] for one, rows in zip(fits, folds, strict=True)
+        ]
+        assert mse == pytest.approx((pl.concat(misses) ** 2).mean(), rel=1e-8)
+
+
+def test_a_kernel_that_was_scored_on_later_rows_is_not_called_optimistic():
+    assert not fw.fit(sales(), "y", time="day", cv=3).leaderboard["optimistic"].any()
+    assert fw.fit(sales(), "y", cv=3).leaderboard["optimistic"].any()
+
+
+@pytest.mark.parametrize("model", ["auto", "kernel"])
+@pytest.mark.parametrize("group", [(), ("island",)])
+def test_shuffled_and_grouped_folds_lose_little_by_sharing_their_terms(penguins, model, group):
+    """Their knots, scales and labels come from all the training rows, without the targets.
+
+    That moves a score by under 1%, where the standard error of an RMSE from these rows is 4%.
+    """
+    birds = pl.read_csv(penguins, null_values="NA").with_columns(island=pl.int_range(pl.len()) // 10)
+    table, options = open_table(birds), Options.of(target="body_mass_g", model=model, cv=5)
+    dataset, features = Dataset.of(table, "body_mass_g", None), table.find(birds.drop("body_mass_g", "island").columns)
+    plan = plan_folds(dataset, len(features), options, Dependence(group))
+    training = TrainingSet.of(dataset, survey(dataset, features, 0, group), plan)
+    shared = [family.compare([plan.selection])[0] for family in options.choice.lineup(training, options).families]
+    for quick, slow in zip(shared, rehearsed(training, options, shared), strict=True):
+        if not quick.candidates[0].optimism:  # that kernel does see the targets, and is handicapped for it
+            assert quick.scores.mse.min() ** 0.5 == pytest.approx(slow.scores.mse.min() ** 0.5, rel=0.01)
+
+
+def test_many_folds_say_that_the_leaderboard_shares_its_terms():
+    fit = fw.fit(sales(40), "y", time="day", model="ridge", degree=2, cv="loo")
+    assert any("share their knots" in note for note in fit.notes)
