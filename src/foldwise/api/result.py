@@ -76,7 +76,7 @@ class Fit(Result):
         kept = {verbatim_name(column.name): column.name for column in table.find(keep)}
         if clash := set(kept.values()) & set(OUTPUTS):
             raise FoldwiseError(f"The output has its own column {clash.pop()!r}. Rename the one to --keep.")
-        step = max(600_000 // (fitted.predictor.design.width + 1), 1000)
+        step = fitted.predictor.design.rows_in(600_000, least=1000)
 
         def on_part(part: Part) -> pl.DataFrame:
             # A model that reads no columns still needs to know how many rows there are.

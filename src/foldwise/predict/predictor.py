@@ -134,7 +134,7 @@ def predict_by_fold(frame: pl.DataFrame, fold: Integers, predictors: Sequence[Pr
         rows, folds = (frame, fold) if wanted is None else (frame[wanted], fold[wanted])
         found, lines = np.zeros(len(folds)), _linear_parts(list(served.values()))
         together = Linear.joined([line for line, _ in lines]) if lines else None
-        for run in runs(len(folds), int(np.clip(3_000_000 // (design.width + 1), 5000, 50_000))):
+        for run in runs(len(folds), min(design.rows_in(3_000_000, least=5000), 50_000)):
             x = design.encode(rows[run])
             values = together.predict(x) if together else None
             for column, (place, predictor) in enumerate(served.items()):

@@ -1,12 +1,12 @@
 """The final fit of a linear model: its coefficients in the table's own units, and their inference."""
 
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.linalg.compensated import Double
 from foldwise.predict.predictor import Model
 from foldwise.search.training import TrainingSet
@@ -45,12 +45,13 @@ class Inferred:
     biased: bool = False  # shrunken weights get no p-values
     ridge_path: pl.DataFrame = field(default_factory=pl.DataFrame)
     influence: pl.DataFrame = field(default_factory=pl.DataFrame)
+    basis: Any = None  # sparse, if the uncertainty is of fewer amounts: each coefficient as a combination of those
 
     def table(self, intercept: bool) -> pl.DataFrame:
         design, uncertainty = self.model.design, self.uncertainty
         terms = design.contrasts(self.used, uncertainty.centre, intercept)
         batches = [terms[:1], *(terms[at : at + 128] for at in range(1, len(terms), 128))]
-        variances = [uncertainty.variance_among(*matrix(batch, design.width)) for batch in batches]
+        variances = [self._variance(*matrix(batch, design.width)) for batch in batches]
         estimates = np.array([term.estimate(self.coefficients) for term in terms])
         columns = uncertainty.tests(estimates, np.vstack(variances)[:, 0], LEVEL)
         hidden = ("t", "p_value", *(() if self.std_errors == "posterior" else ("low", "high"))) if self.biased else ()
@@ -58,6 +59,11 @@ class Inferred:
         names = {"term": [term.term for term in terms]}
         table = pl.DataFrame(names | columns | {"column": [term.column for term in terms]}, nan_to_null=True)
         return table.cast({"term": pl.String, "column": pl.String})
+
+    def _variance(self, places: Integers, amounts: Floats) -> Floats:
+        if self.basis is None:
+            return self.uncertainty.variance_among(places, amounts)
+        return self.uncertainty.variance(type(self.basis)(amounts) @ self.basis[np.append(places, -1)])
 
 
 @dataclass(frozen=True)

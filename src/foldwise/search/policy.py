@@ -42,6 +42,7 @@ QUANTILE_WORK = 1e7  # in rows * (columns + 10)^2
 ROWS_PER_QUANTILE_COLUMN = 3  # with fewer, an unpenalised absolute-loss fit all but passes through the rows
 WIDE = 150  # past this many columns, least squares is tried only at degree one, and penalties have a floor
 WIDE_FLOOR = 2e-8  # of the columns' total spread: just above where cross-products need a second pass
+MOST_INDICATOR_ENTRIES = 10_000_000  # 80 MB; past this, ridge on more labels than rows counts them instead
 
 # The learned kernel. Its accuracy as a whole is measured under "Accuracy"; its constants were not tuned one by one.
 LEARNING_STEPS = {"quick": 12, "normal": 25, "deep": 60}  # a budget

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.linalg.arrays import Mask
+from foldwise.solvers.choice import require_summary_memory
 from foldwise.solvers.folded import FoldedRows
 from foldwise.solvers.output import Output
 from foldwise.tables.dataset import Chunk, Dataset
@@ -32,6 +33,7 @@ class Encoder:
     def rows(self, recipe: Recipe, power: float = 1.0, read_often: bool = False) -> FoldedRows:
         """Their targets are raised to the power, or at zero are logarithms."""
         if (key := (recipe, power)) not in self._rows:
+            require_summary_memory(self._dataset.count, self.design(recipe).width, len(self._targets.sizes))
             target = np.asarray if power == 1 else Output(power=power).transformed
             rows = DesignRows(self._dataset, self.design(recipe), self._plan.assignment, target)
             self._rows[key] = FoldedRows(rows.kept(read_often), self._targets.sizes, self._plan.everything)

@@ -32,6 +32,7 @@ from foldwise.tables.blocks import ArrayRows
 MOST_SPARSE_COLUMNS = 2000  # past this, one fit is quicker by iteration than from moments
 MOST_VALIDATED_SPARSE_COLUMNS = 10_000  # each summary then takes 0.8 GB
 MOST_SPARSE_DUAL_ROWS = 5000
+WORKING_COPIES = 10  # of one summary, while it is decomposed
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,16 @@ LEARNED = {
     "normal": KernelBudget(3500, 1000, 4),
     "deep": KernelBudget(8000, 2500, 4),
 }
+
+
+def require_summary_memory(rows: int, columns: int, subfolds: int) -> None:
+    """Refuse a fit from summaries that would not fit in memory. The numbers of copies were measured."""
+    summaries = min(subfolds * columns, rows) * columns  # a summary is never larger than its rows as factors
+    if rows > columns:
+        summaries = 2 * subfolds * columns**2
+    needed = 8.0 * (summaries + WORKING_COPIES * min(rows, columns) * columns)
+    remedy = "Use fewer folds, or fewer columns with --features or --drop."
+    require_memory(needed, f"Validating {rows:,} rows of {columns:,} terms in {subfolds:,} parts", remedy)
 
 
 def ridge_solver(data: FoldedRows, problem: RidgeProblem) -> PrimalRidge:

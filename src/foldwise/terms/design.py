@@ -45,7 +45,7 @@ class Design:
     @cached_property
     def names(self) -> list[str]:
         """The table's columns that are read."""
-        return list(dict.fromkeys(source.column for source, _, _ in self.inputs))
+        return list(dict.fromkeys(name for term in self.terms for name in term.reads))
 
     @cached_property
     def layout(self) -> Layout:
@@ -56,7 +56,12 @@ class Design:
 
     def affordable(self, sample: Chunk) -> Chunk:
         """As much of a sample as can be encoded at once."""
-        return sample.thinned(max(4_000_000 // (self.width + 1), 2000))
+        return sample.thinned(self.rows_in(4_000_000, least=2000))
+
+    def rows_in(self, entries: int, least: int) -> int:
+        """How many rows fill that many entries, but `least` unless labels would make those far outweigh the table."""
+        width = self.width + 1
+        return max(entries // width, min(least, (4 * entries + 4 * least * len(self.names)) // width), 1)
 
     def encode(self, frame: pl.DataFrame) -> Floats:
         """The design matrix, (rows, width), which lies in memory by columns."""
@@ -78,7 +83,7 @@ class Design:
     def rederive(self, x: Floats) -> None:
         """Once other columns of a matrix have been changed, write the terms that are computed from them again."""
         for term, span in self.spans if len(self.inputs) < len(self.terms) else ():
-            if term.source is None:
+            if not term.reads:
                 term.write(pl.DataFrame(), x[:, span], x[:, : span.start])
 
     def rounding(self, frame: pl.DataFrame) -> Floats:

@@ -63,7 +63,7 @@ class Grid:
 class Term(ABC):
     """A new kind of term needs `source`, `name`, `width` and `write`, and a record in the model file's schema."""
 
-    source: Source | None  # None for a term that is computed from the columns of the terms before it
+    source: Source | None  # None for a term of several, such as one computed from the terms before it
 
     @property
     @abstractmethod
@@ -76,6 +76,11 @@ class Term(ABC):
     @abstractmethod
     def write(self, frame: pl.DataFrame, out: Floats, earlier: Floats) -> None:
         """Write the term's columns into `out`, (rows, width). `earlier` holds the columns of the terms before it."""
+
+    @property
+    def reads(self) -> list[str]:
+        """The names of the table's columns that it needs."""
+        return [self.source.column] if self.source else []
 
     @property
     def shaped_by_rows(self) -> bool:

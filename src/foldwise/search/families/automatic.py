@@ -7,7 +7,7 @@ from foldwise.search import policy
 from foldwise.search.families.family import Family, Form, Kind, Lineup, ModelChoice
 from foldwise.search.families.kernel import KERNEL_RIDGE
 from foldwise.search.families.learned import LearnedFamily, suits_logs
-from foldwise.search.families.linear import LEAST_SQUARES, MEAN, PENALISED, THE_MEAN, RidgeFamily
+from foldwise.search.families.linear import LEAST_SQUARES, MEAN, PENALISED, THE_MEAN, ridge_family
 from foldwise.search.families.quantile import QUANTILE, QuantileFamily, quantile_form
 from foldwise.search.options import Options
 from foldwise.search.training import TrainingSet
@@ -45,7 +45,7 @@ class _Menu:
         form = Form(
             kind, recipe, tier, degree, transform, float(not log_target), straight=degree == 1 and not transform
         )
-        return RidgeFamily(self.training, self.options, form)
+        return ridge_family(self.training, self.options, form)
 
     def polynomials(self) -> Iterator[Family]:
         given, numbers = self.options.degree, self.numbers
@@ -101,7 +101,7 @@ class _Menu:
 
 
 def _lineup(training: TrainingSet, options: Options) -> Lineup:
-    menu, mean = _Menu(training, options), RidgeFamily(training, options, THE_MEAN)
+    menu, mean = _Menu(training, options), ridge_family(training, options, THE_MEAN)
     if not menu.width:
         return Lineup([mean])
     families = [mean, *menu.polynomials()]

@@ -145,9 +145,13 @@ class Family(ABC):
         """What the user should know of how it was fitted."""
         return []
 
+    @property
+    def recipe(self) -> Recipe:
+        return self.form.recipe
+
     @cached_property
     def design(self) -> Design:
-        return self.training.encoder.design(self.form.recipe)
+        return self.training.encoder.design(self.recipe)
 
     @property
     def shaped_by_rows(self) -> bool:
@@ -183,7 +187,7 @@ class SolverFamily(Family):
     def data(self) -> FoldedRows:
         leaves_out = self.training.plan.selection.splits is None
         often = not self.options.choice.automatic and (self.read_often or leaves_out)
-        return self.training.encoder.rows(self.form.recipe, self.form.power, often)
+        return self.training.encoder.rows(self.recipe, self.form.power, often)
 
     def compare(self, runs: Sequence[CrossValidation]) -> list[Scored]:
         solver = self.solver()

@@ -9,7 +9,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.search import policy
 from foldwise.search.families.family import Form, Kind, Lineup, ModelChoice, Scored, SolverFamily
-from foldwise.search.families.linear import RidgeFamily
+from foldwise.search.families.linear import ridge_family
 from foldwise.search.options import Options
 from foldwise.search.training import TrainingSet
 from foldwise.solvers.choice import NESTED_WIDTH_SEARCH, kernel_solver
@@ -87,7 +87,7 @@ def _lineup(training: TrainingSet, options: Options) -> Lineup:
     if options.alpha:
         Penalties.given(options.alpha, positive=True)
     recipe, name = EveryColumn(intercept=options.intercept), options.kernel or "rbf"
-    family = RidgeFamily if name == "linear" else KernelFamily  # the columns are the linear kernel's exact features
+    family = ridge_family if name == "linear" else KernelFamily  # the columns are the linear kernel's exact features
     return Lineup([family(training, options, Form(KERNEL_RIDGE, recipe, policy.KERNEL_TIER, transform=name))])
 
 
