@@ -2,6 +2,9 @@
 
 import polars as pl
 
+from foldwise.errors import FoldwiseError
+from foldwise.tables.table import check_usable
+
 
 def whole(table):
     names = [column.name for column in table.columns if not column.problem]
@@ -15,4 +18,8 @@ def cells(table, name="x"):
 
 
 def problem(table, name="x"):
-    return table.find([name])[0].problem or ""
+    try:
+        check_usable(table.find([name]))
+    except FoldwiseError as error:
+        return str(error)
+    return ""

@@ -10,7 +10,7 @@ def read(tmp_path):
     def read(text, like=(), verbatim=(), **options):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return open_table(path, Reading(**options), like=like, verbatim=verbatim)
+        return open_table(path, Reading.of(**options), like=like, verbatim=verbatim)
 
     return read
 

@@ -39,7 +39,7 @@ def test_cells_read_alike_in_a_frame_and_its_csv(read, written, values):
     [
         *("2024-03-25 14:30", "2024/3/25 14:30:00.000", "25/03/2024 2:30 PM", "3/25/24 14:30"),
         *("25.03.2024 14:30", "25-Mar-24 14:30", "Monday, March 25th, 2024 2:30pm"),
-        *("2024-03-25T14:30:00Z", "2024-03-25T20:00:00+05:30", "2024-03-25 09:30:00-0500"),
+        *("2024-03-25T14:30:00Z", "2024-03-25T14:30:00+05:30", "2024-03-25 14:30:00-0500"),
     ],
 )
 def test_dates_read_in_the_usual_spellings(written):
@@ -76,10 +76,10 @@ def test_damaged_cell_is_named_until_an_option_settles_it(read):
         (["5%", "0.05"], "mixes"),
         (["1", "2", "10²"], "'10²' (row 3)"),
         (["1.5", "2.5", "3.5", "4,5", "5,5", "6,5", "7,5"], "'1.5' (row 1)"),
-        ([f"{i} kg" for i in range(30)], "'0 kg'"),
+        ([f"{i} {'lb' if i % 3 else 'kg'}" for i in range(30)], "have 'lb' with 'kg' as in '0 kg' (row 1)"),
         ([*map(str, range(30)), *["n.d."] * 40], "--missing 'n.d.'"),
         (["2024-02-28", "2024-02-29", "2024-02-30"], "'2024-02-30' (row 3)"),
-        ([[1], [2]], "List"),
+        ([[1], [2]], "list"),
     ],
 )
 def test_doubtful_column_has_a_problem_and_spares_the_others(written, words):

@@ -2,9 +2,11 @@
 
 from datetime import datetime
 
+import polars as pl
 import pytest
 from opened import cells, problem, whole
 
+import foldwise as fw
 from foldwise.errors import FoldwiseError
 from foldwise.tables.reading.sources import open_table
 from foldwise.tables.table import verbatim_name
@@ -44,3 +46,36 @@ def test_verbatim_cells_stay_as_written(read):
     assert part.load([verbatim_name("id")]).item() == 2**60 + 1
     with pytest.raises(FoldwiseError, match="no column 'key'"):
         open_table({"id": [1]}, verbatim=["key"])
+
+
+@pytest.mark.parametrize(
+    ("text", "brands"),
+    [
+        ("brand,x,y\nShell,1,2\nBP,1,2\nTotal,2,4\n", ["Shell", "BP", "Total"]),
+        ("brand,x,y\nShell,1,2\nEsso,3,4\n,,\nBP,,\n", ["Shell", "Esso", None, "BP"]),
+        ("brand,x,y\nShell,1,2\n,,\n,,\n", ["Shell", None, None]),
+        ("brand,x,y\n(none),,\nBP,1,2\n", ["(none)", "BP"]),
+        ("brand,x,y\n" + "BP,1,1\n" * 9 + ",9,9\n", ["BP"] * 9 + [None]),
+        ("brand,x,y\nBP,1,1\n\nSource: a survey\n", ["BP"]),
+        ("brand\nBP\n\n", ["BP", None]),
+        ("brand,x,y\n", []),
+    ],
+)
+def test_no_record_of_a_later_file_is_left_out(read, text, brands):
+    assert cells(read(text, like=open_table({"brand": ["BP"]}).columns), "brand") == brands
+
+
+def test_a_short_line_of_a_later_file_is_not_taken_for_a_note(read):
+    with pytest.raises(FoldwiseError, match="Line 4"):
+        read("brand,x,y\nShell,1,2\nEsso,3,4\nBP\n", like=open_table({"brand": ["BP"]}).columns)
+
+
+def test_a_file_to_score_still_loses_its_totals(tmp_path):
+    (path := tmp_path / "test.csv").write_text("brand,x\nShell,1\nBP,2\nTotal,3\n")
+    assert open_table(path, like=open_table({"x": [1]}).columns, every_record=False).rows == 2
+
+
+@pytest.mark.parametrize("empty", [{"x": [], "brand": []}, pl.DataFrame(schema={"x": pl.Int64, "brand": pl.String})])
+def test_predicting_no_rows_gives_no_rows(empty):
+    fit = fw.fit({"x": range(8), "brand": ["BP", "Esso"] * 4, "y": [1, 3, 2, 5, 4, 7, 7, 9]}, "y", model="ols")
+    assert fit.predict(empty, keep="brand").shape == (0, 5)

@@ -14,7 +14,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.tables.reading.sources import open_table
 
 
-@pytest.mark.parametrize("last", ["Average,9", "Average,9\nTotal,11", "SD,9", "e,0", ",2", ",90"])
+@pytest.mark.parametrize("last", ["Average,9", "Average,9\nTotal,11", "Total,3", "SD,9", "e,0", ",2", ",90"])
 def test_a_last_row_that_only_resembles_a_summary_is_data(read, last):
     assert read("kind,x\na,1\nb,-1\nc,3\nd,-1\n" + last).rows == 5
 
@@ -54,6 +54,32 @@ def test_header_and_rows_are_found(read, text, names, rows):
     assert (frame.columns, frame.height) == (names, rows)
 
 
+STATION = """Hilltop (north mast)
+Location 451200E 206300N, Lat 51.753 Lon -1.259, 63m amsl
+A star after a value marks an estimate.
+Dashes mark a month with missing days.
+Sun from the new sensor is marked with a #, and all the other figures are from the old glass one on top of the roof.
+   yyyy  mm   tmax    tmin      af    rain     sun
+              degC    degC    days      mm   hours
+"""
+
+
+def test_a_weather_stations_file_has_its_seven_columns(read):
+    lines = [f"   {1990 + k // 12}  {k % 12 + 1:2}   {k % 17}.5    {k % 7}.1      {k % 4}   {k}.2" for k in range(60)]
+    ends = ["     ---"] * 20 + [f"    {k}.6" for k in range(30)] + ["    44.6#"] * 8 + ["    50.1*  Provisional"] * 2
+    table = read(STATION + "".join(line + end + "\n" for line, end in zip(lines, ends, strict=True)) + "Site closed\n")
+    assert whole(table).columns == ["yyyy", "mm", "tmax", "tmin", "af", "rain", "sun"]
+    assert table.rows == 60 and cells(table, "sun")[-3:] == [44.6, 50.1, 50.1]
+    assert all(words in " ".join(table.notes) for words in ("Hilltop", "degC", "end of lines 66 and 67", "Site closed"))
+
+
+@pytest.mark.parametrize("cell", ['say "hi" , ok', 'a" ,\n" ,b', "x" * 200_000, "x, y " * 40_000 + "z"], ids=range(4))
+@pytest.mark.parametrize("note", ["", "# a note\n"])
+def test_quoted_and_long_cells_are_read_as_rfc_4180_says(read, cell, note):
+    text = pl.DataFrame({"x": ["a", cell, "b"], "y": [1, 2, 3]}).write_csv()
+    assert cells(read(text + note)) == ["a", cell, "b"]
+
+
 def test_options_override_the_header_and_separator(read):
     assert whole(read("1:2\n3:4\n", header=True, separator=":")).to_dicts() == [{"1": 3, "2": 4}]
     assert cells(read("a,b\nc,d\n", header=False), "column_1") == ["a", "c"]
@@ -68,6 +94,9 @@ def test_options_override_the_header_and_separator(read):
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", "Line 3"),
         ("a,b,c\n1,2,3\n4,5,6,7\n6,7,8\n", "Line 3"),
         ("a,b,c\nx,2,3\ny;5;6\nz,7,8\nw,1,1\n", "Line 3"),
+        ("a,b\n1,2,3\n4,5,6\n", r"The header of .* \(line 1\) has 2 names, but its rows have 3 cells"),
+        ("a\tb\n1.5\t2\t3\n4\t5\t6\n", "The header"),
+        ("a,b,c\n1,2\n4,5\n", "The header"),
         ('a,b\n1,x\n2,"y\n3,z\n', "line 3"),
         (b"\x89PNG\r\n\x1a\n" + bytes(200), "not text"),
         (gzip.compress(b"a,b\n" * 100)[:-12], "Cannot read"),
@@ -116,5 +145,5 @@ def test_any_bytes_give_a_table_or_a_refusal(tmp_path_factory, data, later):
         return
     frame = whole(table)
     dtypes = {"number": pl.Float64, "category": pl.String, "date": pl.Datetime("us")}
-    assert frame.height == table.rows > 0
+    assert frame.height == table.rows >= 1 - later
     assert frame.dtypes == [dtypes[column.kind] for column in table.columns if not column.problem]

@@ -10,11 +10,14 @@ from datetime import UTC, date, datetime
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from opened import cells, problem, whole
 from polars.testing import assert_frame_equal
 
+import foldwise as fw
 from foldwise.errors import FoldwiseError
 from foldwise.tables.reading import workbook
 from foldwise.tables.reading.options import Reading
@@ -63,9 +66,9 @@ def test_pandas_gaps_change_neither_labels_nor_other_columns():
     frame = pd.DataFrame(
         {"x": narrow, "masked": pd.array(narrow, "Float32"), "lag": pd.to_timedelta([None, 1, 2], "D")}
     )
-    table = open_table(frame, Reading(categorical="x,masked"))
+    table = open_table(frame, Reading.of(categorical="x,masked"))
     assert cells(table) == cells(table, "masked") == ["0.1", "0.3", None]
-    assert "Duration" in problem(table, "lag")
+    assert cells(table, "lag") == [None, 24, 48]
 
 
 @pytest.mark.parametrize("way", SAVED)
@@ -89,7 +92,7 @@ def test_typed_columns_agree_with_their_csv(read):
     zoned = pl.Series([datetime(2024, 1, 2, 3, tzinfo=UTC), None]).dt.convert_time_zone("Asia/Tokyo")
     frame = pl.DataFrame({"*": [True, False], "^a$": [1.5, np.nan], "d": date(2024, 1, 2), "z": zoned})
     want = [
-        ("true", 1.5, datetime(2024, 1, 2), datetime(2024, 1, 2, 3)),
+        ("true", 1.5, datetime(2024, 1, 2), datetime(2024, 1, 2, 12)),
         ("false", None, datetime(2024, 1, 2), None),
     ]
     csv = "*,^a$,d,z\ntrue,1.5,2024-01-02,2024-01-02T12:00:00+09:00\nfalse,NaN,2024-01-02,\n"
@@ -140,6 +143,42 @@ def test_oversized_workbook_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(workbook, "UNPACKED_BYTES", 2_000_000)
     with pytest.raises(FoldwiseError, match="unpacks to 3 MB"):
         open_table(path)
+
+
+def test_folders_of_parquet_files_give_columns(tmp_path):
+    frame = pl.DataFrame({"x": [1.0, 2, 3], "region": ["north", "s/e", None], "year": [2020, 2020, 2021]})
+    frame.to_pandas().to_parquet(tmp_path / "rows", partition_cols=["region", "year"])
+    for data in (tmp_path / "rows", tmp_path / "rows/**/*.parquet"):
+        table = open_table(data)
+        assert whole(table).sort("x").rows() == frame.rows()
+        assert table.notes == ("Read 'region' and 'year' from the names of the folders.",)
+
+
+def test_a_pandas_index_is_no_column_unless_it_is_named(tmp_path):
+    pd.DataFrame({"x": [1.0, 2, 3]}, index=[5, 2, 9]).to_parquet(path := tmp_path / "rows.parquet")
+    table, name = open_table(path), "__index_level_0__"
+    assert [column.name for column in table.columns] == ["x"] and name in table.notes[0]
+    assert cells(open_table(path, like=open_table({"x": [1]}).columns, verbatim=[name])) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("form", ["tuples", "objects", "huge", "json", "interval"])
+def test_a_column_of_an_odd_type_matters_only_if_it_is_used(tmp_path, form):
+    sound = {"x": [1.0, 2, 4, 7, 9], "y": [1.0, 3, 4, 8, 8]}
+    odd = {"tuples": [(k, "a") for k in range(5)], "objects": [object()] * 5, "huge": [10**50] * 5}
+    data = pd.DataFrame(sound | {"odd": odd.get(form) or pd.interval_range(0, 5)})
+    if form == "json":
+        pq.write_table(pa.table(sound | {"odd": pa.array(["{}"] * 5, pa.json_())}), data := tmp_path / "rows.parquet")
+    elif form == "interval":
+        data.to_parquet(data := tmp_path / "rows.parquet")
+    fit = fw.fit(data, "y", model="ols", drop="odd")
+    assert fit.predict(data).equals(fw.fit(sound, "y", model="ols").predict(sound))
+    assert form == "json" or "Column 'odd' holds" in problem(open_table(data), "odd")
+
+
+def test_options_are_parsed_as_users_give_them():
+    assert Reading.of(missing='-999, "a,b"', separator="tab") == Reading(missing=("-999", "a,b"), separator="\t")
+    with pytest.raises(FoldwiseError, match="Did you mean 'sheet'"):
+        Reading.of(shet="a")
 
 
 def test_awkward_pandas_columns():

@@ -14,17 +14,15 @@ from typing import BinaryIO
 import polars as pl
 
 from foldwise.errors import FoldwiseError
-from foldwise.tables.reading.cells import trimmed
-from foldwise.tables.reading.layout import HEAD_ROWS, find_layout
-from foldwise.tables.reading.options import Reading
-from foldwise.tables.reading.parts import Batch, Source, Stamp, part_rows
+from foldwise.tables.reading.columns.markers import present
+from foldwise.tables.reading.layout import HEAD_ROWS, find_layout, is_value
+from foldwise.tables.reading.non_data import REMARK, describe, non_data_rows, without
+from foldwise.tables.reading.parts import Request, ScannedPart, Source, Stamp, part_rows
 from foldwise.tables.reading.store import Store
-from foldwise.tables.reading.strays import describe, stray_rows, without
-from foldwise.tables.reading.text import RECORD_BYTES, SAMPLE_BYTES, as_utf8, find_separator, undecodable
+from foldwise.tables.reading.text import NO_SEPARATOR, RECORD_BYTES, SAMPLE_BYTES, as_utf8, find_separator, undecodable
 from foldwise.tables.table import name_key
 
 RANGE_BYTES = 40_000_000
-NO_SEPARATOR = "\x1f"
 
 _PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|")
 _NOTE = re.compile(r"(?![^;\t|,]*[;\t|,]-?\d)[^\d]")  # not a broken record, nor one with another separator
@@ -38,7 +36,7 @@ class TextFile:
     separator: str
     header: list[str] | None
     width: int
-    keep_empty: bool
+    every_record: bool
     store: Store
 
     def parse(
@@ -48,14 +46,15 @@ class TextFile:
 
         `sums` are those of each column before `line`, by which a last row of totals is known.
         """
-        if last and data.endswith((b"\n\n", b"\n\r\n")):
+        # In a file of one column, a blank line is an empty record.
+        if last and data.endswith((b"\n\n", b"\n\r\n")) and not (self.every_record and self.width == 1):
             data = data.rstrip(b"\r\n")  # a blank last line is no reason for the slower reading
         columns, lines, left_out = self._regular(data, line, numeric) or self._irregular(data, line)
-        stray = stray_rows(columns, self.header, last, self.keep_empty, sums)
-        return *without(stray, columns, lines), left_out | {lines[row]: stray[row] for row in stray}
+        rows = non_data_rows(columns, self.header, last, self.every_record, sums)
+        return *without(rows, columns, lines), left_out | {lines[row]: what for row, what in rows.items()}
 
     def _regular(self, data: bytes, line: int, numeric: Collection[int]) -> _Parsed | None:
-        """polars' reading, where every line is one full record."""
+        """Parse with polars. Return None unless every line is one full record."""
         separator, quoted = self.separator.encode(), b'"' in data
         if self.separator == " " or (quoted and separator + b' "' in data):
             return None
@@ -77,29 +76,42 @@ class TextFile:
         return columns, range(line, line + frame.height), {}
 
     def _irregular(self, data: bytes, line: int) -> _Parsed:
-        """The slower reading, which can tell blank lines, notes and broken records apart."""
+        """Parse with the csv module, which is slower but tells blank lines, notes and broken records apart."""
         least = max((j + 1 for j, name in enumerate(self.header or ()) if name.strip()), default=self.width)
         schema = dict.fromkeys(map(str, range(self.width)), pl.String)
         frames, lines, left_out = [pl.DataFrame(schema=schema)], [], {}
         records = _records(_decoded(io.BytesIO(data), line, self.label), self.separator, line, self.label)
-        while batch := list(islice(records, 1 + 200_000 // self.width)):
+        while some := list(islice(records, 1 + 200_000 // self.width)):
             rows = []
-            for number, row in batch:
+            for number, row in some:
                 if len(row) < 2 <= least and not "".join(row).strip():
                     left_out[number] = "empty"
-                elif 0 < len(row) < least and (row[0][:1] == "#" or (len(row) == 1 and _NOTE.match(row[0]))):
+                elif 0 < len(row) < least and self._is_note(row, number - 1 in left_out):
                     left_out[number] = f"a note, {self.separator.join(row)[:40]!r}"
-                elif (len(row) < least and "".join(row).strip()) or "".join(row[self.width :]).strip():
-                    raise FoldwiseError(
-                        f"Line {number} of {self.label} has {len(row)} cells where the table has {least}: "
-                        f"{self.separator.join(row)[:60]!r}. Mend the line, quoting any cell that holds "
-                        f"{self.separator!r}, or give the right --separator."
-                    )
                 else:
+                    if self._ends_in_remark(row):
+                        left_out[number] = f"{REMARK}{' '.join(row[self.width :])[:40]!r}"
+                    elif (len(row) < least and "".join(row).strip()) or "".join(row[self.width :]).strip():
+                        raise FoldwiseError(
+                            f"Line {number} of {self.label} has {len(row)} cells where the table has {least}: "
+                            f"{self.separator.join(row)[:60]!r}. Mend the line, quoting any cell that holds "
+                            f"{self.separator!r}, or give the right --separator."
+                        )
                     rows.append(row[: self.width] + [""] * (self.width - len(row)))
                     lines.append(number)
             frames.append(pl.DataFrame(rows, schema=schema, orient="row"))
         return [c.alias("").replace("", None) for c in pl.concat(frames).get_columns()], lines, left_out
+
+    def _is_note(self, row: list[str], apart: bool) -> bool:
+        """Whether a short line is a note. Where every record counts, it must stand `apart` from the records."""
+        worded = not any(map(is_value, row)) if self.separator == " " else len(row) == 1 and bool(_NOTE.match(row[0]))
+        return row[0][:1] == "#" or (worded and (apart or not self.every_record))
+
+    def _ends_in_remark(self, row: list[str]) -> bool:
+        """Whether words such as "Provisional" follow a full record of values, whose cells so cannot have shifted."""
+        if self.separator != " " or len(row) <= self.width:
+            return False
+        return all(map(is_value, row[: self.width])) and not any(map(is_value, row[self.width :]))
 
 
 @dataclass(frozen=True)
@@ -120,11 +132,13 @@ class ByteRange:
             file.seek(self.start)
             data = file.read(self.stop - self.start)
         columns, _, _ = self.file.parse(data, self.line, self.stop == stamp.size)
-        return [columns[j].head(self.rows) for j in positions]  # without the sums, a row of totals comes back
+        return [columns[j].head(self.rows) for j in positions]  # a row of totals is only known by the sums above it
 
 
-def open_text(path: Path, label: str, reading: Reading, known: Collection[str], store: Store) -> Source:
+def open_text(path: Path, label: str, request: Request) -> Source:
+    reading, known, store = request.reading, request.like, request.store
     path, encoding = as_utf8(path, label, reading.encoding, store)
+    notes = [f"Read {label} as {encoding} text (--encoding overrides)."] if encoding != "utf-8" else []
     stamp = Stamp.of(path)
     with path.open("rb") as file:
         if file.read(3) != codecs.BOM_UTF8:
@@ -138,42 +152,64 @@ def open_text(path: Path, label: str, reading: Reading, known: Collection[str], 
     if not "".join(lines).strip():
         raise FoldwiseError(f"There is no table in {label}: it is empty.")
     alone = len(known) < 3 and name_key(lines[0].replace('"', "")) in known  # the one column that is wanted
-    separator = reading.separator or (NO_SEPARATOR if alone else find_separator(lines))
-    if not separator:
-        raise FoldwiseError(f"Cannot tell what separates the cells of {label}. Name it with --separator.")
+    separator = reading.separator or (NO_SEPARATOR if alone else find_separator(lines, label))
     head = list(islice(_records(lines, separator, 1, label, strict=False), HEAD_ROWS))
-    layout = find_layout([row for _, row in head], label, reading, known)
+    layout = find_layout([row for _, row in head], label, request)
     header, body = layout.header, [row for _, row in head[layout.start :] if row]
-    if header and body and separator in " \t" and all(len(r) == len(header) + 1 and r[-1] for r in body):
-        header = ["", *header]  # R's write.table leaves its column of row names out of the header
+    if header and (header := _completed(header, body, separator, label, head[layout.first][0])) != layout.header:
+        notes.append(f"The header of {label} is one name short, so its first column was taken for row names.")
     width = len(header or body[0])
-    table = TextFile(label, stamp, separator, header, width, bool(known), store)
+    table = TextFile(label, stamp, separator, header, width, request.every_record, store)
     first = head[layout.start][0] if layout.start < len(head) else len(lines) + 1
     size = min((offsets[-1] - offsets[first - 1]) * part_rows(width) // max(len(lines) - first + 1, 1), RANGE_BYTES)
     plain = {j for j in range(width) if all(_PLAIN.fullmatch(row[j]) for row in body[:20] if j < len(row))}
 
-    def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[Batch]:
+    def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[ScannedPart]:
         start, line, sums = offsets[first - 1], first, [0.0] * width
         while start < stamp.size:
             stamp.check()
             with path.open("rb") as file:
                 data = _whole_records(file, start, size, label)
-            piece = ByteRange(table, start, start + len(data), line)
+            part = ByteRange(table, start, start + len(data), line)
             columns, lines, left_out = table.parse(
-                data, line, piece.stop == stamp.size, plain - {*text}, sums if line > first else ()
+                data, line, part.stop == stamp.size, plain - {*text}, sums if line > first else ()
             )
             line += len(lines) if isinstance(lines, range) else data.count(b"\n")
             del data
             columns = [c if j in text else _narrowed(c) for j, c in enumerate(columns)]
-            if piece.stop < stamp.size:
+            if part.stop < stamp.size:
                 sums = [_added(total, column) for total, column in zip(sums, columns, strict=True)]
             store.put((stamp, start), columns)
             cells = [columns[j] for j in positions]
-            yield Batch(replace(piece, rows=len(lines)), cells, lines, describe(left_out, "line", label))
-            start = piece.stop
+            yield ScannedPart(replace(part, rows=len(lines)), cells, lines, describe(left_out, "line", label))
+            start = part.stop
 
-    notes = [f"Read {label} as {encoding} text (--encoding overrides)."] if encoding != "utf-8" else []
-    return Source(label, header or [""] * width, scan, (), separator, "line", notes + layout.notes)
+    return Source(label, header or [""] * width, scan, notes + layout.notes, separator)
+
+
+def _completed(header: list[str], body: list[list[str]], separator: str, label: str, line: int) -> list[str]:
+    """Return the header with a name for each column. If every row disagrees with it, the header is at fault."""
+    named = max((j + 1 for j, name in enumerate(header) if name.strip()), default=0)
+    if len(widths := {len(row) for row in body}) != 1 or named <= (width := widths.pop()) <= len(header):
+        return header
+    if width > len(header) and not any("".join(row[len(header) :]).strip() for row in body):
+        return header
+    # R's write.table gives no name to its row names, which are all different, and are words or rising numbers.
+    first = [row[0] for row in body]
+    rising = all(map(str.isdecimal, first)) and first == sorted(first, key=int)
+    if (
+        separator in " \t"
+        and width == len(header) + 1
+        and len({*first}) == len(first)
+        and (rising or not any(map(is_value, first)))
+    ):
+        return ["", *header]
+    if len(body) == 1:
+        return header
+    raise FoldwiseError(
+        f"The header of {label} (line {line}) has {len(header)} name{'s' * (len(header) > 1)}, but its rows have "
+        f"{width} cells: {separator.join(header)[:60]!r}. Give each column one name, or give the right --separator."
+    )
 
 
 def _added(total: float, column: pl.Series) -> float:
@@ -181,18 +217,18 @@ def _added(total: float, column: pl.Series) -> float:
 
 
 def _narrowed(column: pl.Series) -> pl.Series:
-    """The column as numbers if every cell is plainly one, or is missing; otherwise as it is."""
+    """Return the column as numbers if every cell is plainly one, or is missing; otherwise as it is."""
     if column.dtype != pl.String:
         return column
     values = column.cast(pl.Float64, strict=False)
     if values.null_count() == column.null_count():
         return values
     odd = column.filter(values.is_null()).unique()
-    return values if trimmed(odd, ()).null_count() == len(odd) else column
+    return values if present(odd).null_count() == len(odd) else column
 
 
 def _whole_records(file: BinaryIO, start: int, size: int, label: str) -> bytes:
-    """About `size` bytes that end where a record does."""
+    """Return about `size` bytes that end where a record does."""
     file.seek(start + size)
     rest = _line(file, label)
     file.seek(start)
@@ -224,12 +260,14 @@ def _decoded(file: BinaryIO, first: int, label: str) -> Iterator[str]:
 def _records(
     lines: Iterable[str], separator: str, first: int, label: str, strict: bool = True
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each record, with the number of the line on which it starts."""
+    """Yield each record, with the number of the line on which it starts."""
+    text, mark = "".join(lines), re.escape(separator)
     if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    padding = re.compile(rf'" +(?={re.escape(separator)}|\r?$)')  # after a closing quote
-    lines = (padding.sub('"', line) if '" ' in line and separator != " " else line for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+        text = re.sub(r"(?m)^ +| +(?=\r?$)", "", text.replace("\t", " "))
+    elif '" ' in text:  # the csv module allows padding before a quoted cell, but not after it
+        text = re.sub(rf'(?m)((?:^|{mark}) *"(?:[^"]++|"")*+") *', r"\1", text)
+    csv.field_size_limit(max(csv.field_size_limit(), RECORD_BYTES))
+    reader = csv.reader(io.StringIO(text, newline="\n"), delimiter=separator, skipinitialspace=True, strict=strict)
     number = first
     try:
         for row in reader:

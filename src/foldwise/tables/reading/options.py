@@ -3,12 +3,13 @@
 import csv
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from foldwise.errors import FoldwiseError
+from foldwise.errors import FoldwiseError, suggestion
 
 
 def name_list(value: object) -> tuple[str, ...]:
-    """A list as it stands, or one string of names between commas. Quotes protect a comma, as in CSV."""
+    """Return the names in a list, or in one string with commas between them. Quotes protect a comma, as in CSV."""
     if isinstance(value, str):
         value = [name.strip() for row in csv.reader([value], skipinitialspace=True) for name in row]
     names = value if isinstance(value, Iterable) else [] if value is None else [value]
@@ -17,7 +18,7 @@ def name_list(value: object) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Reading:
-    """None leaves a choice to the evidence in the file."""
+    """How to read a file. An option that is None leaves the choice to the evidence in the file."""
 
     sheet: str | None = None
     decimal: str | None = None  # "." or ",", for columns whose own cells do not show it
@@ -26,14 +27,22 @@ class Reading:
     separator: str | None = None  # one character; a space stands for any run of spaces and tabs
     encoding: str | None = None
     missing: tuple[str, ...] = ()  # markers of a missing cell, besides the usual ones
+    not_missing: tuple[str, ...] = ()  # numbers such as -999, and labels such as NA, that are real
     categorical: tuple[str, ...] = ()  # columns read as labels whatever they hold
 
-    def __post_init__(self) -> None:
-        for name in ("missing", "categorical"):
-            object.__setattr__(self, name, name_list(getattr(self, name)))
-        spelt_out = {"tab": "\t", "\\t": "\t", "space": " "}
-        object.__setattr__(self, "separator", spelt_out.get(str(self.separator), self.separator))
+    @classmethod
+    def of(cls, **keywords: Any) -> "Reading":
+        """Parse the options as a user gives them: a list may be one string, and a separator may be "tab"."""
+        for name in keywords.keys() - cls.__dataclass_fields__.keys():
+            raise FoldwiseError(f"There is no option {name!r}. {suggestion(name, cls.__dataclass_fields__)}")
+        parsed: dict[str, Any] = {
+            name: name_list(keywords.get(name)) for name in ("missing", "not_missing", "categorical")
+        }
+        separator = keywords.get("separator")
+        parsed["separator"] = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(separator), separator)
+        return cls(**keywords | parsed)
 
+    def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise FoldwiseError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
         if self.date_order not in (None, "dmy", "mdy"):

@@ -1,4 +1,4 @@
-"""A Dask data frame or array as a source, with a piece for each partition."""
+"""A Dask data frame or array as a source, with a part for each partition."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from typing import Any
 import polars as pl
 
 from foldwise.errors import FoldwiseError
-from foldwise.tables.reading.frames import converted
-from foldwise.tables.reading.parts import Batch, Source
+from foldwise.tables.reading.foreign import converted
+from foldwise.tables.reading.parts import Extremes, ScannedPart, Source
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,19 @@ def open_partitions(data: Any) -> Source:
         data = data.to_dask_dataframe(columns=[f"column_{j + 1}" for j in range(data.shape[1])])
     heights = data.map_partitions(len).compute().tolist()
 
-    def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[Batch]:
+    def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[ScannedPart]:
         start = 1
         for number, rows in enumerate(heights):
-            piece = Partition(data.partitions[number], rows)
-            yield Batch(piece, piece.read(positions, text), range(start, start := start + rows))
+            part = Partition(data.partitions[number], rows)
+            yield ScannedPart(part, part.read(positions, text), range(start, start := start + rows))
 
+    def extremes(positions: Sequence[int]) -> list[Extremes]:
+        import dask
+
+        columns = data.iloc[:, list(positions)].astype("float64")
+        lows, highs = dask.compute(columns.min(), columns.max())  # type: ignore[attr-defined, no-untyped-call]
+        return list(zip(lows.tolist(), highs.tolist(), strict=True))
+
+    textual = {j for j, dtype in enumerate(data.dtypes) if dtype.name in ("category", "str", "string")}
     numeric = {j for j, dtype in enumerate(data.dtypes) if dtype.kind in "iuf"}
-    return Source("the table", list(map(str, data.columns)), scan, numeric, columnar=True)
+    return Source("the table", list(map(str, data.columns)), scan, numeric=numeric, textual=textual, extremes=extremes)

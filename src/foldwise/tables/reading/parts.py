@@ -3,18 +3,18 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
 import polars as pl
 
 from foldwise.errors import FoldwiseError
-from foldwise.tables.reading.cells import floats, labels, numbers, trimmed
-from foldwise.tables.reading.dates import dates, instants
-from foldwise.tables.table import Kind
+from foldwise.tables.reading.columns.evidence import Parser
+from foldwise.tables.reading.options import Reading
+from foldwise.tables.reading.store import Store
+from foldwise.tables.table import Column
 
-FEW_SPELLINGS = 1000
+Extremes = tuple[float | None, float | None]
 
 
 def part_rows(width: int) -> int:
@@ -23,8 +23,10 @@ def part_rows(width: int) -> int:
 
 @contextmanager
 def refusing(label: object) -> Iterator[None]:
-    """Report as FoldwiseError whatever goes wrong in reading. The parsers underneath raise dozens of
-    unrelated types for damaged input, and polars' panics are not even an Exception."""
+    """Report whatever goes wrong in reading as a FoldwiseError.
+
+    The libraries raise dozens of unrelated types for damaged input, and polars' panics are not even an Exception.
+    """
     try:
         yield
     except FoldwiseError:
@@ -36,7 +38,7 @@ def refusing(label: object) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Stamp:
-    """A file as it was when it was opened."""
+    """A file's size and time when it was opened, by which a later change is noticed."""
 
     path: Path
     size: int
@@ -52,113 +54,79 @@ class Stamp:
             raise FoldwiseError(f"{self.path} changed while it was being read. Run again once it is complete.")
 
 
-class Piece(Protocol):
+@dataclass(frozen=True)
+class Request:
+    """What is known before a file is opened."""
+
+    reading: Reading
+    like: Mapping[str, Column]  # the training columns that the file should have, by `name_key`
+    every_record: bool  # whether empty records and rows of totals are kept
+    store: Store
+
+
+class RawPart(Protocol):
     """Consecutive rows of a source, with their cells not yet interpreted."""
 
     @property
     def rows(self) -> int: ...
 
     def read(self, positions: Sequence[int], text: Collection[int]) -> list[pl.Series]:
-        """The columns at these positions. Of a text file, any not in `text` may come as numbers."""
+        """Return the columns at these positions. A text file may give those that are not in `text` as numbers."""
 
 
 @dataclass(frozen=True)
-class Batch:
-    piece: Piece
-    cells: list[pl.Series]
+class ScannedPart:
+    """A part as it is first met, with the columns that were asked for."""
+
+    raw: RawPart
+    columns: list[pl.Series]
     lines: Sequence[int]  # where each row is in its source, for messages
     notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Source:
-    """One file or frame. `scan` goes through it once, and takes the arguments of `Piece.read`."""
+    """One file or frame. `scan` goes through it once, and takes the arguments of `RawPart.read`."""
 
     label: str
     names: list[str]
-    scan: Callable[[Sequence[int], Collection[int]], Iterator[Batch]]
-    numeric: Collection[int] = ()  # positions known to hold typed numbers, which need no survey
-    separator: str | None = None  # of a text file
-    place: str = "row"  # what `Batch.lines` counts
+    scan: Callable[[Sequence[int], Collection[int]], Iterator[ScannedPart]]
     notes: Sequence[str] = ()
-    textual: Collection[int] = ()  # positions known to hold text, which need none if they are known to be labels
-    columnar: bool = False  # whether a column that is not needed can go unread
+    separator: str | None = None  # of a text file
+    # The rest are for sources whose columns have types. Those can skip a column that is not needed.
+    numeric: Collection[int] = ()  # the positions that hold numbers
+    textual: Collection[int] = ()  # the positions that hold text
+    extremes: Callable[[Sequence[int]], list[Extremes]] | None = None  # of numeric columns, quicker than a scan
 
 
-@dataclass(frozen=True)
-class Rule:
-    """How the raw cells of a column become its values. No kind means that they stay as written."""
-
-    kind: Kind | None
-    convention: str = "."  # the decimal mark of a number, or the order of a date
-    digits: int = 0  # the width of labels such as "007"
-
-    @property
-    def needs_text(self) -> bool:
-        return (self.kind, self.convention) != ("number", ".")
-
-    def apply(self, cells: pl.Series, missing: Sequence[str]) -> pl.Series:
-        if self.kind is None:
-            return cells
-        if self.kind == "number" and cells.dtype.is_numeric():
-            return floats(cells, missing)
-        if self.kind == "category":
-            return _labels(cells, tuple(missing), self.digits)
-        cells = cells.alias("")
-        if self.kind == "date" and cells.dtype in (pl.Date, pl.Datetime):
-            return instants(cells)
-        if self.kind == "date":
-            return dates(trimmed(cells, missing), self.convention)
-        text = trimmed(cells, missing) if missing else cells.cast(pl.String)
-        return floats(numbers(text, self.convention), missing)
-
-
-def _labels(cells: pl.Series, missing: tuple[str, ...], digits: int) -> pl.Series:
-    """Most columns have few spellings, the same in every part, and need no change."""
-    text = cells.alias("").cast(pl.String)
-    if len(spellings := text.unique()) > FEW_SPELLINGS:
-        return labels(trimmed(text, missing), digits)
-    if changes := _changes(frozenset(spellings.to_list()) - {None}, missing, digits):
-        return text.replace(changes)
-    return cells if cells.dtype == pl.String else text
-
-
-@lru_cache(maxsize=1024)
-def _changes(spellings: frozenset[str], missing: tuple[str, ...], digits: int) -> dict[str, str | None]:
-    read = labels(trimmed(written := pl.Series(list(spellings), dtype=pl.String), missing), digits)
-    return {before: after for before, after in zip(written, read, strict=True) if before != after}
-
-
-@dataclass(frozen=True)
-class ReadPart:
-    """A piece and the rules for its columns: the `Part` that every source gives."""
+@dataclass
+class ParsedPart:
+    """A raw part and a parser for each of its columns: the `Part` that every source gives."""
 
     label: str
-    piece: Piece
+    raw: RawPart
     positions: Mapping[str, int]
-    rules: Mapping[str, Rule]
-    missing: tuple[str, ...]
-    _clean: set[str] = field(default_factory=set)  # the columns whose cells have proved to need no change
+    parsers: Mapping[str, Parser | None]  # None leaves the cells as they were written
+    _unchanged: dict[str, pl.DataType] = field(default_factory=dict)  # the columns that proved to need no parsing
 
     @property
     def rows(self) -> int:
-        return self.piece.rows
+        return self.raw.rows
 
     def load(self, names: Sequence[str]) -> pl.DataFrame:
-        if unknown := [name for name in names if name not in self.rules]:
+        if unknown := [name for name in names if name not in self.parsers]:
             raise FoldwiseError(f"There is no column {unknown[0]!r} in {self.label}.")
         if not names:
             return pl.DataFrame(height=self.rows)
         with refusing(self.label):
-            text = {self.positions[name] for name in names if self.rules[name].needs_text}
-            raw = self.piece.read([self.positions[name] for name in names], text)
-            return pl.DataFrame([self._read(name, cells) for name, cells in zip(names, raw, strict=True)])
+            text = {self.positions[name] for name in names if not (parser := self.parsers[name]) or parser.needs_text}
+            raw = self.raw.read([self.positions[name] for name in names], text)
+            return pl.DataFrame([self._parsed(name, cells) for name, cells in zip(names, raw, strict=True)])
 
-    def _read(self, name: str, cells: pl.Series) -> pl.Series:
-        rule = self.rules[name]
-        # Text that is parsed anew may come in another type than before.
-        if name not in self._clean or cells.dtype != (pl.Float64 if rule.kind == "number" else pl.String):
-            if (values := rule.apply(cells, self.missing)) is cells:
-                self._clean.add(name)
+    def _parsed(self, name: str, cells: pl.Series) -> pl.Series:
+        # Text that is read again may come in another type than before.
+        if (parser := self.parsers[name]) and self._unchanged.get(name) != cells.dtype:
+            if (values := parser(cells)) is cells:
+                self._unchanged[name] = cells.dtype
             cells = values
         return cells if cells.name == name else cells.alias(name)

@@ -12,19 +12,41 @@ from foldwise.tables.reading.store import Store
 
 SAMPLE_BYTES = 2_000_000
 RECORD_BYTES = 16_000_000
+NO_SEPARATOR = "\x1f"
+# The encodings in which spreadsheets save. Rarer candidates would often win on a short sample.
+ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5hkscs", "mac-roman"),
+    *(f"cp{page}" for page in (850, 874, 932, 949, *range(1250, 1259))),
+)
+
+
+def find_encoding(sample: bytes) -> str | None:
+    """Return the encoding that chardet finds, or None for bytes that are not text."""
+    import chardet
+
+    found = chardet.detect(_telling(sample), max_bytes=SAMPLE_BYTES, compat_names=False, include_encodings=ENCODINGS)
+    return found["encoding"]
+
+
+def _telling(sample: bytes) -> bytes:
+    """Return the first line and each different cell that is not ASCII, since numbers drown a few accented words."""
+    if b"\0" in sample:  # it has no cells of single bytes to pick from
+        return sample
+    if sample.isascii():
+        return b""
+    first, *rest = sample.splitlines(keepends=True)
+    lines = re.sub(rb"[0-9]+", b"0", b"".join(line for line in rest if not line.isascii()))
+    cells = dict.fromkeys(re.findall(rb"[^,;\t\r\n]*[,;\t\r\n]?", lines))
+    return first + b"".join(cell for cell in cells if not cell.isascii())
 
 
 def as_utf8(path: Path, label: str, encoding: str | None, store: Store) -> tuple[Path, str]:
-    """The file itself if byte ranges of it can be parsed, or else such a copy; and the file's encoding."""
+    """Return the file itself if byte ranges of it can be parsed, or else such a copy; and the file's encoding."""
     with path.open("rb") as file:
         packed = file.read(2) == b"\x1f\x8b"
     with gzip.open(path) if packed else path.open("rb") as file:
         sample = file.read(SAMPLE_BYTES)
-        if encoding is None:
-            import chardet
-
-            encoding = chardet.detect(sample, max_bytes=SAMPLE_BYTES, compat_names=False)["encoding"]
-        if encoding is None:
+        if not (encoding := encoding or find_encoding(sample)):
             raise FoldwiseError(
                 f"{label} is not text, Parquet or xlsx. Save it as one of those, or name its --encoding."
             )
@@ -47,23 +69,20 @@ def undecodable(where: str, encoding: str = "utf-8") -> FoldwiseError:
     return FoldwiseError(f"Some bytes in {where} are not {encoding} text. Name the encoding, as in --encoding cp1252.")
 
 
-def find_separator(lines: list[str]) -> str:
-    """The separator of these lines. A space stands for any run of spaces and tabs."""
-    sample = ""
-    for line in lines:
-        sample += re.sub(" +", " ", line.replace("\0", "").strip(" \r\n")) + "\n" if line.strip() else ""
-        if len(sample) > 8_000 and sample.count("\n") > 3:
-            break
-    # Spaces are everywhere in labels, so they compete only where no other mark is in step on every line.
-    # Commas count only if one joins two letters, as no decimal mark and no comma in prose does.
-    marks = ";\t|" + "," * bool(re.search(r"[^\W\d],[^\W\d]", re.sub('"[^"]*"', "q", sample)))
-    counts = ({line.count(mark) for line in sample.splitlines()} for mark in marks)
-    spaces = "" if any(len(seen) == 1 and seen != {0} for seen in counts) else " "
-    if not any(mark in sample for mark in ";\t|" + spaces):
-        return ","  # nothing to choose from, and the detector takes a tenth of a second to import
+def find_separator(lines: list[str], label: str) -> str:
+    """Return the separator that clevercsv finds. A space stands for any run of spaces and tabs.
+
+    It is shown the first lines without their padding, and with long words cut short, since its time grows with
+    the square of their length.
+    """
     import clevercsv
 
-    dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|" + spaces))
-    if dialect is None:
-        return ""
-    return dialect.delimiter or ","
+    sample = ""
+    for line in filter(str.strip, lines):
+        words = re.sub(r'([^,;\t|" ]{40})[^,;\t|" ]+', r"\1", line.replace("\0", "").strip(" \r\n"))
+        sample += re.sub(r" ?([,;\t|]) ?", r"\1", re.sub(" +", " ", words)) + "\n"
+        if len(sample) > 8_000 and sample.count("\n") > 3:
+            break
+    if (dialect := clevercsv.Detector().detect(sample, delimiters=list(",;\t| "))) is None:
+        raise FoldwiseError(f"Cannot tell what separates the cells of {label}. Name it with --separator.")
+    return dialect.delimiter or NO_SEPARATOR

@@ -1,73 +1,107 @@
 """One sheet of an xlsx workbook."""
 
-import re
-import zipfile
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
 from foldwise.errors import FoldwiseError, listing, suggestion
+from foldwise.tables.reading.columns.numbers import rescaled
 from foldwise.tables.reading.frames import FrameSlice
 from foldwise.tables.reading.layout import HEAD_ROWS, find_layout
-from foldwise.tables.reading.options import Reading
-from foldwise.tables.reading.parts import Batch, Source, part_rows
-from foldwise.tables.reading.strays import describe, stray_rows, without
+from foldwise.tables.reading.non_data import describe, non_data_rows, without
+from foldwise.tables.reading.parts import Request, ScannedPart, Source, part_rows
+from foldwise.tables.reading.workbook_xml import WorkbookXml
 from foldwise.tables.table import name_key
+
+if TYPE_CHECKING:
+    import fastexcel
 
 UNPACKED_BYTES = 1_000_000_000
 SHEET_CELLS = 50_000_000
+_DAY_ZERO = datetime(1899, 12, 31)  # fastexcel gives a time of day as a time on this day
 
 
-def open_workbook(path: Path, label: str, reading: Reading, known: Collection[str]) -> Source:
+def open_workbook(path: Path, label: str, request: Request) -> Source:
     import fastexcel
 
-    _check_size(path, label)
-    book = fastexcel.read_excel(path.read_bytes())
-    sheets = book.sheet_names
-    if reading.sheet is not None:
-        sheets = [sheet for sheet in sheets if name_key(sheet) == name_key(reading.sheet)]
-        if not sheets:
-            advice = suggestion(reading.sheet, book.sheet_names)
-            raise FoldwiseError(f"{label} has no sheet {reading.sheet!r}. {advice}")
+    xml = WorkbookXml(data := path.read_bytes(), label, UNPACKED_BYTES)
+    book = fastexcel.read_excel(data)
 
-    def load(sheet: str, skip: int, dtype: "fastexcel.DType | None") -> pl.DataFrame:
-        return book.load_sheet(
-            sheet, header_row=None, skip_rows=skip, schema_sample_rows=None, dtypes=dtype
-        ).to_polars()
+    def load(sheet: str, skip: int, dtype: "fastexcel.DType | None") -> "fastexcel.ExcelSheet":
+        return book.load_sheet(sheet, header_row=None, skip_rows=skip, schema_sample_rows=None, dtypes=dtype)
 
     # The table is on the first sheet that looks like one: a cover sheet has one column or very few rows.
     seen = {}
-    for sheet in sheets:
-        text = seen[sheet] = load(sheet, 0, "string")
-        if text.width > 1 and text.height > 10:
+    for sheet in _candidates(xml, label, request.reading.sheet):
+        xml.check_size(sheet, SHEET_CELLS)
+        seen[sheet] = load(sheet, 0, "string")
+        if seen[sheet].width > 1 and seen[sheet].height > 10:
             break
     sheet = max(seen, key=lambda name: seen[name].width * seen[name].height)
-    text = seen[sheet]
-    head = [[cell or "" for cell in row] for row in text.head(HEAD_ROWS).rows()]
-    layout = find_layout(head, label, reading, known)
-    notes = layout.notes
-    if reading.sheet is None and len(sheets) > 1:
-        others = listing(repr(name) for name in sheets if name != sheet)
+    text = seen[sheet].to_polars()
+    layout = find_layout([[cell or "" for cell in row] for row in text.head(HEAD_ROWS).rows()], label, request)
+    names, notes = layout.header or [""] * text.width, layout.notes
+    if request.reading.sheet is None and len(xml.sheets) > 1:
+        others = listing(repr(name) + " (hidden)" * (name in xml.hidden) for name in xml.sheets if name != sheet)
         notes = [f"Read sheet {sheet!r} of {label}, not {others} (--sheet chooses).", *notes]
 
-    body = load(sheet, layout.start, None) if layout.start < text.height else text.clear()
-    columns = [column.alias("") for column in body.get_columns()]
-    lines: Sequence[int] = range(layout.start + 1, layout.start + 1 + body.height)
+    try:
+        body = load(sheet, layout.start, None).to_polars() if layout.start < text.height else text.clear()
+    except fastexcel.UnsupportedColumnTypeCombinationError:  # such as a duration beside text
+        body = text.slice(layout.start)
+    columns = [_times(column.alias("")) for column in body.get_columns()]
     if any(c.dtype == pl.String and c.str.contains(r"^-?[\d.]+$").any() for c in columns):
-        exact = load(sheet, layout.start, "float").get_columns()
+        exact = load(sheet, layout.start, "float").to_polars().get_columns()
         columns = [_unrounded(*pair) for pair in zip(columns, exact, strict=True)]
-    stray = stray_rows(columns, layout.header, True, bool(known))
-    notes += describe({lines[row]: what for row, what in stray.items()}, "row", label)
-    columns, lines = without(stray, columns, lines)
+
+    places = {info.absolute_index: j for j, info in enumerate(seen[sheet].selected_columns)}
+    merged = [run for run in xml.merged_down(sheet) if run.column in places and layout.start <= run.top < text.height]
+    for j in {places[run.column] for run in merged}:
+        rows = list(range(body.height))
+        for run in (run for run in merged if places[run.column] == j):
+            top, stop = run.top - layout.start, min(run.bottom + 1 - layout.start, body.height)
+            rows[top:stop] = [top] * (stop - top)
+        columns[j] = columns[j].gather(rows)
+    if merged:
+        notes.append(f"Gave each row of {len(merged):,} merged cells of {label} their value.")
+    for place, count in xml.percent_cells(sheet).items():
+        like = request.like.get(name_key(names[places[place]])) if place in places else None
+        if place in places and not (like and like.unit is None):
+            columns[places[place]] = _percentages(columns[places[place]], count)
+
+    lines: Sequence[int] = range(layout.start + 1, layout.start + 1 + body.height)
+    left_out = non_data_rows(columns, layout.header, True, request.every_record)
+    notes += describe({lines[row]: what for row, what in left_out.items()}, "row", label)
+    columns, lines = without(left_out, columns, lines)
     frame = pl.DataFrame([column.alias(str(j)) for j, column in enumerate(columns)])
 
-    def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[Batch]:
+    def scan(positions: Sequence[int], text: Collection[int]) -> Iterator[ScannedPart]:
         for start in range(0, frame.height, step := part_rows(frame.width)):
-            piece = FrameSlice(frame.slice(start, step))
-            yield Batch(piece, piece.read(positions, text), lines[start : start + step])
+            part = FrameSlice(frame.slice(start, step))
+            yield ScannedPart(part, part.read(positions, text), lines[start : start + step])
 
-    return Source(label, layout.header or [""] * frame.width, scan, notes=notes)
+    return Source(label, names, scan, notes)
+
+
+def _candidates(xml: WorkbookXml, label: str, wanted: str | None) -> list[str]:
+    if wanted is None:
+        return [sheet for sheet in xml.sheets if sheet not in xml.hidden] or list(xml.sheets)
+    if sheets := [sheet for sheet in xml.sheets if name_key(sheet) == name_key(wanted)]:
+        return sheets
+    raise FoldwiseError(f"{label} has no sheet {wanted!r}. {suggestion(wanted, xml.sheets)}")
+
+
+def _times(cells: pl.Series) -> pl.Series:
+    """Turn dates that are only a few hours or days after the spreadsheet's day zero into times or durations."""
+    if cells.dtype == pl.String and cells.str.starts_with("1899-12-31 ").any():
+        return cells.str.strip_prefix("1899-12-31 ").str.replace(r"^1900-01-(\d\d) ", "${1} days ")
+    if cells.dtype != pl.Datetime or not cells.count():
+        return cells
+    days = (cells - _DAY_ZERO).dt.total_days()
+    return cells.dt.time() if (days == 0).all() else cells - _DAY_ZERO if days.is_between(0, 59).all() else cells
 
 
 def _unrounded(cells: pl.Series, exact: pl.Series) -> pl.Series:
@@ -78,22 +112,13 @@ def _unrounded(cells: pl.Series, exact: pl.Series) -> pl.Series:
     return exact.cast(pl.String).zip_with(rounded, cells).alias("")
 
 
-def _check_size(path: Path, label: str) -> None:
-    with zipfile.ZipFile(path) as archive:
-        members = archive.infolist()
-        starts = [archive.open(member).read(4_000) for member in members if "worksheets/" in member.filename]
-    if not any(member.filename.endswith("workbook.xml") for member in members):
-        raise FoldwiseError(f"{label} is a zip archive but not an xlsx workbook. Unpack it, or save it as xlsx.")
-    if (size := sum(member.file_size for member in members)) > UNPACKED_BYTES:
-        raise FoldwiseError(
-            f"{label} unpacks to {size // 10**6:,} MB, over the limit of {UNPACKED_BYTES // 10**6:,} MB. "
-            "Save the sheet as CSV."
-        )
-    # A sheet is held as a full grid, so one stray cell far from the table could take all memory.
-    for letters, rows in re.findall(rb'dimension ref="\w+:([A-Z]+)(\d+)"', b"".join(starts)):
-        width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
-        if width * int(rows) > SHEET_CELLS:
-            raise FoldwiseError(
-                f"A sheet of {label} reaches cell {(letters + rows).decode()}, over the limit of "
-                f"{SHEET_CELLS:,} cells. Delete the rows and columns beyond the table, or save it as CSV."
-            )
+def _percentages(cells: pl.Series, formatted: int) -> pl.Series:
+    """Write the numbers as the sheet shows them, 12.5% for 0.125, if most of them are formatted so."""
+    if cells.dtype not in (pl.Float64, pl.String):
+        return cells
+    values = cells.cast(pl.Float64, strict=False)
+    if 2 * formatted <= values.count():
+        return cells
+    # A fourth decimal keeps 12.345 from being taken for thousands.
+    shown = rescaled(values, 100).cast(pl.String).str.strip_suffix(".0").str.replace(r"(\.\d{3})$", "${1}0") + "%"
+    return shown.fill_null(cells.cast(pl.String))

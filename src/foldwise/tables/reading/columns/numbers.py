@@ -1,0 +1,96 @@
+"""Cells to numbers, with their grouping marks, currency signs and suffixes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from foldwise.tables.reading.columns.markers import floats, marker_numbers, present, trimmed
+
+OTHER_MARK = {".": ",", ",": "."}
+SIGN = r"(?:(?:US|R|A|C|AU|CA|NZ|HK)?\p{Sc}|%|USD|EUR|GBP|CHF|INR|Rs\.?)"
+FOOTNOTE = r" ?(?:[*#\u2020\u2021]+|\[[0-9a-zA-Z]{1,2}\]|\([a-zA-Z]\))"
+
+_UNIT = r" ?(?:[\p{L}\u00b0/]|[$\u20ac\u00a3]/)[\p{L}\u00b0\u00b7/.]{0,11}(?:\^?[23])?(?: [\p{L}.]{1,7})?"
+_CELL = (
+    rf"^(?<open>[(+-]?) ?(?<before>{SIGN})? *(?<inner>[(+-]?)"
+    r"(?<digits>[0-9.,][0-9.,'\u2019 ]*?(?:[eE][+-]?[0-9]+)?)"
+    rf"(?<word>{_UNIT})??(?<close>[)-]?) ?(?<after>{SIGN})?(?<last>[)-]?)(?<note>{FOOTNOTE})?$"
+)
+# G is a grouping mark and D the decimal mark. The last alternative is the Indian grouping.
+_WHOLE = r"(?:\d+|[1-9]\d{0,2}(?:G\d{3})+|[1-9]\d?(?:G\d\d)+G\d{3})"
+_DIGITS = rf"^-?(?:{_WHOLE}(?:D\d*)?|D\d+)(?:[eE][+-]?\d+)?$"
+
+
+def plain_numbers(text: pl.Series, decimal: str) -> pl.Series:
+    """Read the cells that have nothing but a sign, digits, a decimal mark and an exponent. Others are null."""
+    if decimal == ",":
+        text = text.str.replace(".", "_", literal=True).str.replace(",", ".", literal=True)
+    return text.cast(pl.Float64, strict=False)
+
+
+def split_numbers(text: pl.Series) -> pl.DataFrame:
+    """Split trimmed cells into `digits` with any minus, a currency or percent `sign`, and a `suffix`.
+
+    "($1,200.5 K)" gives "-1,200.5", "$" and " K". The digits are null where a cell has another form.
+    """
+    groups = (
+        text.str.replace_many(["\u00b2", "\u00b3", "\u2212", "\u2013"], ["^2", "^3", "-", "-"])
+        .str.replace(r"\p{No}", "_")  # or the next step would make a digit of a superscript or a fraction
+        .str.normalize("NFKC")
+        .str.replace(r"^\p{Sc} *-$|^- *\p{Sc}$", "0")  # a spreadsheet's accounting format
+        .str.extract_groups(_CELL)
+        .struct.unnest()
+    )
+    around = pl.concat_str("open", "inner", pl.lit("|"), "close", "last")
+    minus = around.replace_strict({"|": "", "+|": "", "-|": "-", "|-": "-", "(|)": "-"}, default=None)
+    return groups.select(
+        digits=minus + pl.col("digits"),
+        sign=pl.concat_str("before", "after", ignore_nulls=True),
+        suffix=pl.concat_str("word", "note", ignore_nulls=True),
+    )
+
+
+def digit_values(digits: pl.Series, decimal: str, exponents: pl.Series | None = None) -> pl.Series:
+    """Read grouped digits under one decimal mark. `exponents` are text to put after them, such as "e3"."""
+    group = rf"[{OTHER_MARK[decimal]} '\u2019]"
+    valid = digits.str.contains(_DIGITS.replace("G", group).replace("D", f"[{decimal}]"))
+    bare = digits.set(~valid, None).str.replace_all(group, "").str.replace(",", ".", literal=True)
+    return (bare if exponents is None else bare + exponents).cast(pl.Float64, strict=False).alias("")
+
+
+def numbers(text: pl.Series, decimal: str, powers: Mapping[str, int] | None = None) -> pl.Series:
+    """Read text as Float64, with null where it is no number. `powers` gives the power of ten of some suffixes."""
+    values = plain_numbers(text, decimal)
+    if values.null_count() == text.null_count():
+        return values
+    rest = (values.is_null() & text.is_not_null()).arg_true()
+    split = split_numbers(cells := trimmed(text.gather(rest)))
+    exponents = {suffix: f"e{power}" for suffix, power in (powers or {}).items() if power}
+    scaled = split["suffix"].replace_strict(exponents, default="") if exponents else None
+    return values.scatter(rest, digit_values(split["digits"], decimal, scaled).fill_null(plain_numbers(cells, decimal)))
+
+
+@dataclass(frozen=True)
+class NumberParser:
+    decimal: str = "."
+    missing: tuple[str, ...] = ()
+    codes: tuple[float, ...] = ()  # values that stand for a missing cell
+    powers: Mapping[str, int] = field(default_factory=dict)  # the power of ten of each suffix
+    factor: float = 1  # turns fractions into percentages, or the reverse
+
+    @property
+    def needs_text(self) -> bool:
+        return self.decimal != "."
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        if not cells.dtype.is_numeric():
+            text = present(cells, self.missing) if self.missing else cells.alias("").cast(pl.String)
+            cells = numbers(text, self.decimal, self.powers)
+        values = floats(cells, self.codes + marker_numbers(self.missing))
+        return values if self.factor == 1 else rescaled(values, self.factor)
+
+
+def rescaled(values: pl.Series, factor: float) -> pl.Series:
+    """Multiply by a power of ten, so that 0.07 gives 7 and not 7.000000000000001."""
+    return (values.alias("") * factor).round_sig_figs(15)
