@@ -1,9 +1,11 @@
 import inspect
 import io
 import json
+import os
 import shlex
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -99,6 +101,60 @@ def test_names_and_labels_stay_text(run, tmp_path):
     summary = run("fit t.csv --target y --model ols --out t.fw")[1]
     assert "\x1b" not in summary and "[/b]=" in summary
     assert "\n=1+1" not in run("predict t.fw t.csv --keep [/b]")[1]
+
+
+@pytest.fixture(scope="module")
+def shell(tmp_path_factory):
+    """Runs a line in a folder with a model and its rows."""
+    folder = tmp_path_factory.mktemp("shell")
+    (folder / "q.csv").write_text("city,y\n" + "Łódź,1\nOslo,2\nŁódź,2\nOslo,4\n" * 3, encoding="utf-8")
+    fw.fit(folder / "q.csv", "y", model="ols").save(folder / "m.fw")
+    command = shlex.join([sys.executable, "-c", "from foldwise.cli import main; main()"])
+
+    def shell(line, **environment):
+        done = subprocess.run(
+            f"{command} {line}", shell=True, cwd=folder, capture_output=True, env=os.environ | environment
+        )
+        return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+    return shell
+
+
+def test_the_file_on_standard_input_is_not_overwritten(shell):
+    status, _, errors = shell("predict m.fw - --out q.csv < q.csv")
+    assert status == 2 and "would overwrite the file on standard input" in errors
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs /dev/full")  # noqa: PTH110
+@pytest.mark.parametrize("line", ["predict m.fw q.csv > /dev/full", "show m.fw > /dev/full", "predict m.fw q.csv >&-"])
+def test_a_full_or_closed_standard_output_gets_one_message(shell, line):
+    status, _, errors = shell(line)
+    assert (status, errors.count("\n")) == (2, 1) and "Cannot write to standard output" in errors
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(shell):
+    assert "\nŁódź," in shell("predict m.fw q.csv --keep city", PYTHONIOENCODING="cp1252")[1]
+
+
+def test_values_are_not_expanded_on_windows(run, monkeypatch):
+    monkeypatch.setattr("click.core.os", SimpleNamespace(name="nt", environ=os.environ))
+    assert "no column '*'" in run("fit p.csv --target *")[2]
+
+
+def test_predict_says_what_it_left_out_and_takes_no_rows(run, tmp_path):
+    run("fit p.csv --target body_mass_g --features year --model ols --out p.fw")
+    (tmp_path / "none.csv").write_text("Birds of 2010\n\nyear,sex\n")
+    status, output, errors = run("predict p.fw none.csv")
+    assert (status, output) == (0, "prediction,low,high,flags\n") and "Birds of 2010" in errors
+
+
+@pytest.mark.parametrize(("role", "options"), [("label", ""), ("label", "--group ^x$"), ("date", "--time ^x$")])
+def test_a_column_may_be_named_like_a_pattern(run, tmp_path, role, options):
+    cells = [f"{'abcdefgh'[k % 8]}" if role == "label" else f"20{k + 10}-01-01" for k in range(40)]
+    (tmp_path / "t.csv").write_text("^x$,*,y\n" + "".join(f"{cell},{k % 5},{k % 7}\n" for k, cell in enumerate(cells)))
+    assert run(f"fit t.csv --target y --effort quick --out t.fw {options}")[0] == 0
+    assert run("predict t.fw t.csv --keep ^x$,* --out t.parquet")[0] == 0
+    assert pl.read_parquet("t.parquet").columns[:3] == ["^x$", "*", "prediction"]
 
 
 def test_an_interrupt_exits_with_130(penguins):

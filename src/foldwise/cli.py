@@ -1,13 +1,15 @@
 """The command line: arguments in, exit status out. Heavy imports wait until a command needs them."""
 
+import errno
 import gc
+import io
 import json
 import math
 import os
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +22,7 @@ from foldwise.errors import FoldwiseError
 if TYPE_CHECKING:
     from foldwise.api.result import Fit
 
+UNWRITABLE = (errno.EPIPE, errno.ENOSPC, errno.EBADF, errno.EFBIG, errno.EIO)
 Decorator = Callable[[Any], Any]
 FILE = click.Path(path_type=Path, readable=False)
 
@@ -50,6 +53,7 @@ READING = together(
     option("--separator", "SEP", "One character, tab or space."),
     option("--encoding", "NAME", "Such as utf-8 or cp1252."),
     names("--missing", "Further markers of a missing cell."),
+    names("--not-missing", "Values such as -999 or NA that are real."),
 )
 
 
@@ -143,9 +147,12 @@ def predict(
     from foldwise.tables.writing import check_outputs, write_frames
 
     found, kept = load(model), name_list(keep)
-    table = found.open(data, Reading(**reading), kept)
+    table = found.open(data, Reading.of(**reading), kept)
     check_outputs([out] if out else [], [model, *table.files])
-    write_frames(found.predictions(table, level, kept, interval), out)
+    predictions = found.predictions(table, level, kept, interval)
+    for note in table.notes:
+        _tell(note)
+    write_frames(predictions, out)
 
 
 @commands.command()
@@ -222,25 +229,48 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _tell(message: str) -> None:
+    from foldwise.present.text import printable
+
+    click.echo(f"foldwise: {printable(message)}", err=True)
+
+
+def _prepare_streams() -> None:
+    """Write UTF-8 to files and pipes, which Windows would give its ANSI code page."""
+    if sys.stdout is None:  # it is closed, so let each write fail as it does on a closed descriptor
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    sys.stderr = sys.stderr or io.StringIO()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
 def main() -> None:
     # An exception, unlike the default, lets temporary files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    _prepare_streams()
     # A run makes few cycles, and collecting among the libraries' objects costs a tenth of a small fit.
     gc.set_threshold(200_000)
     try:
-        sys.exit(commands(prog_name="foldwise", standalone_mode=False) or 0)
+        # On Windows click would expand * and $X in every value. The reader expands the globs that name files.
+        status = commands(prog_name="foldwise", standalone_mode=False, windows_expand_args=False)
+        sys.stdout.flush()
+        sys.exit(status or 0)
     except click.ClickException as error:
         error.show()
         sys.exit(2)
     except click.Abort:  # Ctrl-C
         sys.exit(130)
     except FoldwiseError as error:
-        from foldwise.present.text import printable
-
-        print(f"foldwise: {printable(str(error))}", file=sys.stderr)
+        _tell(str(error))
         sys.exit(2)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        if error.filename or error.errno not in UNWRITABLE:  # the files that we write raise FoldwiseError
+            raise
+        with suppress(OSError):  # or Python would try to flush it again as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            _tell(f"Cannot write to standard output: {error.strerror or error}. Redirect it to a writable file.")
+            sys.exit(2)
     finally:
         gc.freeze()

@@ -76,3 +76,12 @@ def test_outputs_that_would_clash_are_refused(tmp_path):
     ]:
         with pytest.raises(FoldwiseError, match=words):
             check_outputs(outputs, [data])
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path):
+    (path := tmp_path / "out.csv").write_text("old")
+    path.chmod(0o444)
+    for write in (lambda: check_outputs([path], []), lambda: write_frames([FRAME], path)):
+        with pytest.raises(FoldwiseError, match="read-only"):
+            write()
+    assert path.read_text() == "old"

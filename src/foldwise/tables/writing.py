@@ -1,10 +1,11 @@
 """Write results without harming an existing file, a spreadsheet or a terminal."""
 
 import os
+import stat
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,6 +30,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             with path.open("wb") as file:
                 yield file
             return
+        _check_writable(path)
         with temporary.open("xb") as file:
             if target.exists():
                 temporary.chmod(target.stat().st_mode & 0o777)
@@ -46,6 +48,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, an output that cannot be written or would overwrite another file."""
     taken = {_identity(path): f"the input {path}" for path in inputs}
+    with suppress(OSError):
+        if stat.S_ISREG((status := os.fstat(0)).st_mode):
+            taken.setdefault((status.st_dev, status.st_ino), "the file on standard input")
     for path in outputs:
         folder = Path(os.path.realpath(path)).parent
         if os.path.isdir(path):  # noqa: PTH112  # unlike Path.is_dir, it never raises
@@ -54,7 +59,15 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
             raise FoldwiseError(f"Cannot write {path}: the folder {folder} does not exist. Create it first.")
         if (identity := _identity(path)) in taken:
             raise FoldwiseError(f"Writing {path} would overwrite {taken[identity]}. Choose another name.")
+        _check_writable(path)
         taken[identity] = f"the other output {path}"
+
+
+def _check_writable(path: Path) -> None:
+    """Refuse a read-only file. The system would let a rename replace it, and would let an administrator write it."""
+    with suppress(OSError):
+        if not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+            raise FoldwiseError(f"Cannot write {path}: it is read-only. Choose another name, or make it writable.")
 
 
 def _identity(path: Path) -> object:
@@ -67,9 +80,10 @@ def _identity(path: Path) -> object:
 
 def write_frames(frames: Iterable[pl.DataFrame], path: Path | None) -> None:
     """Write frames with the same columns, one at a time, in the format that the suffix names.
-    With no path, write CSV to standard output."""
+
+    With no path, write CSV to standard output.
+    """
     if path is None:
-        sys.stdout.flush()
         for text in _delimited(frames, ",", sys.stdout.isatty()):
             sys.stdout.write(text)
         sys.stdout.flush()
@@ -80,7 +94,7 @@ def write_frames(frames: Iterable[pl.DataFrame], path: Path | None) -> None:
     with replacing(path) as file:
         try:
             if suffix in _PARQUET:
-                _parquet(iter(frames), file)
+                _parquet(frames, file)
             else:
                 file.writelines(text.encode() for text in _delimited(frames, _SEPARATORS[suffix], False))
         except pl.exceptions.PolarsError as error:
@@ -97,9 +111,9 @@ def _delimited(frames: Iterable[pl.DataFrame], separator: str, terminal: bool) -
 
 
 def _inert(column: pl.Series, terminal: bool) -> pl.Series:
-    """Text that a spreadsheet would evaluate gets an apostrophe before it, which marks it as text."""
+    """Put an apostrophe before text that a spreadsheet would evaluate, which marks it as text."""
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
-        column = pl.Series([None if cell is None else str(cell) for cell in column.to_list()], dtype=pl.String)
+        column = _as_text(column)
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return column
     text = column.alias("").cast(pl.String)
@@ -110,18 +124,15 @@ def _inert(column: pl.Series, terminal: bool) -> pl.Series:
     return text.str.replace_all(_CONTROL, "\ufffd") if terminal else text
 
 
-def _parquet(frames: Iterator[pl.DataFrame], file: BinaryIO) -> None:
-    from polars.io.plugins import register_io_source
+def _parquet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
+    """Write the frames through temporary files, since polars can stream from those but not from an iterator."""
+    with tempfile.TemporaryDirectory(prefix="foldwise-") as folder:
+        paths = []
+        for number, frame in enumerate(frames):
+            paths.append(Path(folder, str(number)))
+            pl.DataFrame([_as_text(c) if c.dtype == pl.Object else c for c in frame]).write_ipc(paths[-1])
+        (pl.scan_ipc(paths, glob=False) if paths else pl.LazyFrame()).sink_parquet(file)
 
-    first = next(frames, pl.DataFrame())
-    failures: list[BaseException] = []
 
-    def batches(*_: object) -> Iterator[pl.DataFrame]:
-        try:
-            yield from chain([first], frames)
-        except BaseException as error:  # polars would wrap it in an error of its own
-            failures.append(error)
-
-    register_io_source(batches, schema=first.schema).sink_parquet(file)
-    if failures:
-        raise failures[0]
+def _as_text(column: pl.Series) -> pl.Series:
+    return pl.Series(column.name, [None if cell is None else str(cell) for cell in column.to_list()], pl.String)
