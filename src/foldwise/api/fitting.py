@@ -56,6 +56,7 @@ def fit(
     separator: str | None = None,
     encoding: str | None = None,
     missing: Names = (),
+    not_missing: Names = (),
     scheduler: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> Fit:
@@ -70,7 +71,7 @@ def fit(
 def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = ()) -> Fit:
     """`fit` from a mapping of its keywords. It first checks that `outputs` can be written."""
     options = Options(**{name: settings[name] for name in Options.__dataclass_fields__})
-    reading = Reading(**{name: settings[name] for name in Reading.__dataclass_fields__})
+    reading = Reading.of(**{name: settings[name] for name in Reading.__dataclass_fields__})
     if not callable(report := settings["progress"] or (lambda _: None)):
         raise FoldwiseError(f"progress is a function that takes a message, such as print, not {report!r}.")
     progress = _Progress(report)
@@ -82,7 +83,7 @@ def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = 
         roles, test_table = Roles.of(table, options), None
         if not isinstance(options.test, float | None):
             needed = [roles.target, *roles.features, *filter(None, [roles.weights])]
-            test_table = open_table(options.test, replace(reading, categorical=()), like=needed)
+            test_table = open_table(options.test, replace(reading, categorical=()), like=needed, every_record=False)
             check_usable(test_table.find(column.name for column in needed))
         if test_table and (
             twice := {path.resolve() for path in table.files} & {path.resolve() for path in test_table.files}
@@ -101,9 +102,8 @@ def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = 
 
 def _needs(options: Options) -> Needs:
     roles = filter(None, (options.target, options.weights, options.group, options.time))
-    return Needs(
-        [*roles, *(options.features or ())], options.features is not None, options.drop, options.model == "auto"
-    )
+    named, numbers = [*roles, *(options.features or ())], [*filter(None, (options.target, options.weights))]
+    return Needs(named, options.features is not None, options.drop, options.model == "auto", numbers)
 
 
 def _labelling(options: Options) -> list[str]:

@@ -29,7 +29,7 @@ def lab(
     if len({data is None, target is None, feature is None}) > 1:
         raise FoldwiseError("The lab takes a table, --target and --feature together. Give all three, or none.")
     options = Options(target or "", features=(feature,) if feature else None, seed=seed)
-    table = None if data is None else open_table(data, Reading(**reading))
+    table = None if data is None else open_table(data, Reading.of(**reading))
     check_outputs([Path(out)], table.files if table else ())
     text = page(from_table(table, options) if table else built_in(options.seed))
     with replacing(Path(out)) as file:

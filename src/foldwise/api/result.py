@@ -51,14 +51,14 @@ class Fit(Result):
         for name in reading.keys() - Reading.__dataclass_fields__:
             known = ["level", "keep", "interval", *Reading.__dataclass_fields__]
             raise FoldwiseError(f"predict has no keyword {name!r}. {suggestion(name, known)}")
-        table = self.open(data, Reading(**reading), keep)
+        table = self.open(data, Reading.of(**reading), keep)
         return pl.concat(self.predictions(table, level, keep, interval))
 
     def open(self, data: Any, reading: Reading, keep: Sequence[str]) -> Table:
         """New rows, read as the training rows were."""
         reading = replace(reading, missing=self.forecaster.missing + reading.missing)
         like = (*self.forecaster.columns, *filter(None, [self.forecaster.weights]))
-        return open_table(data, reading, like=like, verbatim=keep)
+        return open_table(data, reading, like=like, verbatim=keep, every_record=True)
 
     def predictions(self, table: Table, level: float, keep: Sequence[str], interval: str) -> Iterator[pl.DataFrame]:
         """The predictions a part at a time. Mistakes are raised at once, before any is made."""

@@ -41,11 +41,11 @@ class Roles:
             raise FoldwiseError(
                 f"{group.name!r} is the group, which leaves no features. To use it as one too, name it in --features."
             )
-        check_usable(filter(None, (target, weights, group, time)))
-        check_usable(
-            features,
-            "You can also leave it out with --drop or, if it holds text, read it as labels with --categorical.",
+        remedy = (
+            "You can also leave a feature out with --drop or, if it holds text, read it as labels with --categorical."
         )
+        faulty = any(column.problem for column in features)
+        check_usable(filter(None, (target, weights, group, time, *features)), remedy if faulty else "")
         for role, numeric in (("target", target), ("weights", weights)):
             if numeric and numeric.kind != "number":
                 raise _not_numbers(table, numeric, role)
