@@ -30,12 +30,12 @@ class Source:
 
     def numbers(self, frame: pl.DataFrame) -> Floats:
         """NaN where missing. Dates count days from 1970."""
-        cells = frame.get_column(self.column)
+        cells = frame.get_column(self.column).alias("")
         return cells.to_numpy() if self.aspect == "number" else cells.to_physical().to_numpy() / 86_400e6
 
     def labels(self, frame: pl.DataFrame) -> pl.Series:
         """Empty where missing."""
-        cells = frame.get_column(self.column)
+        cells = frame.get_column(self.column).alias("")  # polars would take a name like ^x$ for a pattern
         if self.aspect != "category":
             cells = cells.dt.strftime({"month": "%b", "weekday": "%a", "hour": "%Hh"}[self.aspect])
         return cells.fill_null("") if cells.has_nulls() else cells

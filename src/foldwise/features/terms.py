@@ -134,7 +134,7 @@ class Category:
         if not self.unseen and written[:, : len(self.labels)].sum() == len(written):
             return {}
         unknown = self.codes(frame) == len(self.labels)
-        empty = frame.get_column(self.source.column).is_null().to_numpy()
+        empty = frame.get_column(self.source.column).alias("").is_null().to_numpy()
         problem = "a rare or unseen category" if self.pooled else "an unseen category"
         return {problem: unknown & ~empty, "missing": unknown & empty}
 

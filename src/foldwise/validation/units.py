@@ -108,14 +108,16 @@ class TimeUnits:
 
 def row_keys(frame: pl.DataFrame, names: tuple[str, ...]) -> Integers:
     """A 64-bit hash of the named cells, blind to letter case."""
-    columns = [frame.get_column(name) for name in names]
+    columns = [frame.get_column(name).alias("") for name in names]
     cells = [column.str.to_lowercase() if column.dtype == pl.String else column for column in columns]
     return pl.DataFrame(cells).hash_rows().to_numpy()
 
 
 def time_keys(frame: pl.DataFrame, names: tuple[str, ...]) -> pl.Series:
     """A number that rises with the time. Any columns after the first are ever finer parts of it, each under 100."""
-    return reduce(lambda whole, part: whole * 100 + part, (frame.get_column(name).to_physical() for name in names))
+    return reduce(
+        lambda whole, part: whole * 100 + part, (frame.get_column(name).alias("").to_physical() for name in names)
+    )
 
 
 def _times(chunk: Chunk, names: tuple[str, ...]) -> pl.Series:
@@ -135,5 +137,5 @@ def _totals(dataset: Dataset, names: tuple[str, ...], tally: Callable[[Chunk], p
 
 
 def _refuse_missing(chunk: Chunk, name: str, role: str) -> None:
-    missing = chunk.frame.get_column(name).is_null().to_numpy()
+    missing = chunk.frame.get_column(name).alias("").is_null().to_numpy()
     refuse_cells(name, missing, chunk.row, "is empty", f"Every row needs a {role}: fill it in or remove the row.")

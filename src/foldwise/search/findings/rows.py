@@ -24,11 +24,11 @@ def identifiers(survey: Survey, features: tuple[Column, ...]) -> list[str]:
     for column in features if frame.height >= LEAST_ROWS else ():
         named = ID_NAME.search(column.name)
         if column.kind == "category":
-            labels = frame.get_column(column.name).drop_nulls()
+            labels = frame.get_column(column.name).alias("").drop_nulls()
             if len(labels) >= LEAST_ROWS and labels.n_unique() > (0.45 if named else 0.7) * len(labels):
                 found.append(column.name)
         elif column.kind == "number" and len(features) > 1 and (named or COUNTER_NAME.search(column.name)):
-            values = frame.get_column(column.name).drop_nulls().to_numpy()
+            values = frame.get_column(column.name).alias("").drop_nulls().to_numpy()
             whole = len(values) >= LEAST_ROWS and (values == np.round(values)).all()
             distinct = whole and len(np.unique(values)) > 0.9 * len(values)
             steps = np.diff(values)

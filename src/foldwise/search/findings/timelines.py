@@ -50,7 +50,7 @@ def timelines(frame: pl.DataFrame, features: tuple[Column, ...]) -> Iterator[tup
 
 def _is_date(column: Column, frame: pl.DataFrame) -> bool:
     """A number counts if it reads as 20240325 does."""
-    cells = frame.get_column(column.name)
+    cells = frame.get_column(column.name).alias("")
     if column.kind != "number" or not 19e6 < (cells.item(0) or 0) < 21e6:
         return column.kind == "date"
     values = cells.drop_nulls()
