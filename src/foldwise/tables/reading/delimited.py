@@ -62,7 +62,9 @@ class TextFile:
             return None  # an unclosed quote can make polars panic
         schema = {str(j): pl.Float64 if j in numeric else pl.String for j in range(self.width)}
         try:
-            frame = pl.scan_csv(data, has_header=False, separator=self.separator, schema=schema).collect()
+            frame = pl.scan_csv(
+                data, has_header=False, separator=self.separator, quote_char='"' if quoted else None, schema=schema
+            ).collect()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
             return self._regular(data, line, ()) if numeric else None
         columns = [column.alias("") for column in frame.get_columns()]

@@ -8,13 +8,13 @@ import polars as pl
 from foldwise.tables.reading.columns.markers import floats, marker_numbers, present, trimmed
 
 OTHER_MARK = {".": ",", ",": "."}
-SIGN = r"(?:(?:US|R|A|C|AU|CA|NZ|HK)?\p{Sc}|%|USD|EUR|GBP|CHF|INR|Rs\.?)"
+SIGN = r"(?:(?:US|R|A|C|AU|CA|NZ|HK)?\p{Sc}|%|USD|EUR|GBP|CHF|INR|Rs)"
 FOOTNOTE = r" ?(?:[*#\u2020\u2021]+|\[[0-9a-zA-Z]{1,2}\]|\([a-zA-Z]\))"
 
 _UNIT = r" ?(?:[\p{L}\u00b0/]|[$\u20ac\u00a3]/)[\p{L}\u00b0\u00b7/.]{0,11}(?:\^?[23])?(?: [\p{L}.]{1,7})?"
-_CELL = (
-    rf"^(?<open>[(+-]?) ?(?<before>{SIGN})? *(?<inner>[(+-]?)"
-    r"(?<digits>[0-9.,][0-9.,'\u2019 ]*?(?:[eE][+-]?[0-9]+)?)"
+_RUN = r"[.,]?[0-9](?:[0-9.,'\u2019 ]*[0-9])?[.,]?(?:[eE][+-]?[0-9]+)?"
+_FORM = (  # a cell in which 0 stands for its run of digits
+    rf"^(?<open>[(+-]?) ?(?<before>{SIGN})? *(?<inner>[(+-]?)0"
     rf"(?<word>{_UNIT})??(?<close>[)-]?) ?(?<after>{SIGN})?(?<last>[)-]?)(?<note>{FOOTNOTE})?$"
 )
 # G is a grouping mark and D the decimal mark. The last alternative is the Indian grouping.
@@ -34,21 +34,25 @@ def split_numbers(text: pl.Series) -> pl.DataFrame:
 
     "($1,200.5 K)" gives "-1,200.5", "$" and " K". The digits are null where a cell has another form.
     """
-    groups = (
-        text.str.replace_many(["\u00b2", "\u00b3", "\u2212", "\u2013"], ["^2", "^3", "-", "-"])
+    text = (
+        text.str.replace_many(["\u00b2", "\u00b3", "\u2212", "\u2013", "Rs."], ["^2", "^3", "-", "-", "Rs "])
         .str.replace(r"\p{No}", "_")  # or the next step would make a digit of a superscript or a fraction
         .str.normalize("NFKC")
         .str.replace(r"^\p{Sc} *-$|^- *\p{Sc}$", "0")  # a spreadsheet's accounting format
-        .str.extract_groups(_CELL)
-        .struct.unnest()
     )
+    # A column has few forms, so only those meet the slow pattern.
+    forms = text.str.replace(_RUN, "0").to_frame("form")
+    known = forms.unique().with_columns(pl.col("form").str.extract_groups(_FORM).struct.unnest())
     around = pl.concat_str("open", "inner", pl.lit("|"), "close", "last")
-    minus = around.replace_strict({"|": "", "+|": "", "-|": "-", "|-": "-", "(|)": "-"}, default=None)
-    return groups.select(
-        digits=minus + pl.col("digits"),
+    known = known.select(
+        "form",
+        minus=around.replace_strict({"|": "", "+|": "", "-|": "-", "|-": "-", "(|)": "-"}, default=None),
         sign=pl.concat_str("before", "after", ignore_nulls=True),
         suffix=pl.concat_str("word", "note", ignore_nulls=True),
     )
+    found = forms.join(known.drop_nulls(), "form", "left", maintain_order="left")
+    run = text.set(found["minus"].is_null(), None).str.extract(_RUN, 0)
+    return found.select(pl.col("sign", "suffix").fill_null(""), digits=pl.col("minus") + pl.lit(run))
 
 
 def digit_values(digits: pl.Series, decimal: str, exponents: pl.Series | None = None) -> pl.Series:

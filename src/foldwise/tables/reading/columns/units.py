@@ -31,9 +31,7 @@ class Unit(NamedTuple):
         """Return the unit that has this name."""
         first, _, rest = name.partition(" ")
         return (
-            cls(first, rest)
-            if re.fullmatch(r"[A-Z]{0,2}[^\w\u00b0]|USD|EUR|GBP|CHF|INR|Rs\.?", first)
-            else cls("", name)
+            cls(first, rest) if re.fullmatch(r"[A-Z]{0,2}[^\w\u00b0]|USD|EUR|GBP|CHF|INR|Rs", first) else cls("", name)
         )
 
     @property
