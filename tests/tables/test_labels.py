@@ -1,5 +1,7 @@
 """Labels stay as they were written, and later files are matched to them."""
 
+from datetime import timedelta
+
 import pandas as pd
 import polars as pl
 import pytest
@@ -57,6 +59,7 @@ def test_words_that_resemble_markers_are_labels(labels):
         (["1.0", "2.25"], [1, 2.25], ["1.0", "2.25"]),
         (["1.50", "2.00"], ["1,5", "2"], ["1.50", "2.00"]),
         (["3.1", "3.2"], ["3.10"], ["3.10"]),
+        ([timedelta(1)], [timedelta(hours=24)], ["P1D"]),
         ([501, 2134], ["00501", "2134.0"], ["501", "2134"]),
         (["True", "False"], [1, 0, 2], ["True", "False", "2"]),
         ([True, False], ["WAHR", "FALSE", "1.0"], ["true", "false", "true"]),

@@ -149,6 +149,16 @@ def test_only_a_repeated_code_far_from_the_other_values_is_missing(values, codes
         assert cells(open_table({"x": values}, Reading.of(not_missing=real))) == list(values)
 
 
+def test_a_code_that_only_a_test_file_has_is_not_scored(coded):
+    sound, test = coded.filter(pl.min_horizontal(pl.all()) > -999), coded.filter(pl.col("x") > -999)
+    fit = fw.fit(sound, "y", model="ols", test=test)
+    assert fit.test.rmse == pytest.approx(fw.fit(sound, "y", model="ols", test=sound).test.rmse)
+
+
+def test_one_time_among_many_numbers_is_the_damaged_cell():
+    assert "1 cell is not one: '6:05'" in problem(open_table({"x": [*(f"{k}.5" for k in range(3000)), "6:05"]}))
+
+
 def test_a_code_in_one_column_spares_the_same_value_in_another():
     table = open_table({"x": [1, 2, 999, 999], "price": [400, 999, 999, 1200]})
     assert (cells(table), cells(table, "price")) == ([1, 2, None, None], [400, 999, 999, 1200])

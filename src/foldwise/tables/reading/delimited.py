@@ -106,7 +106,8 @@ class TextFile:
 
     def _is_note(self, row: list[str], apart: bool) -> bool:
         """Whether a short line is a note. Where every record counts, it must stand `apart` from the records."""
-        worded = not any(map(is_value, row)) if self.separator == " " else len(row) == 1 and bool(_NOTE.match(row[0]))
+        spaced = self.separator == " " and 2 * len(row) < self.width and not any(map(is_value, row))
+        worded = spaced or (len(row) == 1 and bool(_NOTE.match(row[0])))
         return row[0][:1] == "#" or (worded and (apart or not self.every_record))
 
     def _ends_in_remark(self, row: list[str]) -> bool:

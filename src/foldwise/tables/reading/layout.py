@@ -57,7 +57,7 @@ def find_layout(head: Sequence[Sequence[str]], label: str, request: Request) -> 
         above = len(words(cells, valued))
         if expected or (above and 2 * len(cells) > usual):
             sentence = bool(_SENTENCE.fullmatch(" ".join(cells.values())))
-            fits = len(head[i]) <= widest + 1
+            fits = len(cells) <= widest + 1
             scores[i] = (expected, fits, above - sentence, -abs(len(cells) - widest), i - 1 not in rows and i > 0)
         elif valued and len(cells) >= usual and len(head[i]) <= widest:
             break

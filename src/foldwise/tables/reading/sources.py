@@ -95,11 +95,12 @@ def _assemble(
     coded, spare = needs.coded(names) - literal, needs.spare(names)
     labels = ((literal | coded) - trained.keys()) | {name for name in trained if trained[name].kind == "category"}
 
-    found = survey(stack, names, reading, trained=trained, labels=labels, copied=copied, spare=spare)
+    found = survey(stack, names, request, trained=trained, labels=labels, copied=copied, spare=spare)
     if not (found.parts or request.every_record):
         raise FoldwiseError(f"There are no rows of data in {listing(source.label for source in sources)}.")
 
-    evidence, plain = Evidence(reading, first.separator, found.shown), NumberParser(".", reading.missing)
+    evidence = Evidence(reading, first.separator, found.shown, request.every_record)
+    plain = NumberParser(".", reading.missing)
     inferred: dict[str, Inferred] = {}
     empty = []
     for name in names:

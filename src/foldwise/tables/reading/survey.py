@@ -9,7 +9,7 @@ from foldwise.tables.reading.columns.evidence import conventions_shown
 from foldwise.tables.reading.columns.markers import marker_numbers
 from foldwise.tables.reading.columns.tally import NUMBER, Tally
 from foldwise.tables.reading.options import Reading
-from foldwise.tables.reading.parts import RawPart, Source, refusing
+from foldwise.tables.reading.parts import RawPart, Request, Source, refusing
 from foldwise.tables.table import Column
 
 
@@ -36,7 +36,7 @@ class Survey:
 def survey(
     stack: Stack,
     names: Sequence[str],
-    reading: Reading,
+    request: Request,
     *,
     trained: Mapping[str, Column],
     labels: Collection[str],
@@ -47,12 +47,13 @@ def survey(
 
     The `spare` columns count only where the others leave a spelling open.
     """
+    reading = request.reading
     # A text file or sheet is parsed whole in any case, so its spare columns cost little.
     typed = all(source.extremes for source in stack.sources)
-    unread = [name for name in spare if typed or not all(name in at for at in stack.positions)]
-    read = [name for name in names if name not in spare] + list({*spare} - {*unread})
+    unread = {name for name in spare if typed or not all(name in at for at in stack.positions)}
+    read = [name for name in names if name not in unread]
 
-    plain = _plain_numbers(stack, [name for name in read if name not in labels], trained, reading) if typed else {}
+    plain = _plain_numbers(stack, [name for name in read if name not in labels], trained, request) if typed else {}
     settled = {n for n in trained if n in labels and all(at.get(n) in source.textual for source, at in stack)}
     doubtful = [name for name in read if name not in plain and name not in settled]
     text = {*labels, *copied, *(name for name, column in trained.items() if column.kind == "date")} & {*read}
@@ -75,17 +76,16 @@ def survey(
 
 
 def _plain_numbers(
-    stack: Stack, names: Sequence[str], trained: Mapping[str, Column], reading: Reading
+    stack: Stack, names: Sequence[str], trained: Mapping[str, Column], request: Request
 ) -> dict[str, tuple[float, ...]]:
-    """Return the span of each column of typed numbers whose extremes show that it can be taken as it is."""
+    """Return the span of each column of typed numbers that can be taken as it is."""
     for source, at in stack:
         names = [name for name in names if at[name] in source.numeric]
-    # Whatever a later file's numbers are, they keep the training column's meaning unless that is a percentage.
-    plain: dict[str, tuple[float, ...]] = {
-        name: () for name in names if name in trained and trained[name].kind == "number" and trained[name].unit != "%"
-    }
-    names = [name for name in names if name not in trained]
-    suspects, extremes = CODES | {*marker_numbers(reading.missing)}, []
+    names = [n for n in names if n not in trained or (trained[n].kind == "number" and trained[n].unit != "%")]
+    # Rows to predict keep the training column's codes, so their own extremes do not matter.
+    plain: dict[str, tuple[float, ...]] = {name: () for name in names if request.every_record and name in trained}
+    names = [name for name in names if name not in plain]
+    suspects, extremes = CODES | {*marker_numbers(request.reading.missing)}, []
     for source, at in stack if names else ():
         with refusing(source.label):
             extremes.append(source.extremes([at[name] for name in names]) if source.extremes else [])

@@ -29,6 +29,7 @@ class Evidence:
     reading: Reading
     separator: str | None
     shown: Collection[str]  # the conventions that some column proves
+    predicting: bool  # whether the rows are only to be predicted, so that a value far from training gets a flag
 
 
 @dataclass(frozen=True)

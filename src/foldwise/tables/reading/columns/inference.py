@@ -67,7 +67,8 @@ def _holds(tally: Tally, convention: str, less: int = 0) -> bool:
     good = tally.fits[convention] - less
     bad = tally.filled - good
     few_words = not less and len(tally.misfits.get(convention, ())) < 4 and tally.variety > VARIED
-    return good > 0 and (good >= 9 * bad or good > bad <= 2 or few_words)
+    best = tally.fits[convention] == max(tally.fits.values(), default=0)
+    return best and good > 0 and (good >= 9 * bad or good > bad <= 2 or few_words)
 
 
 def _holds_numbers(tally: Tally, numeric: bool) -> bool:
@@ -100,7 +101,7 @@ def _as_labels(name: str, tally: Tally, evidence: Evidence, literal: bool) -> In
         words.append(f"labels, though {share:.0%} are numbers")
     if kept:
         words.append(f"{listing(map(repr, kept))} kept as {'labels' if len(kept) > 1 else 'a label'}")
-    if "NA" in labels.markers - {*kept} and labels.few and all(label.isupper() for label in labels.few):
+    if "NA" in labels.markers - {*kept} and labels.few and all(label[1:].isupper() for label in labels.few):
         words.append("'NA' read as missing (--not-missing NA keeps it)")
     column = Column(
         name,

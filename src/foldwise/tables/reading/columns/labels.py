@@ -15,6 +15,8 @@ TRUTH |= dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero"), 1.0)
 
 def written(cells: pl.Series) -> pl.Series:
     """Return cells of any type as text. A whole number has no decimals, and a day has no midnight."""
+    if cells.dtype == pl.Duration:
+        return cells.alias("").dt.to_string("iso")
     text = cells.alias("").cast(pl.String)
     if cells.dtype.is_float():
         return text.str.strip_suffix(".0")
@@ -98,7 +100,7 @@ class LabelParser:
 
     def __call__(self, cells: pl.Series) -> pl.Series:
         """Most columns have few spellings, which are the same in every part and need no change."""
-        text = cells.alias("").cast(pl.String) if self.merge_numbers else written(cells)
+        text = cells.alias("").cast(pl.String) if self.merge_numbers and cells.dtype != pl.Duration else written(cells)
         if len(spellings := text.unique()) > FEW_SPELLINGS:
             return self.labels(text)
         if changes := _changes(self, frozenset(spellings.to_list()) - {None}):

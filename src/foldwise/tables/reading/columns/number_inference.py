@@ -1,5 +1,6 @@
 """How a column of numbers reads: its decimal mark, its unit, and any codes for a missing value."""
 
+from collections.abc import Collection
 from math import inf, isfinite
 from statistics import median
 
@@ -40,10 +41,15 @@ def as_numbers(name: str, tally: Tally, evidence: Evidence, like: Column | None 
     powers = {affix.suffix: meaning.power for affix, meaning in units.meanings.items() if meaning.power}
     words += _unit_words(units, tally) + blanks(tally)
 
+    span, codes = tally.spans[decimal], trained_codes(like, evidence) if like else ()
+    real: Collection[float] = marker_numbers(evidence.reading.not_missing)
     # The span is that of the digits as written, so beside multipliers it cannot show a code.
-    span = tally.spans[decimal]
-    span = span.without_codes(span.suspects if like or powers else marker_numbers(evidence.reading.not_missing))
-    codes = trained_codes(like, evidence) if like else tuple(sorted(span.suspects))
+    if powers or (like and (evidence.predicting or not like.span)):
+        real = span.suspects
+    elif like:
+        span = Span(min(span.low, like.span[0]), max(span.high, like.span[1]), span.suspects)
+    span = span.without_codes(real)
+    codes = tuple(sorted({*codes, *span.suspects}))
     if span.suspects:
         written = [f"{code:.10g}" for code in codes]
         words.append(f"{span.suspects.total():,} cells of {listing(written)} read as missing")

@@ -55,12 +55,12 @@ def split_numbers(text: pl.Series) -> pl.DataFrame:
     return found.select(pl.col("sign", "suffix").fill_null(""), digits=pl.col("minus") + pl.lit(run))
 
 
-def digit_values(digits: pl.Series, decimal: str, exponents: pl.Series | None = None) -> pl.Series:
-    """Read grouped digits under one decimal mark. `exponents` are text to put after them, such as "e3"."""
+def digit_values(digits: pl.Series, decimal: str) -> pl.Series:
+    """Read grouped digits under one decimal mark. They are null where the groups are not of the usual sizes."""
     group = rf"[{OTHER_MARK[decimal]} '\u2019]"
     valid = digits.str.contains(_DIGITS.replace("G", group).replace("D", f"[{decimal}]"))
     bare = digits.set(~valid, None).str.replace_all(group, "").str.replace(",", ".", literal=True)
-    return (bare if exponents is None else bare + exponents).cast(pl.Float64, strict=False).alias("")
+    return bare.cast(pl.Float64, strict=False).alias("")
 
 
 def numbers(text: pl.Series, decimal: str, powers: Mapping[str, int] | None = None) -> pl.Series:
@@ -70,9 +70,10 @@ def numbers(text: pl.Series, decimal: str, powers: Mapping[str, int] | None = No
         return values
     rest = (values.is_null() & text.is_not_null()).arg_true()
     split = split_numbers(cells := trimmed(text.gather(rest)))
-    exponents = {suffix: f"e{power}" for suffix, power in (powers or {}).items() if power}
-    scaled = split["suffix"].replace_strict(exponents, default="") if exponents else None
-    return values.scatter(rest, digit_values(split["digits"], decimal, scaled).fill_null(plain_numbers(cells, decimal)))
+    found = digit_values(split["digits"], decimal).fill_null(plain_numbers(cells, decimal))
+    for suffix, power in (powers or {}).items():
+        found = rescaled(found, 10.0**power).zip_with(split["suffix"] == suffix, found)
+    return values.scatter(rest, found)
 
 
 @dataclass(frozen=True)
