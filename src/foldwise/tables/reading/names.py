@@ -1,14 +1,48 @@
-"""Column names: making them distinct, and matching one file's to another's."""
+"""Column names: making them distinct, and matching them to those of a job or of another file."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from foldwise.errors import FoldwiseError, listing, suggestion
 from foldwise.tables.reading.needs import Needs
 from foldwise.tables.reading.parts import Source
-from foldwise.tables.table import name_key
+from foldwise.tables.table import Column, name_key
 
 MOST_COLUMNS = 200_000
+
+
+@dataclass(frozen=True)
+class Uses:
+    """What the job will do with the columns, by the names that they have in this table."""
+
+    trained: dict[str, Column]  # those that match a training column
+    literal: set[str]  # labels, because the user says so
+    coded: set[str]  # labels, because they are named like a code
+    numeric: set[str]  # those that must be numbers
+    copied: set[str]  # those that are also wanted as they were written
+    spare: set[str]  # those that are not used
+
+    @classmethod
+    def of(
+        cls, names: Sequence[str], needs: Needs, like: Sequence[Column], literal: Sequence[str], copied: Sequence[str]
+    ) -> "Uses":
+        by_name = {column.name: column for column in like}
+        labels = set(matched(literal, names, required=not like).values())
+        return cls(
+            {found: by_name[name] for name, found in matched(by_name, names).items()},
+            labels,
+            needs.coded(names) - labels,
+            set(matched(needs.numbers, names).values()),
+            set(matched(copied, names, required=True).values()),
+            needs.spare(names),
+        )
+
+    @property
+    def labels(self) -> set[str]:
+        """The columns that are known to be labels before any cell is read."""
+        trained = {name for name, column in self.trained.items() if column.kind == "category"}
+        return ((self.literal | self.coded) - self.trained.keys()) | trained
 
 
 def distinct_names(given: Sequence[str], label: str) -> tuple[list[str], list[str]]:

@@ -1,7 +1,7 @@
 """Open files or a frame as a table: survey every cell once, decide how each column reads, and cut the parts."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,18 +10,19 @@ import polars as pl
 from foldwise.errors import FoldwiseError, listing
 from foldwise.tables.reading.columns.evidence import Evidence, Inferred, Parser
 from foldwise.tables.reading.columns.inference import infer, infer_like
+from foldwise.tables.reading.columns.labels import LabelParser
 from foldwise.tables.reading.columns.number_inference import trained_codes
 from foldwise.tables.reading.columns.numbers import NumberParser
 from foldwise.tables.reading.columns.tally import Tally
 from foldwise.tables.reading.files import STDIN, expand, open_file
 from foldwise.tables.reading.frames import FrameSlice, open_frame
-from foldwise.tables.reading.names import distinct_names, matched, positions_in
+from foldwise.tables.reading.names import Uses, distinct_names, positions_in
 from foldwise.tables.reading.needs import PANDAS_INDEX, Needs
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.partitions import open_partitions
 from foldwise.tables.reading.parts import ParsedPart, Request, Source, refusing
 from foldwise.tables.reading.store import Store
-from foldwise.tables.reading.survey import Stack, survey
+from foldwise.tables.reading.survey import Stack, Survey, survey
 from foldwise.tables.table import Column, Table, name_key, verbatim_name
 
 
@@ -80,57 +81,59 @@ def _open(data: object, request: Request, needs: Needs) -> tuple[list[Path], lis
 def _assemble(
     sources: Sequence[Source], request: Request, like: Sequence[Column], verbatim: Sequence[str], needs: Needs
 ) -> Table:
-    first, reading = sources[0], request.reading
+    first = sources[0]
     names, notes = distinct_names(first.names, first.label)
     stack = Stack(sources, [positions_in(source, names, first, needs) for source in sources])
     if index := [name for name in filter(PANDAS_INDEX.fullmatch, names) if name not in (*needs.named, *needs.dropped)]:
         notes.append(f"Left out {listing(map(repr, index))}, where pandas saved the labels of its rows.")
         names = [name for name in names if name not in index]
 
-    by_name = {column.name: column for column in like}
-    trained = {found: by_name[name] for name, found in matched(by_name, names).items()}
-    literal = set(matched(reading.categorical, names, required=not like).values())
-    numeric = set(matched(needs.numbers, names).values())
-    copied = list(matched(verbatim, names, required=True).values())
-    coded, spare = needs.coded(names) - literal, needs.spare(names)
-    labels = ((literal | coded) - trained.keys()) | {name for name in trained if trained[name].kind == "category"}
-
-    found = survey(stack, names, request, trained=trained, labels=labels, copied=copied, spare=spare)
+    uses = Uses.of(names, needs, like, request.reading.categorical, verbatim)
+    found = survey(stack, names, uses, request)
     if not (found.parts or request.every_record):
         raise FoldwiseError(f"There are no rows of data in {listing(source.label for source in sources)}.")
 
-    evidence = Evidence(reading, first.separator, found.shown, request.every_record)
-    plain = NumberParser(".", reading.missing)
-    inferred: dict[str, Inferred] = {}
-    empty = []
-    for name in names:
-        model, tally = trained.get(name), found.tallies.get(name)
-        if name in found.plain and model:
-            inferred[name] = Inferred(model, NumberParser(".", reading.missing, trained_codes(model, evidence)))
-        elif name in found.plain:
-            inferred[name] = Inferred(Column(name, "number", span=found.plain[name]), plain)
-        elif model:
-            inferred[name] = infer_like(model, tally or Tally(), evidence)
-        elif name in spare or tally is None:
-            inferred[name] = Inferred(Column(name, "category", problem=f"Column {name!r} was not read."), plain)
-        elif tally.present or name in copied or request.every_record:
-            inferred[name] = infer(name, tally, evidence, literal=name in literal, numeric=name in numeric)
-            if name in coded and not tally.labels.worded:
-                notes.append(f"Read {name!r} as labels, by its name. To keep it a number, name it in --features.")
-        else:
-            empty.append(repr(name))
+    evidence = Evidence(request.reading, first.separator, found.shown, request.every_record)
+    inferred = {name: one for name in names if (one := _inferred(name, found, uses, evidence))}
     if not inferred:
         raise FoldwiseError(f"Every cell of {first.label} is missing.")
-    if empty:
+    if empty := [repr(name) for name in names if name not in inferred]:
         notes.append(f"Left out the empty column{'s' * (len(empty) > 1)} {listing(empty, 20)}.")
     notes += [one.note for one in inferred.values() if one.note]
+    columns = tuple(one.column for one in inferred.values())
+    return Table(columns, _parts(stack, found, inferred, uses), tuple(dict.fromkeys([*found.notes, *notes])))
 
-    parsers: dict[str, Parser | None] = {one.column.name: one.parser for n, one in inferred.items() if n not in spare}
-    aliases = {column.name: name for name, column in trained.items()}
-    for name in copied:
-        aliases[alias := verbatim_name(inferred[name].column.name)], parsers[alias] = name, None
+
+def _inferred(name: str, found: Survey, uses: Uses, evidence: Evidence) -> Inferred | None:
+    """Decide how one column reads. Return None for an empty one that can be left out."""
+    trained, missing = uses.trained.get(name), evidence.reading.missing
+    if name in found.plain:
+        column = trained or Column(name, "number", span=found.plain[name])
+        return Inferred(column, NumberParser(".", missing, trained_codes(trained, evidence) if trained else ()))
+    if trained:
+        return infer_like(trained, found.tallies.get(name) or Tally(), evidence)
+    if name in uses.spare:
+        return Inferred(Column(name, "category", problem=f"Column {name!r} was not read."), LabelParser())
+    tally = found.tallies[name]
+    if not (tally.present or name in uses.copied or evidence.predicting):
+        return None
+    inferred = infer(name, tally, evidence, literal=name in uses.literal, numeric=name in uses.numeric)
+    if name in uses.coded and not tally.labels.worded:
+        note = f"Read {name!r} as labels, by its name. To keep it a number, name it in --features."
+        return replace(inferred, note=note)
+    return inferred
+
+
+def _parts(stack: Stack, found: Survey, inferred: Mapping[str, Inferred], uses: Uses) -> tuple[ParsedPart, ...]:
+    """Join each raw part to the parsers. A table with no rows still has one part, so that it can be loaded."""
+    parsers: dict[str, Parser | None] = {
+        one.column.name: one.parser for name, one in inferred.items() if name not in uses.spare
+    }
+    aliases = {column.name: name for name, column in uses.trained.items()}
+    for name in uses.copied:
+        alias = verbatim_name(inferred[name].column.name)
+        aliases[alias], parsers[alias] = name, None
     positions = [{**at, **{alias: at[name] for alias, name in aliases.items()}} for at in stack.positions]
-    # A table with no rows still has one part, so that its columns can be loaded.
-    raw = found.parts or [(0, FrameSlice(pl.DataFrame(schema={str(j): pl.String for j in range(len(first.names))})))]
-    parts = tuple(ParsedPart(sources[number].label, part, positions[number], parsers) for number, part in raw)
-    return Table(tuple(one.column for one in inferred.values()), parts, tuple(dict.fromkeys([*found.notes, *notes])))
+    width = len(stack.sources[0].names)
+    raw = found.parts or [(0, FrameSlice(pl.DataFrame(schema={str(j): pl.String for j in range(width)})))]
+    return tuple(ParsedPart(stack.sources[number].label, part, positions[number], parsers) for number, part in raw)

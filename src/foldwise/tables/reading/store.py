@@ -1,4 +1,4 @@
-"""Room for what is costly to make again: parsed columns, and unpacked copies of input."""
+"""Temporary storage for parsed columns and for unpacked copies of the input, which are slow to make again."""
 
 import io
 import tempfile
@@ -18,8 +18,10 @@ MEMORY_BYTES = 40_000_000
 
 
 class Store:
-    """Keeps columns in memory up to a budget, then in a temporary file that has no name, and so
-    cannot outlive the process. A pickled store arrives empty."""
+    """Keeps columns in memory up to a budget, and the rest in a temporary file.
+
+    That file has no name, so it cannot outlive the process. A pickled store arrives empty.
+    """
 
     def __init__(self) -> None:
         self._held: dict[Hashable, list[pl.Series]] = {}
@@ -32,7 +34,7 @@ class Store:
         return Store, ()
 
     def new_path(self) -> Path:
-        """A place for a file that lasts as long as this store, or until the process exits."""
+        """Return a path for a file that lasts as long as this store, or until the process exits."""
         self._copies += 1
         return self._folder / str(self._copies)
 
@@ -83,5 +85,5 @@ class Store:
 
 
 def _size(column: pl.Series) -> float:
-    """Bytes in memory. polars' estimate leaves out the 16-byte view of each string."""
+    """Return the bytes in memory. polars' estimate leaves out the 16-byte view of each string."""
     return column.estimated_size() + (16 * len(column) if column.dtype == pl.String else 0)

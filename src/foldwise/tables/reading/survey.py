@@ -8,6 +8,7 @@ from foldwise.tables.reading.columns.date_inference import is_named_as_date
 from foldwise.tables.reading.columns.evidence import conventions_shown
 from foldwise.tables.reading.columns.markers import marker_numbers
 from foldwise.tables.reading.columns.tally import NUMBER, Tally
+from foldwise.tables.reading.names import Uses
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.parts import RawPart, Request, Source, refusing
 from foldwise.tables.table import Column
@@ -33,21 +34,9 @@ class Survey:
     shown: set[str] = field(default_factory=set)  # the conventions that some column proves
 
 
-def survey(
-    stack: Stack,
-    names: Sequence[str],
-    request: Request,
-    *,
-    trained: Mapping[str, Column],
-    labels: Collection[str],
-    copied: Collection[str],
-    spare: Collection[str],
-) -> Survey:
-    """Survey the named columns. `labels` are known to be labels, and `copied` ones are wanted as written.
-
-    The `spare` columns count only where the others leave a spelling open.
-    """
-    reading = request.reading
+def survey(stack: Stack, names: Sequence[str], uses: Uses, request: Request) -> Survey:
+    """Survey the named columns. The spare ones count only where the others leave a spelling open."""
+    reading, trained, labels, spare = request.reading, uses.trained, uses.labels, uses.spare
     # A text file or sheet is parsed whole in any case, so its spare columns cost little.
     typed = all(source.extremes for source in stack.sources)
     unread = {name for name in spare if typed or not all(name in at for at in stack.positions)}
@@ -56,7 +45,7 @@ def survey(
     plain = _plain_numbers(stack, [name for name in read if name not in labels], trained, request) if typed else {}
     settled = {n for n in trained if n in labels and all(at.get(n) in source.textual for source, at in stack)}
     doubtful = [name for name in read if name not in plain and name not in settled]
-    text = {*labels, *copied, *(name for name, column in trained.items() if column.kind == "date")} & {*read}
+    text = {*labels, *uses.copied, *(name for name, column in trained.items() if column.kind == "date")} & {*read}
 
     # A text file's numbers are parsed at once as 1.5, unless something hints that 1.500 could be 1500.
     commas = reading.decimal == "," or any(source.separator == ";" for source in stack.sources)
