@@ -1,6 +1,5 @@
 """How a column of numbers reads: its decimal mark, its unit, and any codes for a missing value."""
 
-from collections.abc import Collection
 from math import inf, isfinite
 from statistics import median
 
@@ -41,15 +40,8 @@ def as_numbers(name: str, tally: Tally, evidence: Evidence, like: Column | None 
     powers = {affix.suffix: meaning.power for affix, meaning in units.meanings.items() if meaning.power}
     words += _unit_words(units, tally) + blanks(tally)
 
-    span, codes = tally.spans[decimal], trained_codes(like, evidence) if like else ()
-    real: Collection[float] = marker_numbers(evidence.reading.not_missing)
-    # The span is that of the digits as written, so beside multipliers it cannot show a code.
-    if powers or (like and (evidence.predicting or not like.span)):
-        real = span.suspects
-    elif like:
-        span = Span(min(span.low, like.span[0]), max(span.high, like.span[1]), span.suspects)
-    span = span.without_codes(real)
-    codes = tuple(sorted({*codes, *span.suspects}))
+    span = _real_span(tally.spans[decimal], evidence, like, bool(powers))
+    codes = tuple(sorted({*(trained_codes(like, evidence) if like else ()), *span.suspects}))
     if span.suspects:
         written = [f"{code:.10g}" for code in codes]
         words.append(f"{span.suspects.total():,} cells of {listing(written)} read as missing")
@@ -80,6 +72,16 @@ def as_numbers(name: str, tally: Tally, evidence: Evidence, like: Column | None 
         typical=median(sizes) if sizes else 0.0,
     )
     return Inferred(column, NumberParser(decimal, evidence.reading.missing, codes, powers, factor), note)
+
+
+def _real_span(span: Span, evidence: Evidence, like: Column | None, multiplied: bool) -> Span:
+    """Return the span of the column's real values, whose suspects are the codes that were found."""
+    # The span is that of the digits as written, so beside multipliers it cannot show a code.
+    if multiplied or (like and (evidence.predicting or not like.span)):
+        return span.without_codes(real=span.suspects)
+    if like:
+        span = Span(min(span.low, like.span[0]), max(span.high, like.span[1]), span.suspects)
+    return span.without_codes(real=marker_numbers(evidence.reading.not_missing))
 
 
 def trained_codes(like: Column, evidence: Evidence) -> tuple[float, ...]:
