@@ -1,7 +1,7 @@
 """One fit from start to finish: roles, folds, contests, the final model and its findings."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -85,14 +85,17 @@ def _run(job: Job) -> tuple[Result, Forecaster]:
     probe = Probe(model, sample, options.seed)
     ranked = probe.importances()
     read = set(model.design.names)
+    # The reader's spans cover the test rows too, which must leave no trace in the model.
+    extents = {source.column: extent for source, extent in surveyed.extents.items() if source.aspect == "number"}
+    spans = {name: (extent.low, extent.high) for name, extent in extents.items() if extent.low <= extent.high}
     forecaster = Forecaster(
-        tuple(column for column in roles.features if column.name in read),
+        tuple(replace(column, span=spans.get(column.name, ())) for column in roles.features if column.name in read),
         model,
         calibration,
         Neighbourhood.of(model.design, sample),
         final.uncertainty,
         job.missing,
-        roles.weights,
+        roles.weights and replace(roles.weights, span=()),
         float(1 / np.mean(1 / sample.weights)),
         gaps(model, surveyed),
         stakes(model.design, sample, ranked),
