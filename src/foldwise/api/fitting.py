@@ -16,7 +16,7 @@ from foldwise.search.roles import Roles
 from foldwise.tables.cluster import runner
 from foldwise.tables.forks import refuse_dead_pool
 from foldwise.tables.reading.needs import Needs
-from foldwise.tables.reading.options import Reading, name_list
+from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.sources import open_table
 from foldwise.tables.table import check_usable, name_key
 from foldwise.tables.writing import check_outputs
@@ -59,6 +59,7 @@ def fit(
     separator: str | None = None,
     encoding: str | None = None,
     missing: Names = (),
+    not_missing: Names = (),
     scheduler: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> Fit:
@@ -93,15 +94,16 @@ def fit(
         effort=effort,
         seed=seed,
     )
-    reading = Reading(
+    reading = Reading.of(
         sheet=sheet,
         decimal=decimal,
         date_order=date_order,
         header=header,
         separator=separator,
         encoding=encoding,
-        missing=name_list(missing),
-        categorical=name_list(categorical),
+        missing=missing,
+        not_missing=not_missing,
+        categorical=categorical,
     )
     return _fit(data, options, reading, scheduler, progress)
 
@@ -109,7 +111,7 @@ def fit(
 def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = ()) -> Fit:
     """`fit` from the command line's flags. It first checks that `outputs` can be written."""
     options = Options.of(**{field.name: settings[field.name] for field in fields(Options)})
-    reading = Reading(**{field.name: settings[field.name] for field in fields(Reading) if field.name in settings})
+    reading = Reading.of(**{field.name: settings[field.name] for field in fields(Reading) if field.name in settings})
     return _fit(data, options, reading, settings["scheduler"], settings["progress"], outputs)
 
 
@@ -133,7 +135,7 @@ def _fit(
         roles, test_table = Roles.of(table, options), None
         if not isinstance(options.test, float | None):
             needed = [roles.target, *roles.features, *filter(None, [roles.weights])]
-            test_table = open_table(options.test, replace(reading, categorical=()), like=needed)
+            test_table = open_table(options.test, replace(reading, categorical=()), like=needed, every_record=False)
             check_usable(test_table.find(column.name for column in needed))
         if test_table and (
             twice := {path.resolve() for path in table.files} & {path.resolve() for path in test_table.files}
@@ -149,9 +151,8 @@ def _fit(
 
 def _needs(options: Options) -> Needs:
     roles = filter(None, (options.target, options.weights, options.group, options.time))
-    return Needs(
-        [*roles, *(options.features or ())], options.features is not None, options.drop, options.choice.automatic
-    )
+    named, numbers = [*roles, *(options.features or ())], [*filter(None, (options.target, options.weights))]
+    return Needs(named, options.features is not None, options.drop, options.choice.automatic, numbers)
 
 
 def _labelling(options: Options) -> list[str]:

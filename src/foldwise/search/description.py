@@ -1,5 +1,7 @@
 """Describing the final model: its intervals, what drives it, the findings, and the notes."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -21,7 +23,9 @@ from foldwise.search.planning import Dependence, plan_folds
 from foldwise.search.refit import Refit, estimation_of
 from foldwise.search.training import TrainingSet
 from foldwise.tables.dataset import Dataset
+from foldwise.tables.table import Column
 from foldwise.terms.recipes import OVERVIEW
+from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey
 from foldwise.validation.calibration import Calibration
 from foldwise.validation.held_out import MOST_ROWS_KEPT
@@ -57,13 +61,13 @@ def describe(
 
     read = set(predictor.design.names)
     model = FittedModel(
-        columns=tuple(column for column in roles.features if column.name in read),
+        columns=tuple(_as_trained(column, surveyed) for column in roles.features if column.name in read),
         missing=job.missing,
         predictor=predictor,
         domain=domain,
         calibration=calibration,
         uncertainty=final.uncertainty,
-        weights=roles.weights,
+        weights=roles.weights and _as_trained(roles.weights, surveyed),
         usual_weight=float(1 / np.mean(1 / surveyed.sample.weights)),
     )
     result = Result(
@@ -116,6 +120,12 @@ def _calibration(assessment: Assessment, off_centre: bool) -> Calibration:
     rows = rows[:: rows.height // MOST_CALIBRATING_ROWS + 1]
     prediction, actual, weight = (rows[name].to_numpy() for name in ("prediction", "actual", "weight"))
     return Calibration.of(prediction, actual, weight, min(assessment.error.rows, rows.height), off_centre)
+
+
+def _as_trained(column: Column, surveyed: Survey) -> Column:
+    """The column with the span of the training rows. The reader's covers test rows too, which must leave no trace."""
+    extent = surveyed.extents.get(Source(column.name, "number"))
+    return replace(column, span=(extent.low, extent.high) if extent and extent.low <= extent.high else ())
 
 
 def _points(surveyed: Survey) -> pl.DataFrame:

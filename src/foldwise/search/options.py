@@ -29,6 +29,7 @@ CHOICES: dict[str, Collection[str]] = {
     "std_errors": get_args(StdErrors),
     "effort": ("quick", "normal", "deep"),
 }
+COLUMN_OPTIONS = ("target", "group", "time", "weights")
 # These are refused unless the model takes them.
 MODEL_OPTIONS = ("alpha", "noise_var", "prior_var", "quantile", "kernel", "std_errors", "effort", "degree")
 
@@ -65,6 +66,8 @@ class Options:
     @classmethod
     def of(cls, **given: Any) -> "Options":
         """Parse and check the options as a user gives them."""
+        # A frame's columns may be named by numbers, which become text when it is read.
+        given |= {name: str(given[name]) for name in COLUMN_OPTIONS if isinstance(given.get(name), Integral)}
         raw = cls(**given)
         raw._check()
         options = replace(
@@ -97,7 +100,7 @@ class Options:
         return Loss((self.quantile or 0.5) if absolute else None)
 
     def _check(self) -> None:
-        for name in ("target", "group", "time", "weights"):
+        for name in COLUMN_OPTIONS:
             if not isinstance(value := getattr(self, name), str if name == "target" else str | None):
                 raise FoldwiseError(f"{flag(name)} is the name of one column, not a {type(value).__name__}.")
         for name in ("intercept", "standardize"):

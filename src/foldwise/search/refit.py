@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.checks.columns import Overlap
+from foldwise.errors import listing
 from foldwise.predict.predictor import Predictor
 from foldwise.results import Estimation
 from foldwise.search.comparison import Comparison
@@ -40,6 +41,7 @@ def refit(training: TrainingSet, comparison: Comparison, options: Options) -> Re
     predictor = own.model if own else winner.family.fit(training.everything, winner)
 
     notes = [_pooling_note(term) for term, _ in predictor.design.spans_of(Category) if term.pooled]
+    notes += filter(None, (_merging_note(training, term) for term, _ in predictor.design.spans_of(Category)))
     if own and (winner.form.degree or 0) > 1:
         notes += filter(None, (_taming_note(term) for term, _ in predictor.design.spans_of(Number)))
     if options.std_errors and inferred and inferred.std_errors != options.std_errors:
@@ -84,6 +86,13 @@ def estimation_of(
 def _pooling_note(term: Category) -> str:
     more = f" A named --model keeps up to {MOST_LABELS}." * (term.width == OVERVIEW.most_labels)
     return f"All but the {len(term.labels):,} commonest labels of {term.name!r} were pooled.{more}"
+
+
+def _merging_note(training: TrainingSet, term: Category) -> str | None:
+    if not (respelt := training.survey.labels[term.source].ranking.respelt):
+        return None
+    pairs = listing(f"{spelling!r} as {label!r}" for spelling, label in respelt.items())
+    return f"In {term.name!r}, read {pairs}. To keep such spellings apart, name the column in --categorical."
 
 
 def _taming_note(term: Number) -> str | None:

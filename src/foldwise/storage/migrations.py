@@ -31,6 +31,21 @@ TAGS_3 = {
     "Finding": "finding",
     "ColumnUse": "column_use",
 }
+# What a column of format 3 did not record, with the values that read new rows as release 0.1.0 did.
+COLUMN_3: Document = {
+    "missing_codes": [],
+    "unit": None,
+    "time_of_day": False,
+    "span": [],
+    "typical": 0.0,
+    "time_zone": "UTC",
+    "utc_offsets": [],
+    "first_year": 1970,
+    "literal": False,
+    "kept_markers": [],
+    "false_true": [],
+    "merge_numbers": True,
+}
 KEYED_BY_DATA_3 = ("gaps", "stakes")  # their keys are the names of columns, and one of those may be "type"
 
 
@@ -60,7 +75,7 @@ def _record_from_format_3(tag: str, record: Document) -> Document:
             return {"type": "kernel_sum", "kernel": moved("scaled_kernel", "kernel", "centre", "unit")} | record
         case "Column":
             del record["reading"], record["problem"]  # new rows were never read by these
-            return {"type": "column"} | record
+            return {"type": "column"} | COLUMN_3 | record
         case "Calibration":
             weighted = record.pop("precise")
             return {

@@ -58,7 +58,8 @@ class Saved:
 PLACES = Array(1, np.int64)
 
 # Terms.
-SOURCE = Record("source", Source, column=TEXT, aspect=Choice("number", "category", "days", "month", "weekday", "hour"))
+ASPECT = Choice("number", "category", "days", "month", "weekday", "hour", "sine", "cosine")
+SOURCE = Record("source", Source, column=TEXT, aspect=ASPECT)
 CURVE = OneOf(
     Record("polynomial", Polynomial, shift=FLOAT, unit=FLOAT, steps=MATRIX, through_origin=BOOLEAN),
     Record("spline", Spline, shift=FLOAT, unit=FLOAT, knots=VECTOR, mixing=MATRIX),
@@ -123,10 +124,22 @@ PREDICTOR = OneOf(Record("single", Model, design=DESIGN, function=FUNCTION, outp
 COLUMN = Record(
     "column",
     Column,
-    unsaved=("reading", "problem"),
+    unsaved=("reading", "problem", "faulty_cells"),
     name=TEXT,
     kind=Choice("number", "category", "date"),
     spelling=ByName(TEXT),
+    missing_codes=Many(FLOAT),
+    unit=Maybe(TEXT),
+    time_of_day=BOOLEAN,
+    span=Many(FLOAT),
+    typical=FLOAT,
+    time_zone=TEXT,
+    utc_offsets=Many(INTEGER),
+    first_year=INTEGER,
+    literal=BOOLEAN,
+    kept_markers=Many(TEXT),
+    false_true=Many(TEXT),
+    merge_numbers=BOOLEAN,
 )
 DOMAIN = Record(
     "domain",

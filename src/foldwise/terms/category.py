@@ -105,7 +105,7 @@ class Category(Term):
         if not self.unseen and written[:, : len(self.labels)].sum() == len(written):
             return {}  # every row has one of the labels
         unknown = self.codes(frame) == len(self.labels)
-        empty = frame.get_column(self.source.column).is_null().to_numpy()
+        empty = frame.get_column(self.source.column).alias("").is_null().to_numpy()
         label = Flag("rare" if self.pooled else "unseen", self.name)
         return {label: unknown & ~empty, Flag("missing", self.name): unknown & empty}
 

@@ -4,15 +4,18 @@ import calendar
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
 from foldwise.linalg.arrays import Floats
 from foldwise.tables.table import Column
 
-Aspect = Literal["number", "category", "days", "month", "weekday", "hour"]
+Aspect = Literal["number", "category", "days", "month", "weekday", "hour", "sine", "cosine"]
 
 # A calendar term needs two of its cycles, in days, to be told from the trend.
 CYCLES: dict[Aspect, float] = {"month": 729, "weekday": 13, "hour": 1.9}
+# A time of day also goes round a circle, so that 23:59 is next to 00:00.
+WAVES: dict[Aspect, np.ufunc] = {"sine": np.sin, "cosine": np.cos}
 
 
 @dataclass(frozen=True)
@@ -26,16 +29,18 @@ class Source:
 
     @property
     def numeric(self) -> bool:
-        return self.aspect in ("number", "days")
+        return self.aspect in ("number", "days", *WAVES)
 
     def numbers(self, frame: pl.DataFrame) -> Floats:
         """NaN where missing. Dates count days from 1970."""
-        cells = frame.get_column(self.column)
+        cells = frame.get_column(self.column).alias("")
+        if self.aspect in WAVES:
+            return np.asarray(WAVES[self.aspect](cells.to_numpy() * (np.pi / 12)))
         return cells.to_numpy() if self.aspect == "number" else cells.to_physical().to_numpy() / 86_400e6
 
     def labels(self, frame: pl.DataFrame) -> pl.Series:
         """Empty where missing."""
-        cells = frame.get_column(self.column)
+        cells = frame.get_column(self.column).alias("")  # polars would take a name like ^x$ for a pattern
         if self.aspect != "category":
             cells = cells.dt.strftime({"month": "%b", "weekday": "%a", "hour": "%Hh"}[self.aspect])
         return cells.fill_null("") if cells.has_nulls() else cells
@@ -48,4 +53,5 @@ class Source:
 
 def sources_of(column: Column) -> list[Source]:
     aspects: list[Aspect] = ["days", *CYCLES] if column.kind == "date" else [column.kind]
+    aspects += WAVES if column.time_of_day else ()
     return [Source(column.name, aspect) for aspect in aspects]

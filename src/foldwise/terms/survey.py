@@ -10,11 +10,12 @@ from foldwise.linalg.arrays import Floats
 from foldwise.tables.dataset import Chunk, Dataset, join_chunks, refuse_cells
 from foldwise.tables.table import Column
 from foldwise.terms.labels import Labels
-from foldwise.terms.sources import CYCLES, Source, sources_of
+from foldwise.terms.sources import CYCLES, WAVES, Source, sources_of
 
 MOST_LABELS = 500  # a column with more labels has its rarer ones pooled
 SAMPLE_CELLS = 2_000_000
 SAMPLE_ROWS = (10_000, 100_000)
+LEAST_CYCLE_HOURS = 12  # times that span less of the day, as race times do, come nowhere near going round
 LARGEST = 1e140  # squares of larger values could overflow
 
 
@@ -83,6 +84,9 @@ def survey(dataset: Dataset, columns: Sequence[Column], seed: int, beside: Seque
     }
 
     def informative(source: Source) -> bool:
+        if source.aspect in WAVES:
+            hours = extents[Source(source.column, "number")]
+            return hours.high - hours.low > LEAST_CYCLE_HOURS
         if source.aspect not in CYCLES:
             return True
         days = extents[trend := Source(source.column, "days")]
@@ -92,7 +96,8 @@ def survey(dataset: Dataset, columns: Sequence[Column], seed: int, beside: Seque
 
     labels = dict(zip(categorical, total.labels, strict=True))
     sample = join_chunks(total.sample)
-    counted = {source: Labels(source, sample, listed) for source, listed in labels.items()}
+    literal = {column.name for column in columns if column.literal}
+    counted = {source: Labels(source, sample, listed, source.column in literal) for source, listed in labels.items()}
     return Survey(tuple(columns), tuple(filter(informative, sources)), extents, counted, sample, dataset.count > most)
 
 

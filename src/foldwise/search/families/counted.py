@@ -42,7 +42,8 @@ class CountedRidgeFamily(RidgeFamily):
 
     def infer(self, candidate: Candidate) -> Inferred:
         narrow = super().infer(candidate)
-        assert isinstance(line := narrow.model.function, Linear)
+        line = narrow.model.function
+        assert isinstance(line, Linear)
         wide, root = self._widened(line), narrow.uncertainty.root[0]
         root = np.vstack(self._by_anchor(line.centre, root[:-1], root[-1]))
         return replace(
@@ -58,9 +59,7 @@ class CountedRidgeFamily(RidgeFamily):
     def _basis(self) -> Any:
         """From weights on the other columns and amounts of the anchors, to weights in the design asked for."""
         ((counts, _),) = self.design.spans_of(LabelCounts)
-        labels = np.isin(
-            self.asked.layout.term, [k for k, one in enumerate(self.asked.terms) if isinstance(one, Category)]
-        )
+        labels = np.array([isinstance(term, Category) for term in self.asked.terms])[self.asked.layout.term]
         place = scipy.sparse.eye_array(self.asked.width, format="csc")
         return scipy.sparse.hstack([place[:, ~labels], place[:, labels] @ counts.anchors.T], format="csr")
 
