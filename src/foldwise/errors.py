@@ -1,11 +1,24 @@
-"""The one exception that a mistake in the input raises."""
+"""The exception that a mistake in the input raises, and the functions that help to word its messages."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 
 class FoldwiseError(ValueError):
-    """A mistake in the input. The message gives the cause, with the value, and the remedy."""
+    """The error that foldwise raises for a mistake in the data or the options.
+
+    The message says what was wrong, with the value, and what to do about it. This is a subclass of `ValueError`.
+    The estimators also run scikit-learn's own input checks, which raise a plain `ValueError` or `TypeError`.
+
+    Examples
+    --------
+    >>> from foldwise import FoldwiseError, Ridge
+    >>> try:
+    ...     Ridge(alpha=-1).fit([[1], [2], [3]], [2, 4, 6])
+    ... except FoldwiseError as error:
+    ...     print(error)
+    A penalty (alpha) must be a finite number, zero or more, not -1.
+    """
 
 
 def listing(names: Iterable[object], most: int = 6) -> str:

@@ -1,1 +1,1 @@
-"""The array classes, which follow the conventions of scikit-learn."""
+"""The estimators and transformers that work on arrays. They follow the conventions of scikit-learn."""

@@ -29,14 +29,14 @@ MOST_DENSIFIED = 250_000_000
 
 @dataclass(frozen=True)
 class Training:
-    """Checked input, less the rows of weight zero, which are absent rows."""
+    """Training data that has passed the checks. Rows of weight zero have been removed."""
 
     rows: ArrayRows
     given: int  # how many rows were passed
-    kept: Integers | None  # which of them remain; None is all
+    kept: Integers | None  # the positions of those that remain, or None if they all do
 
     def grouped(self, groups: Any) -> ArrayRows:
-        """The rows, with each group as a subfold."""
+        """The rows, with each group as one subfold."""
         if np.shape(groups) != (self.given,):
             raise FoldwiseError(f"groups has shape {np.shape(groups)}, but there are {self.given} rows.")
         number = np.unique(groups, return_inverse=True)[1][:, None]
@@ -46,7 +46,7 @@ class Training:
 class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     _many_targets = False
     _takes_sparse = False
-    _keeps_sparse = True  # or else makes it dense
+    _keeps_sparse = True  # if False, sparse input is made dense
     _takes_devices = False
 
     def __sklearn_tags__(self) -> Any:
@@ -56,7 +56,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _training(self, x: Any, y: Any, sample_weight: Any, *, reset: bool = True) -> Training:
-        """Check the input. Whether x is finite is left to the pass over it, which finds that out at no cost."""
+        """Check the training data. Whether a dense x is finite is left to the solver, which finds out at no cost."""
         if self._takes_devices and stays_on_device(x):
             x = validate_data(self, checked_features(x), y, reset=reset, skip_check_array=True)[0]
             y = checked_targets(y, x)
@@ -89,7 +89,7 @@ class Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return {"accept_sparse": self._takes_sparse and "csr", "dtype": DTYPES, "ensure_all_finite": False}
 
     def _shaped(self, values: Floats) -> Any:
-        """Without the last axis, which is the targets', if y was one-dimensional."""
+        """Drop the last axis, which runs over the targets, if y was one-dimensional."""
         if not self._flat:
             return values
         return values[..., 0] if on_device(values) else values[..., 0][()]
@@ -105,6 +105,26 @@ class LinearRegressor(Regressor):
 
     @on_its_device
     def predict(self, X: Any) -> Any:
+        """Predict the target for new rows, as `X @ coef_.T + intercept_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows to predict. They may be sparse if the estimator's `fit` accepts sparse rows.
+
+        Returns
+        -------
+        prediction : ndarray of shape (n_rows,) or (n_rows, n_targets)
+            The predictions, which are one-dimensional if `coef_` is. Given a torch or CuPy array, `Ridge` and
+            `RidgeCV` return an array of the same library, on the same device.
+
+        Examples
+        --------
+        >>> from foldwise import LinearRegression
+        >>> X, y = [[1], [2], [3], [4], [5]], [3.1, 4.9, 7.2, 8.8, 11.0]
+        >>> LinearRegression().fit(X, y).predict([[6], [7]]).round(2)
+        array([12.91, 14.88])
+        """
         x, model = self._features(X), self._model
         if on_device(x) or on_device(model.weights):
             model = replace(model, weights=moved_to(x, model.weights))
@@ -118,7 +138,34 @@ class LinearRegressor(Regressor):
         return fitted[:, 0] if self._flat_output else fitted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R2, averaged over the targets."""
+        """Measure R2, the share of the target's variance that the predictions explain.
+
+        With `s` the sample weights, and the mean weighted by them::
+
+            R2 = 1 - sum(s * (y - prediction)^2) / sum(s * (y - mean(y))^2)
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+            The rows to predict.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            Their true targets.
+        sample_weight : array-like of shape (n_rows,), default=None
+            The weight of each row. None weights every row by one.
+
+        Returns
+        -------
+        r2 : float
+            R2, averaged over the targets. It is 1 for perfect predictions, and negative for predictions that are
+            worse than the mean of `y`.
+
+        Examples
+        --------
+        >>> from foldwise import LinearRegression
+        >>> X, y = [[1], [2], [3], [4], [5]], [3.1, 4.9, 7.2, 8.8, 11.0]
+        >>> round(LinearRegression().fit(X, y).score([[6], [7], [8]], [13.5, 14.5, 17.0]), 2)
+        0.92
+        """
         return float(r2_score(on_host(y), on_host(self.predict(X)), sample_weight=on_host(sample_weight)))
 
 

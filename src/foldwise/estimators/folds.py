@@ -1,4 +1,4 @@
-"""From scikit-learn's ways to give folds to sets of rows."""
+"""Turns each form of scikit-learn's `cv` parameter into subfolds, and splits of those subfolds."""
 
 from dataclasses import dataclass
 from itertools import pairwise
@@ -25,7 +25,23 @@ class ValidatedRegressor(Regressor):
     cv: Any
 
     def get_metadata_routing(self) -> Any:
-        """Ask scikit-learn's metadata routing for `groups` whenever the splitter uses them."""
+        """Tell scikit-learn which metadata, such as `groups`, the estimator's methods should be given.
+
+        This matters only when scikit-learn's metadata routing is switched on. `fit` asks for `groups` whenever the
+        splitter in `cv` uses them, unless `set_fit_request` has said otherwise.
+
+        Returns
+        -------
+        request : sklearn.utils.metadata_routing.MetadataRequest
+            The metadata that each method asks for.
+
+        Examples
+        --------
+        >>> from sklearn.model_selection import GroupKFold
+        >>> from foldwise import RidgeCV
+        >>> RidgeCV(cv=GroupKFold(3)).get_metadata_routing().fit.requests["groups"]
+        True
+        """
         request = super().get_metadata_routing()
         if request.fit.requests.get("groups") is None:
             request.fit.add_request(
@@ -36,11 +52,14 @@ class ValidatedRegressor(Regressor):
 
 @dataclass(frozen=True)
 class Folds:
-    """Splits of rows in memory. Subfolds may overlap, as long as those in one set do not."""
+    """The splits of rows that are in memory.
+
+    Each training or held-out set is a union of subfolds. Two subfolds may share rows, but not if they are in one set.
+    """
 
     subfolds: list[Integers | range]
     splits: list[Split] | None  # None is leave-one-out
-    everything: Mask  # subfolds that hold each row once
+    everything: Mask  # a set of subfolds that holds each row exactly once
 
     def of(self, rows: Rows) -> FoldedRows:
         return FoldedRows.listed(rows, self.subfolds, self.everything)
@@ -50,7 +69,11 @@ class Folds:
         return CrossValidation(self.everything, None if self.splits is None else tuple(self.splits))
 
     def nested(self) -> dict[int, CrossValidation]:
-        """By the place of a split, the others as they fall within its training rows. Some splits have none."""
+        """The inner cross-validation of each split, keyed by the split's position.
+
+        It consists of the other splits, restricted to this split's training rows. A split is left out if none of
+        the others has both training and held-out rows there.
+        """
         found = {}
         for place, outer in enumerate(splits := self.splits or []):
             within = (Split(other.train & outer.train, other.test & outer.train) for other in splits)
@@ -116,7 +139,10 @@ def _checked(pairs: Any, training: Training) -> list[Pair]:
 
 
 def _of_pairs(pairs: list[Pair], count: int) -> Folds:
-    """Rows that every split treats alike form a subfold. If that makes too many, each set is its own."""
+    """Group the rows that every split treats alike into one subfold.
+
+    If that gives too many subfolds, each training set and each held-out set becomes a subfold of its own.
+    """
     signature = np.zeros(count, dtype=np.uint64)
     marks = np.random.default_rng(0).integers(2**63, size=(len(pairs), 2), dtype=np.uint64)
     repeated = False
@@ -140,7 +166,10 @@ def _of_pairs(pairs: list[Pair], count: int) -> Folds:
 
 
 def _repeats(pairs: list[Pair], count: int) -> Folds | None:
-    """Repeated k-fold, where each run of held-out sets covers the rows once, needs only those sets."""
+    """The folds of a repeated k-fold, or None if the pairs are not one.
+
+    The held-out sets of each repeat cover the rows exactly once, so they are the only subfolds that are needed.
+    """
     repeat = (np.cumsum([len(test) for _, test in pairs]) - 1) // count
     splits = [
         Split((repeat == repeat[k]) & (subfold := np.arange(len(pairs)) != k), ~subfold) for k in range(len(pairs))

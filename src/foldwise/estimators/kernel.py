@@ -40,7 +40,7 @@ class KernelRegressor(Regressor):
         return tags
 
     def _rows(self, training: Training) -> ArrayRows:
-        """The training rows. A precomputed kernel loses the columns of the rows that have no weight."""
+        """The training rows. In a precomputed kernel, the columns of the rows of weight zero are dropped too."""
         block, precomputed = training.rows.block, self.kernel == "precomputed"
         assert_all_finite(block.x, input_name="X")
         if precomputed and block.x.shape[1] != training.given:
@@ -68,7 +68,36 @@ class KernelRegressor(Regressor):
         self.dual_coef_, self.intercept_ = self._shaped(fit.dual), self._shaped(fit.level)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The prediction and, if asked, a new row's standard deviation under the Gaussian process."""
+        """Predict the target for new rows, with its standard deviation if asked.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The rows to predict. With `kernel="precomputed"`, this is the kernel between the new rows and the training
+            rows, of shape (n_rows, n_training_rows).
+        return_std : bool, default=False
+            Whether to return the standard deviations too. That needs a positive penalty, and a kernel that is not
+            precomputed.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_rows,) or (n_rows, n_targets)
+            The predictions, which are one-dimensional if y was.
+        std : ndarray of shape (n_rows,) or (n_rows, n_targets)
+            The standard deviation of a new row's target, returned only if `return_std` is True. It comes from the
+            Gaussian process whose mean is this fit, and includes the noise, estimated by maximum likelihood.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from foldwise import KernelRidge
+        >>> X = np.linspace(0, 6, 40)[:, None]
+        >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(scale=0.1, size=40)
+        >>> model = KernelRidge(alpha=0.1, kernel="rbf").fit(X, y)
+        >>> mean, std = model.predict([[1.5], [20.0]], return_std=True)
+        >>> print(mean.round(2), std.round(2))
+        [ 0.92 -0.01] [0.14 0.53]
+        """
         x = self._features(X)[:, self._columns]
         assert_all_finite(x, input_name="X")
         mean = self._shaped(self._fit.function.predict(x))
@@ -76,23 +105,72 @@ class KernelRegressor(Regressor):
 
 
 class KernelRidge(KernelRegressor):
-    """Minimises |y - f(X) - b|^2 + alpha |f|^2 over the functions f of a kernel.
+    """Kernel ridge regression at a given penalty and kernel width.
+
+    The prediction at `x` is `f(x) + b`, where `f(x) = sum(a_i * k(x, x_i))` over the training rows `x_i`. With `s` the
+    sample weights and `K` the kernel matrix of the training rows, the fit minimises::
+
+        sum(s * (y - K @ a - b)^2) + alpha * a'Ka
+
+    With `d` the Euclidean distance between two rows `u` and `v`, and `r = sqrt(2 * nu * gamma) * d`, the kernels are::
+
+        linear      u.v
+        polynomial  (gamma * u.v + coef0)^degree
+        rbf         exp(-gamma * d^2)
+        laplacian   exp(-gamma * sum(abs(u - v)))
+        matern      exp(-r) times 1, 1 + r or 1 + r + r^2 / 3, for nu = 0.5, 1.5 or 2.5
+
+    The columns are used in their own units, so standardise them first if their scales differ. The exact fit needs
+    memory in proportion to `n_rows^2` and time in proportion to `n_rows^3`. On large data, the Nystrom approximation
+    sums over a smaller set of points instead, which are called landmarks.
 
     Parameters
     ----------
-    alpha : one penalty, or one for each target.
-    kernel : "linear", "polynomial", "rbf", "laplacian", "matern" or "precomputed".
-    gamma : the kernel's inverse width. None takes it from the spread of the data.
-    degree, coef0 : of the polynomial kernel.
-    nu : the Matern kernel's smoothness: 0.5, 1.5 or 2.5.
-    fit_intercept : whether to fit b, which is never penalised.
-    landmarks : how many Nystrom landmarks, or None for the exact form. "auto" is exact to 15,000 rows.
-    random_state : seeds the landmarks.
+    alpha : float or array-like of shape (n_targets,), default=1.0
+        The penalty, or one penalty for each target. It is zero or more.
+    kernel : {"linear", "polynomial", "rbf", "laplacian", "matern", "precomputed"}, default="linear"
+        The kernel. "poly" is another name for "polynomial". With "precomputed", X is the kernel matrix itself.
+    gamma : float, default=None
+        The kernel's inverse width, which must be positive. None takes it from the spread of the data: for "rbf" and
+        "matern", it is one over twice the sum of the columns' variances. The linear kernel does not use it.
+    degree : float, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=1.0
+        The constant of the polynomial kernel.
+    nu : {0.5, 1.5, 2.5}, default=1.5
+        The smoothness of the Matern kernel.
+    fit_intercept : bool, default=True
+        Whether to fit the intercept `b`, which is never penalised. If False, `b` is zero.
+    landmarks : "auto", int or None, default="auto"
+        The most landmarks for the Nystrom approximation, or None for the exact fit. "auto" is exact up to 15,000 rows,
+        and uses 1,000 landmarks beyond that. A precomputed kernel is always exact, and so is the linear kernel if
+        there are more rows than columns.
+    random_state : int, default=0
+        The seed for the k-means clustering that places the landmarks.
 
     Attributes
     ----------
-    dual_coef_, intercept_, gamma_ : of the fitted function.
-    n_landmarks_ : None if the fit is exact.
+    dual_coef_ : ndarray of shape (n_points,) or (n_points, n_targets)
+        The coefficients `a`. The points are the training rows of positive weight, or else the landmarks.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept `b`. The linear kernel centres the columns first, so there it is the prediction at their mean.
+    gamma_ : float
+        The inverse width, as given or as taken from the data.
+    n_landmarks_ : int or None
+        The number of landmarks, or None if the fit is exact.
+    n_features_in_ : int
+        The number of columns of the training rows.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those columns. It is set only if X was a data frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from foldwise import KernelRidge
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> model = KernelRidge(alpha=0.001, kernel="rbf", gamma=0.5).fit(X, np.sin(X[:, 0]))
+    >>> print(model.predict([[1.0], [2.0]]).round(2), np.sin([1.0, 2.0]).round(2))
+    [0.84 0.91] [0.84 0.91]
     """
 
     def __init__(
@@ -113,6 +191,32 @@ class KernelRidge(KernelRegressor):
         self.fit_intercept, self.landmarks, self.random_state = fit_intercept, landmarks, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the function at the given penalty and width.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The training rows. Missing and infinite values are refused. Sparse rows are made dense.
+            With `kernel="precomputed"`, this is the kernel matrix, of shape (n_rows, n_rows).
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The target, or a column for each target.
+        sample_weight : float or array-like of shape (n_rows,), default=None
+            The weight of each row, zero or more. None weights every row by one. A row of weight zero is left out.
+
+        Returns
+        -------
+        self : KernelRidge
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from foldwise import KernelRidge
+        >>> X = np.linspace(0, 6, 200)[:, None]
+        >>> model = KernelRidge(kernel="rbf", landmarks=10).fit(X, np.sin(X[:, 0]))
+        >>> print(model.n_landmarks_, model.dual_coef_.shape)
+        10 (10,)
+        """
         rows = self._rows(self._training(X, y, sample_weight))
         problem, targets = self._problem(FoldedRows.whole(rows), ONE_FIT), rows.block.y.shape[1]
         gamma, alphas = problem.gamma if self.gamma is None else self.gamma, Penalties.for_targets(self.alpha, targets)
@@ -121,18 +225,75 @@ class KernelRidge(KernelRegressor):
 
 
 class KernelRidgeCV(ValidatedRegressor, KernelRegressor):
-    """Kernel ridge at the width and penalty with the lowest pooled held-out squared error.
+    """Kernel ridge regression at the kernel width and penalty that cross-validate best.
+
+    The model and the kernels are those of `KernelRidge`. Each pair of width and penalty is scored by its squared
+    error, pooled over the held-out rows of all the folds. With `s` the sample weights::
+
+        cv_mse = sum(s * (y - held-out prediction)^2) / sum(s)
+
+    The model is then fitted to all the rows at the best pair. All the targets share that pair.
 
     Parameters
     ----------
-    kernel : as for `KernelRidge`, like the parameters not listed here. "auto" is exact to 5,000 rows.
-    gammas, alphas : the values to try. None follows the data, and extends if the best is on the edge.
-    cv : a number of folds (unshuffled), a splitter, or index pairs. None is leave-one-out.
+    kernel : {"linear", "polynomial", "rbf", "laplacian", "matern", "precomputed"}, default="rbf"
+        The kernel. "poly" is another name for "polynomial". With "precomputed", X is the kernel matrix itself.
+    gammas : array-like of shape (n_gammas,), default=None
+        The inverse widths to try, each positive. None starts from the default of `KernelRidge`, and moves by factors
+        of four for as long as the error falls. The linear and precomputed kernels have no width to search.
+    alphas : array-like of shape (n_alphas,), default=None
+        The penalties to try, each positive. None builds a grid from the scale of the kernel matrix, and extends it if
+        the best penalty is at one end.
+    cv : int, splitter or iterable of index pairs, default=None
+        How to hold rows out. None is leave-one-out. A number gives that many folds of consecutive rows, without
+        shuffling. A scikit-learn splitter, or pairs of training and held-out row numbers, can give any other folds.
+    degree : float, default=3
+        The degree of the polynomial kernel.
+    coef0 : float, default=1.0
+        The constant of the polynomial kernel.
+    nu : {0.5, 1.5, 2.5}, default=1.5
+        The smoothness of the Matern kernel.
+    fit_intercept : bool, default=True
+        Whether to fit the intercept `b`, which is never penalised. If False, `b` is zero.
+    landmarks : "auto", int or None, default="auto"
+        The most landmarks for the Nystrom approximation, or None for the exact fit. "auto" is exact up to 5,000 rows,
+        and uses 1,000 landmarks beyond that. A precomputed kernel is always exact, and so is the linear kernel if
+        there are more rows than columns.
+    random_state : int, default=0
+        The seed for the k-means clustering that places the landmarks.
 
     Attributes
     ----------
-    gamma_, alpha_ : the chosen values; `gammas_` and `alphas_` are all that were tried.
-    cv_mse_ : the held-out mean squared error, (gammas, alphas), averaged over the targets.
+    dual_coef_ : ndarray of shape (n_points,) or (n_points, n_targets)
+        The coefficients `a`. The points are the training rows of positive weight, or else the landmarks.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept `b`. The linear kernel centres the columns first, so there it is the prediction at their mean.
+    gamma_, alpha_ : float
+        The chosen inverse width and penalty.
+    gammas_ : ndarray of shape (n_gammas,)
+        The inverse widths that were compared.
+    alphas_ : ndarray of shape (n_alphas,)
+        The penalties that were compared.
+    cv_mse_ : ndarray of shape (n_gammas, n_alphas)
+        The held-out mean squared error of each pair, averaged over the targets.
+    n_landmarks_ : int or None
+        The number of landmarks, or None if the fit is exact.
+    n_features_in_ : int
+        The number of columns of the training rows.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those columns. It is set only if X was a data frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from foldwise import KernelRidgeCV
+    >>> X = np.linspace(0, 6, 40)[:, None]
+    >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(scale=0.1, size=40)
+    >>> model = KernelRidgeCV().fit(X, y)
+    >>> print(round(model.gamma_, 2), model.cv_mse_.min().round(3))
+    0.16 0.005
+    >>> model.predict([[1.0], [2.0]]).round(2)
+    array([0.87, 0.8 ])
     """
 
     def __init__(
@@ -154,6 +315,36 @@ class KernelRidgeCV(ValidatedRegressor, KernelRegressor):
         self.fit_intercept, self.landmarks, self.random_state = fit_intercept, landmarks, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose the width and the penalty by cross-validation, and then fit all the rows with them.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The training rows. Missing and infinite values are refused. Sparse rows are made dense.
+            With `kernel="precomputed"`, this is the kernel matrix, of shape (n_rows, n_rows).
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The target, or a column for each target.
+        sample_weight : float or array-like of shape (n_rows,), default=None
+            The weight of each row, zero or more. None weights every row by one. A row of weight zero is left out.
+            The weights apply to the held-out error as well as to the fit.
+        groups : array-like of shape (n_rows,), default=None
+            The group of each row, which is passed to the splitter. It is an error unless `cv` is a splitter.
+
+        Returns
+        -------
+        self : KernelRidgeCV
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from foldwise import KernelRidgeCV
+        >>> X = np.linspace(0, 6, 40)[:, None]
+        >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(scale=0.1, size=40)
+        >>> model = KernelRidgeCV(gammas=[0.01, 0.3, 10.0], alphas=[0.01, 1.0]).fit(X, y)
+        >>> print(model.gamma_, model.alpha_, model.cv_mse_.shape)
+        0.3 0.01 (3, 2)
+        """
         training = self._training(X, y, sample_weight)
         folds = folds_of(self.cv, training, X, y, groups)
         problem = self._problem(folds.of(self._rows(training)), WIDTH_SEARCH)

@@ -15,7 +15,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def stays_on_device(x: Any) -> bool:
-    """Lazy and immutable arrays, as of Dask and JAX, are converted to NumPy's like any other input."""
+    """Whether x is worked on in its own library. Lazy or immutable arrays (Dask, JAX) are converted to NumPy."""
     foreign = compat.is_array_api_obj(x) and not isinstance(x, np.ndarray | np.generic)
     return foreign and compat.is_writeable_array(x) and not compat.is_lazy_array(x)
 
@@ -32,14 +32,17 @@ def same_place(a: Any, b: Any) -> bool:
 
 
 def moved_to(x: Any, values: Any) -> Any:
-    """The values, from wherever they are, where x lives."""
+    """Move the values to the array library and the device of x."""
     if stays_on_device(values) and same_place(x, values):
         return _untracked(values)
     return beside(x, np.asarray(on_host(values), dtype=np.float64))
 
 
 def on_its_device(method: Method) -> Method:
-    """Run a method with X's device current. CuPy makes arrays on the current device, whichever one it is asked for."""
+    """Make X's device the current one while the method runs.
+
+    CuPy creates arrays on the current device, even when it is asked for another.
+    """
 
     @wraps(method)
     def call(self: Any, X: Any, *rest: Any, **named: Any) -> Any:
@@ -59,7 +62,7 @@ def checked_features(x: Any) -> Any:
 
 
 def checked_targets(y: Any, x: Any) -> Any:
-    """Where x lives."""
+    """Check the targets, and move them to the array library and the device of x."""
     y = _real(moved_to(x, y))
     if y.ndim not in (1, 2) or y.shape[0] != x.shape[0] or 0 in y.shape:
         raise FoldwiseError(f"y has shape {tuple(y.shape)}, but needs a row for each of X's {x.shape[0]}.")
@@ -67,7 +70,7 @@ def checked_targets(y: Any, x: Any) -> Any:
 
 
 def _real(values: Any) -> Any:
-    """float32 stays as it is, and is widened a block at a time."""
+    """Convert to floats, refusing complex numbers. float32 is kept, and is widened later one block at a time."""
     xp = namespace(values)
     if xp.isdtype(values.dtype, "complex floating"):
         raise FoldwiseError("Complex numbers are not supported. Split them into real and imaginary parts.")

@@ -13,20 +13,52 @@ from foldwise.solvers.quantile.solver import fit_penalised_quantile
 
 
 class QuantileRegressor(LinearRegressor):
-    """Minimises the mean pinball loss plus alpha |w|_1, exactly.
+    """Quantile regression, solved exactly. At the median it is least absolute deviations.
+
+    The coefficients `w` and the intercept `b` minimise the mean pinball loss plus an L1 penalty. With `s` the sample
+    weights and `r = y - X @ w - b`::
+
+        sum(s * max(quantile * r, (quantile - 1) * r)) / sum(s) + alpha * sum(abs(w))
 
     Parameters
     ----------
-    quantile : between 0 and 1.
-    alpha : the L1 penalty. Unlike scikit-learn's, it is zero by default.
-    fit_intercept : whether to fit an intercept, which is never penalised.
-    std_errors : whether to estimate standard errors, which doubles the time.
+    quantile : float, default=0.5
+        The quantile of the target to predict, strictly between 0 and 1.
+    alpha : float, default=0.0
+        The L1 penalty, zero or more. The default differs from scikit-learn's, which is 1.
+    fit_intercept : bool, default=True
+        Whether to fit the intercept `b`, which is never penalised. If False, `b` is zero.
+    std_errors : bool, default=False
+        Whether to estimate standard errors, which about doubles the time. It has no effect unless `alpha` is zero.
 
     Attributes
     ----------
-    Without a penalty:
-    std_errors_, intercept_std_error_ : from a sandwich estimate that allows for uneven noise.
-    scale_, log_likelihood_ : of the (asymmetric) Laplace distribution of the noise.
+    coef_ : ndarray of shape (n_features,)
+        The coefficients `w`.
+    intercept_ : float
+        The intercept `b`.
+    std_errors_ : ndarray of shape (n_features,)
+        The standard errors of the coefficients, from Powell's sandwich estimate, which allows for uneven noise. They
+        are set only if `std_errors` is True and `alpha` is zero.
+    intercept_std_error_ : float
+        The standard error of the intercept, which is set in the same case.
+    scale_ : float
+        Twice the mean pinball loss. At the median, this is the mean absolute residual, which estimates the scale of
+        Laplace noise. It is set only if `alpha` is zero.
+    log_likelihood_ : float
+        The log-likelihood under asymmetric Laplace noise. It is set only if `alpha` is zero.
+    n_features_in_ : int
+        The number of columns of the training rows.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those columns. It is set only if X was a data frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> from foldwise import QuantileRegressor
+    >>> X, y = [[1], [2], [3], [4], [5]], [3, 5, 70, 9, 11]
+    >>> model = QuantileRegressor().fit(X, y)  # the outlier, 70, does not move the line
+    >>> print(model.coef_.round(2), model.intercept_.round(2))
+    [2.] 1.0
     """
 
     _takes_sparse, _keeps_sparse = True, False
@@ -45,6 +77,32 @@ class QuantileRegressor(LinearRegressor):
         self.std_errors = std_errors
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the coefficients that minimise the loss.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The training rows. Missing and infinite values are refused. Sparse rows are made dense.
+        y : array-like of shape (n_rows,)
+            The target.
+        sample_weight : float or array-like of shape (n_rows,), default=None
+            The weight of each row, zero or more. None weights every row by one. A row of weight zero is left out.
+
+        Returns
+        -------
+        self : QuantileRegressor
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from foldwise import QuantileRegressor
+        >>> random = np.random.default_rng(0)
+        >>> X, y = random.normal(size=(1000, 2)), random.normal(size=1000)
+        >>> model = QuantileRegressor(quantile=0.9).fit(X, y)
+        >>> print(np.mean(y < model.predict(X)).round(1))
+        0.9
+        """
         rows = self._training(X, y, sample_weight).rows
         assert_all_finite(rows.block.x, input_name="X")
         for name in ("std_errors_", "intercept_std_error_", "scale_", "log_likelihood_"):

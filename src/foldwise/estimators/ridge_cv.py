@@ -20,22 +20,69 @@ from foldwise.tables.blocks import ArrayRows
 
 
 class RidgeCV(ValidatedRegressor, LinearRegressor):
-    """Ridge at the penalty with the lowest pooled held-out squared error, for the price of about one fit.
+    """Ridge regression at the penalty that cross-validates best.
+
+    Each penalty is scored by its squared error, pooled over the held-out rows of all the folds. With `s` the sample
+    weights::
+
+        cv_mse = sum(s * (y - held-out prediction)^2) / sum(s)
+
+    The model is then fitted to all the rows at the best penalty, as `Ridge` would fit it. One decomposition of each
+    training set serves every penalty, so the whole search costs about as much as one fit.
 
     Parameters
     ----------
-    alphas : the penalties. None follows the data's spectrum, and extends if the best is on the edge.
-    cv : a number of folds (unshuffled), a splitter, or index pairs. None is leave-one-out.
-    alpha_per_target : whether each target gets its own penalty.
-    nested : whether to choose again within each fold's training rows, to learn what the choice is worth.
-    fit_intercept, unpenalized : as for `Ridge`.
+    alphas : array-like of shape (n_alphas,), default=None
+        The penalties to try, each zero or more. None builds a grid from the eigenvalues of `X'X`, and extends it if
+        the best penalty is at one end.
+    fit_intercept : bool, default=True
+        Whether to fit the intercept `b`, which is never penalised. If False, `b` is zero.
+    cv : int, splitter or iterable of index pairs, default=None
+        How to hold rows out. None is leave-one-out. A number gives that many folds of consecutive rows, without
+        shuffling. A scikit-learn splitter, or pairs of training and held-out row numbers, can give any other folds.
+    alpha_per_target : bool, default=False
+        Whether each target gets its own penalty. If False, the penalty with the lowest mean over the targets is used.
+    nested : bool, default=False
+        Whether to compute `nested_mse_`. It needs folds that also split each other's training rows, as three or more
+        ordinary folds do. Leave-one-out is not supported.
+    unpenalized : list of int or list of str, default=None
+        The positions of the columns to leave out of the penalty, or their names if X is a data frame.
 
     Attributes
     ----------
-    alpha_, alphas_ : the chosen penalty, and all that were tried.
-    cv_mse_ : the held-out mean squared error, (alphas[, targets]).
-    nested_mse_ : if `nested`, the held-out mean squared error of each fold's own choice, for each target.
-    degrees_of_freedom_ : the effective number of coefficients at each penalty.
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        The coefficients `w`. They are one-dimensional if there is one target, even if y was a column.
+    intercept_ : float or ndarray of shape (n_targets,)
+        The intercept `b`. It is a float if y was one-dimensional.
+    alpha_ : float or ndarray of shape (n_targets,)
+        The chosen penalty. There is one for each target if `alpha_per_target` is set and y was two-dimensional.
+    alphas_ : ndarray of shape (n_alphas,)
+        The penalties that were compared.
+    cv_mse_ : ndarray of shape (n_alphas,) or (n_alphas, n_targets)
+        The held-out mean squared error at each penalty. Its minimum is a little too good as an estimate of the error
+        on new rows, because the same rows chose the penalty.
+    nested_mse_ : float or ndarray of shape (n_targets,)
+        The held-out mean squared error when each fold chooses its penalty from its own training rows alone. This
+        estimate does not have that bias. It is set only if `nested` is True.
+    degrees_of_freedom_ : ndarray of shape (n_alphas,)
+        The effective number of parameters at each penalty, counting the intercept.
+    n_features_in_ : int
+        The number of columns of the training rows.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of those columns. It is set only if X was a data frame whose column names are all strings.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from foldwise import RidgeCV
+    >>> random = np.random.default_rng(0)
+    >>> X = random.normal(size=(40, 3))
+    >>> y = X @ [2.0, -1.0, 0.5] + random.normal(size=40)
+    >>> model = RidgeCV(alphas=[0.1, 10.0, 1000.0], cv=5, nested=True).fit(X, y)
+    >>> print(model.alpha_, model.cv_mse_.round(2), model.nested_mse_.round(2))
+    0.1 [1.07 1.46 8.06] 1.07
+    >>> model.coef_.round(2)
+    array([ 2.23, -1.22,  0.63])
     """
 
     _many_targets = True
@@ -61,6 +108,34 @@ class RidgeCV(ValidatedRegressor, LinearRegressor):
 
     @on_its_device
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Choose the penalty by cross-validation, and then fit all the rows at that penalty.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_rows, n_features)
+            The training rows. Missing and infinite values are refused. A torch or CuPy array stays on its device.
+        y : array-like of shape (n_rows,) or (n_rows, n_targets)
+            The target, or a column for each target.
+        sample_weight : float or array-like of shape (n_rows,), default=None
+            The weight of each row, zero or more. None weights every row by one. A row of weight zero is left out.
+            The weights apply to the held-out error as well as to the fit.
+        groups : array-like of shape (n_rows,), default=None
+            The group of each row, which is passed to the splitter. It is an error unless `cv` is a splitter.
+
+        Returns
+        -------
+        self : RidgeCV
+            The fitted estimator.
+
+        Examples
+        --------
+        >>> from sklearn.model_selection import LeaveOneGroupOut
+        >>> from foldwise import RidgeCV
+        >>> X, y = [[1], [2], [3], [4], [5]], [3.1, 4.9, 7.2, 8.8, 11.0]
+        >>> model = RidgeCV(alphas=[0.1, 10.0], cv=LeaveOneGroupOut())
+        >>> print(model.fit(X, y, groups=["a", "a", "b", "b", "c"]).alpha_)
+        0.1
+        """
         training = self._training(X, y, sample_weight)
         folds = folds_of(self.cv, training, X, y, groups)
         self.__dict__.pop("nested_mse_", None)
@@ -73,7 +148,10 @@ class RidgeCV(ValidatedRegressor, LinearRegressor):
         return self
 
     def _fit_batches(self, batches: list[ArrayRows], folds: Folds) -> None:
-        """Each batch has some of the targets. Only the last one's solver is still at hand once alpha is chosen."""
+        """Cross-validate each batch of targets, choose the penalty, and fit.
+
+        To save memory only the last batch's solver is kept, so the earlier batches are solved again.
+        """
         specification, inner = specification_of(self), folds.nested() if self.nested else {}
         penalties, by_batch = None if self.alphas is None else Penalties.given(on_host(self.alphas)), []
         for batch in batches:
@@ -101,7 +179,7 @@ class RidgeCV(ValidatedRegressor, LinearRegressor):
         self._keep(Linear.joined([one.model for one in solutions]), intercept)
 
     def _best(self, penalties: Penalties, mse: Floats) -> tuple[Mask, Any]:
-        """Which penalties count, and the place of the best: one place, or one for each target."""
+        """A mask of the penalties that may be chosen, and the position of the best, overall or for each target."""
         errors = mse if self.alpha_per_target and not self._flat else mse.mean(axis=1)
         reached = penalties.reached(errors)
         return reached, np.flatnonzero(reached)[errors[reached].argmin(axis=0)]

@@ -1,7 +1,7 @@
 """The lab's fits: a polynomial in one column at every degree, penalty and loss, on several small samples.
 
-The terms are powers of the column, scaled to run from -1 to 1. The penalty acts on them standardised, so it
-calms the swings of a high degree before it flattens the trend. Absolute loss takes no penalty, as in `fit`.
+The terms are powers of the column, which is scaled to run from -1 to 1. The penalty acts on the standardised terms,
+so it damps the swings of a high degree before it flattens the trend. Absolute loss takes no penalty, as in `fit`.
 """
 
 from collections.abc import Callable, Sequence
@@ -36,22 +36,22 @@ SETTINGS = [*(("squared", alpha) for alpha in ALPHAS.tolist()), ("absolute", 0.0
 class Lab:
     feature: str
     target: str
-    rows: int | None  # that the samples were drawn from; None for the built-in curve
+    rows: int | None  # how many rows the samples were drawn from; None for the built-in curve
     training: Floats  # (draws, 2, rows): x, then y
     held_out: Floats
     grid: Floats
-    truth: Floats | None  # along the grid, where it is known
+    truth: Floats | None  # the true curve along the grid, or None if it is not known
     curves: Floats  # (settings, degrees, draws, grid)
     errors: Floats  # (settings, degrees, draws, 3): training, held-out, cross-validated; RMSE or mean absolute
 
     @property
     def average(self) -> Floats:
-        """(settings, degrees, grid)."""
+        """(settings, degrees, grid): the curve averaged over the draws."""
         return np.asarray(self.curves.mean(axis=2))
 
     @property
     def spread(self) -> Floats:
-        """(settings, degrees): the root of the variance between draws."""
+        """(settings, degrees): the square root of the variance between draws, which is first averaged over the grid."""
         return np.asarray(np.sqrt(self.curves.var(axis=2, ddof=1).mean(axis=-1)))
 
     @property
@@ -64,7 +64,7 @@ def built_in(seed: int) -> Lab:
     """A sine wave, with noise whose tails are heavy enough for the two losses to differ."""
     random, shape = np.random.default_rng(seed), (DRAWS, TRAINING_ROWS + HELD_OUT_ROWS)
     x = random.uniform(size=shape)
-    # One training row in each stretch of x keeps the lesson from being all about extrapolation.
+    # Each equal interval of x gets one training row. Otherwise extrapolation into gaps would dominate the errors.
     x[:, :TRAINING_ROWS] = (x[:, :TRAINING_ROWS] + [random.permutation(TRAINING_ROWS) for _ in x]) / TRAINING_ROWS
 
     def wave(x: Floats) -> Floats:
@@ -75,7 +75,7 @@ def built_in(seed: int) -> Lab:
 
 
 def from_table(table: Table, options: Options) -> Lab:
-    """Each draw takes its training and held-out rows afresh from the table."""
+    """The lab for one column of a table. Each draw takes a new random sample of training and held-out rows."""
     roles = Roles.of(table, options)
     (feature,), target = roles.features, roles.target
     if feature.kind != "number":
@@ -127,7 +127,7 @@ def _lab(
 
 
 def _fits(x: Floats, y: Floats) -> list[Linear]:
-    """Between them, an output for each of the settings."""
+    """The ridge fit and the absolute-loss fit. Together they have one output for each of the `SETTINGS`."""
     path = ridge_path(Factors.of(x, y[:, None], None), Specification(standardised=True))
     return [path.model(ALPHAS), fit_quantile(ArrayRows.of(x, y, None)).model]
 
@@ -137,7 +137,7 @@ def _predicted(models: Sequence[Linear], x: Floats) -> Floats:
 
 
 def _out_of_fold(x: Floats, y: Floats) -> Floats:
-    """Residuals, (rows, settings). The rows come in random order, so the folds need no shuffle."""
+    """The out-of-fold residuals, (rows, settings). The rows come in random order, so the folds need no shuffle."""
     folds = [np.arange(len(y)) % FOLDS == fold for fold in range(FOLDS)]
     return np.vstack([y[held, None] - _predicted(_fits(x[~held], y[~held]), x[held]) for held in folds])
 

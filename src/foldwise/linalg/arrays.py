@@ -13,7 +13,7 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 
 def is_sparse(x: Any) -> bool:
-    return hasattr(x, "toarray")  # asking SciPy would mean importing its sparse package
+    return hasattr(x, "toarray")  # scipy.sparse.issparse would cost the import of that package
 
 
 def dense(x: Any) -> Floats:
@@ -22,7 +22,7 @@ def dense(x: Any) -> Floats:
 
 
 def runs(count: int, step: int) -> list[slice]:
-    """Consecutive slices of at most `step` that cover `count` places."""
+    """Consecutive slices, each of length at most `step`, that cover `range(count)`."""
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 

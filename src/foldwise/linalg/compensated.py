@@ -50,10 +50,10 @@ def exact_sum(a: Floats, b: Floats) -> Double:
 
 
 class SplitMatrix:
-    """A matrix cut into a coarse part and the remainder, for accurate products at the speed of BLAS.
+    """A matrix split into a coarse part and a remainder, for accurate products at the speed of BLAS.
 
-    The coarse parts of both operands lie on a grid with so few bits that their product is exact. Only the
-    far smaller remainders round, which gains about 20 bits.
+    The coarse parts of both operands are rounded to so few bits that their product is exact. Only the products with
+    the far smaller remainders have rounding error, which gains about 20 bits.
     """
 
     def __init__(self, matrix: Double) -> None:
@@ -76,7 +76,7 @@ class SplitMatrix:
 
 
 class SplitSparse(SplitMatrix):
-    """The same for a matrix in SciPy's CSR form."""
+    """A `SplitMatrix` for a matrix in SciPy's CSR form."""
 
     def __init__(self, matrix: Any) -> None:
         self.bits = (53 - max(matrix.shape).bit_length()) // 2
@@ -88,7 +88,7 @@ class SplitSparse(SplitMatrix):
 
 
 def _split(values: Floats) -> tuple[Floats, Floats]:
-    """Two halves of 26 bits, whose products are exact."""
+    """Split each value into two halves of 26 bits, so that products of halves are exact."""
     spread = values * (2.0**27 + 1)
     high = spread - (spread - values)
     return high, values - high

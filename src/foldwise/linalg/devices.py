@@ -1,7 +1,7 @@
-"""Matrices of other array libraries, such as torch and CuPy, which are worked on where they live.
+"""Operations on the matrices of other array libraries, such as torch and CuPy, which stay on their own device.
 
-Ridge's code keeps one rule. A matrix of rows, cross-products, directions or weights lives where X does, and is
-touched only through the array API standard. A vector, a mask or a table of errors is small, and is NumPy's.
+The ridge code follows one rule. A matrix of rows, cross-products, directions or weights is kept on the device of X,
+and is used only through the array API standard. Vectors, masks and tables of errors are small, and are NumPy arrays.
 """
 
 from collections.abc import Sequence
@@ -27,12 +27,12 @@ def namespace(x: Any) -> Any:
 
 
 def room(x: Any, cached: int) -> int:
-    """How many entries to work on at once. An accelerator wants few large steps, and a processor to stay in cache."""
+    """How many entries to work on at once: many on an accelerator, or else `cached`, which fits a CPU's cache."""
     return DEVICE_ENTRIES if on_device(x) else cached
 
 
 def beside(x: Any, values: Any) -> Floats:
-    """NumPy's values, where x lives."""
+    """Move NumPy values to the array library and the device of x."""
     if on_device(x):
         values = namespace(x).asarray(np.array(values), device=x.device)  # torch takes no reversed or read-only view
     moved: Floats = values
@@ -50,7 +50,7 @@ def to_numpy(x: Any) -> Floats:
 
 
 def zeros(x: Any, *shape: int) -> Floats:
-    """In float64, where x lives."""
+    """A float64 array of zeros, in the array library and on the device of x."""
     xp = namespace(x)
     made: Floats = xp.zeros(shape, dtype=xp.float64, device=getattr(x, "device", None))
     return made
@@ -80,7 +80,10 @@ def reshaped(x: Floats, *shape: int) -> Floats:
 
 
 def inner(a: Floats, b: Floats) -> Floats:
-    """a'b. NumPy's `@`, unlike its `dot`, keeps other threads waiting if the result has 500 entries or fewer."""
+    """The product a'b.
+
+    Small products use `np.dot`, because NumPy's `@` blocks other threads if the result has 500 entries or fewer.
+    """
     return a.T @ b if on_device(a) or a.shape[1] * b.shape[1] > 500 else np.asarray(np.dot(a.T, b))
 
 
@@ -90,18 +93,18 @@ def column_products(a: Floats, b: Floats) -> Floats:
 
 
 def times(small: Floats, matrix: Floats) -> Floats:
-    """small @ matrix, from NumPy and back to it."""
+    """The product small @ matrix, where `small` and the result are NumPy arrays and `matrix` may be on a device."""
     return to_numpy(beside(matrix, small) @ matrix)
 
 
 def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
-    """The thin decomposition. torch's default method on CUDA loses the small values of an ill-conditioned matrix."""
+    """The thin SVD. On CUDA, torch's default driver loses small singular values, so gesvd is used instead."""
     method = {"driver": "gesvd"} if getattr(matrix, "is_cuda", False) else {}
     left, values, right = namespace(matrix).linalg.svd(matrix, full_matrices=False, **method)
     return left, values, right
 
 
 def eigh(matrix: Floats) -> tuple[Floats, Floats]:
-    """The rising eigenvalues, and the vectors."""
+    """The eigenvalues, as a NumPy array in rising order, and the eigenvectors."""
     values, vectors = namespace(matrix).linalg.eigh(matrix)
     return to_numpy(values), vectors

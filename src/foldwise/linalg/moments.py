@@ -40,8 +40,11 @@ class Imprecise(ArithmeticError):
 
 @dataclass(frozen=True)
 class Moments(ABC):
-    """The mean is kept as `origin + offset`, the origin being a value among the data, so that a large
-    common offset costs no digits and a constant column has a spread of exactly zero."""
+    """A summary of rows.
+
+    The mean is kept as `origin + offset`, where the origin is a value among the data. That way, a column that is far
+    from zero loses no digits, and a constant column has a spread of exactly zero.
+    """
 
     count: int
     weight: float
@@ -58,7 +61,7 @@ class Moments(ABC):
 
     @abstractmethod
     def joined(self, others: Sequence[Self], rows: Floats) -> Self:
-        """Add the second moments of the others, and of further rows of [X | Y] taken as they are."""
+        """Add the second moments of the other summaries, and those of extra rows of [X | Y] without centring them."""
 
     @abstractmethod
     def spread(self) -> Floats:
@@ -69,7 +72,7 @@ class Moments(ABC):
 
     @abstractmethod
     def cross(self, columns: Integers) -> Floats:
-        """These rows of X'X."""
+        """The rows of X'X that belong to these columns."""
 
     @abstractmethod
     def _mapped(self, apply: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
@@ -187,9 +190,9 @@ class Products(Moments):
 
 
 class Factors(Moments):
-    """With centred X = QR: `x` is R, `y` is Q'Y, and `rest` is the sum of squares of Y outside Q.
+    """With centred X = QR: `x` is R, `y` is Q'Y, and `rest` is the sum of squares of the part of Y outside Q's span.
 
-    With no more rows than columns the rows are their own factor, and nothing is (columns, columns).
+    If there are no more rows than columns, the centred rows serve as R, so no (columns, columns) matrix is formed.
     """
 
     @classmethod
@@ -212,12 +215,12 @@ class Factors(Moments):
         products, (count, width) = Products.of(x, y, weight), x.shape
         origin, offset = products.origin, products.offset
         if not np.isfinite(products.x).all():
-            return cls(**vars(products))  # for the caller to refuse
+            return cls(**vars(products))  # the caller sees that it is not finite, and raises the error
         root = np.ones((count, 1)) if weight is None else np.sqrt(weight)[:, None]
         centred = root * ((y - origin[width:]) - offset[width:])
         if not (split := split_by_strength(shifted(x, origin[:width]), offset[:width], root, centred, products.x)):
-            pieces = runs(count, 4 * width)
-            return reduce(cls.merge, (cls.of(x[at], y[at], None if weight is None else weight[at]) for at in pieces))
+            blocks = runs(count, 4 * width)
+            return reduce(cls.merge, (cls.of(x[at], y[at], None if weight is None else weight[at]) for at in blocks))
         strong, inside, outside, back = split
         weak, turned, rest = _triangular(outside[:, : len(back)], outside[:, len(back) :])
         factor = stacked([strong, weak @ back])
@@ -225,7 +228,7 @@ class Factors(Moments):
 
     @classmethod
     def like(cls, moments: Moments) -> Moments:
-        """The same summary as factors. What cross-products have lost stays lost."""
+        """Convert a summary to factors. This does not restore the digits that cross-products have already lost."""
         if isinstance(moments, cls):
             return moments
         varies = moments.spread() > 0
@@ -261,7 +264,7 @@ class Factors(Moments):
 
 
 def with_enough_digits(work: Callable[[type[Moments]], Result], rows: int, width: int) -> Result:
-    """Do the work on products, and again on factors if that proves too coarse."""
+    """Do the work on `Products`, and repeat it on `Factors` if it raises `Imprecise`."""
     if rows > width:
         try:
             return work(Products)
@@ -271,7 +274,7 @@ def with_enough_digits(work: Callable[[type[Moments]], Result], rows: int, width
 
 
 def _typical_row(x: Any, y: Floats) -> Floats:
-    """The median of three rows: no one wild entry moves it. Mostly empty sparse columns stay at zero."""
+    """The median of three rows, which a single outlier cannot move. It is zero in sparse, mostly empty columns."""
     picks = np.array([0, y.shape[0] // 2, y.shape[0] - 1])
     few = to_numpy(dense(take(x, picks)))
     if is_sparse(x):

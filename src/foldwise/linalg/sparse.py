@@ -1,4 +1,4 @@
-"""Work on sparse rows that leaves them sparse. They are in SciPy's CSR form."""
+"""Operations on sparse rows, in SciPy's CSR form, that keep them sparse."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from foldwise.linalg.arrays import Floats, Mask
 
-# Directions with a smaller share of the largest eigenvalue are taken from the rows, not from cross-products.
+# A direction is weak if its eigenvalue is below this share of the largest. Cross-products give weak directions
+# inaccurately, so those are computed from the rows.
 WEAK = 1e-3
 MOST_DENSE_ENTRIES = 20_000_000
 
@@ -26,8 +27,8 @@ def split_by_strength(
 ) -> tuple[Floats, Floats, Floats, Floats] | None:
     """Block Gram-Schmidt on X = root * (x - offset), given X'X. None if too many directions are weak.
 
-    The strong directions have an orthonormal basis Q, which is never formed. With W the weak ones, the result is
-    Q'X, Q'Y, the part of [XW | Y] outside Q, and the map from there back to X's columns.
+    Let Q be an orthonormal basis of the strong directions, which is never formed, and let W hold the weak ones. The
+    result is Q'X, Q'Y, the part of [XW | Y] outside Q's span, and the matrix that maps W back to X's columns.
     """
     varies = np.flatnonzero(products.diagonal() > 0)
     size = np.sqrt(products.diagonal()[varies, None])
@@ -44,7 +45,7 @@ def split_by_strength(
         return np.asarray(root * (x @ right - offset @ right))
 
     outside, inside = np.hstack([times(forward[:, :weak]), y]), np.zeros((len(values), weak + y.shape[1]))
-    for _ in range(2):  # the second round removes what the rounding of the first left
+    for _ in range(2):  # the second round removes the rounding error of the first
         weighted = root * outside
         along = basis.T @ (x.T @ weighted - np.outer(offset, weighted.sum(axis=0)))
         outside -= times(basis @ along)

@@ -1,4 +1,4 @@
-"""Decompositions of a summary, with the decision of which directions the rows determine."""
+"""Decompositions of a summary, which also decide its numerical rank."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from foldwise.linalg.threads import for_scipy
 
 # Past this condition number of X'X, fewer than about half the digits would survive in cross-products.
 CONDITION_LIMIT = 1e8
-# Past this ratio between columns' sums of squares, an ordinary decomposition blurs the small columns.
+# Past this ratio between columns' sums of squares, an ordinary decomposition loses the small columns' digits.
 GRADED = 1e5
 
 
@@ -27,10 +27,10 @@ class Spectrum:
 
 
 def spectrum(moments: Moments, unit: Floats, binary: Mask, floor: float = 0.0) -> Spectrum:
-    """Decompose the columns multiplied by `unit`. None may be constant.
+    """Decompose the columns, each multiplied by its entry of `unit`. No column may be constant.
 
-    `floor` is the smallest penalty that will be added to the squared values. `binary` marks columns of
-    zeros and ones, among which a dependence is exact and needs no closer look.
+    `floor` is the smallest penalty that will be added to the squared singular values. `binary` marks the columns of
+    zeros and ones. A dependence among those is known to be exact, so it need not be confirmed with QR factors.
     """
     spread = moments.spread() * unit**2
     if not len(spread):
@@ -44,7 +44,7 @@ def spectrum(moments: Moments, unit: Floats, binary: Mask, floor: float = 0.0) -
 
 
 def inverse_root(matrix: Floats) -> tuple[Floats, float] | None:
-    """B with B B' = inverse(matrix), and its rounding, by Cholesky; None if poorly conditioned."""
+    """A matrix B with B B' = inverse(matrix), by Cholesky, and its relative error. None if it is ill-conditioned."""
     unit = matrix.diagonal() ** -0.5
     balanced = matrix * unit * unit[:, None]
     with for_scipy(2 / 3 * len(matrix) ** 3):
@@ -56,7 +56,7 @@ def inverse_root(matrix: Floats) -> tuple[Floats, float] | None:
 
 
 def positive_solve(matrix: Floats, right: Floats) -> Floats:
-    """For a positive definite matrix. NumPy's Cholesky, unlike SciPy's, lets other threads run meanwhile."""
+    """Solve a positive definite system. It uses NumPy's Cholesky, which lets other threads run, unlike SciPy's."""
     return np.asarray(scipy.linalg.lapack.dpotrs(np.linalg.cholesky(matrix).T, right)[0])
 
 
@@ -78,7 +78,7 @@ def _of_factors(moments: Moments, unit: Floats) -> Spectrum:
     centred = bool(moments.origin.any() or moments.offset.any())
     rank = moments.count - centred
     if 2 * root.shape[0] < len(unit) and rank > 0:
-        # Far more columns than rows: the rows' own products are much cheaper, when they are good enough.
+        # With far more columns than rows, decomposing XX' is much cheaper. It is used if it is well conditioned.
         squares, left = eigh(root @ root.T)
         squares, left = squares[-rank:], left[:, -rank:]
         if squares[0] * CONDITION_LIMIT > 100 * squares[-1]:
@@ -87,7 +87,8 @@ def _of_factors(moments: Moments, unit: Floats) -> Spectrum:
             return Spectrum(values, root.T @ (left / beside(root, values)), left.T @ moments.y, rounding)
     xp = namespace(root)
     left, values, right = svd(root)
-    # A direction is empty if rounding explains it: ours, or that of the entries, which grows with their size.
+    # A direction is dropped if rounding error could explain it. That error comes from the decomposition, and from
+    # the entries of X themselves, in proportion to their size.
     entries = beside(root, np.sqrt(moments.weight) * np.abs(moments.mean[: len(unit)]) * unit)
     values, blur = to_numpy(values), to_numpy(xp.linalg.vector_norm(right * entries, axis=1))
     kept = np.flatnonzero((values > EPSILON * (128 * values[0] + 16 * blur)) | (np.arange(len(values)) == 0))
@@ -96,7 +97,10 @@ def _of_factors(moments: Moments, unit: Floats) -> Spectrum:
 
 
 def _regraded(balanced: Spectrum, sizes: Floats) -> Spectrum:
-    """The spectrum once balanced columns get their sizes back. Jacobi's SVD keeps small values accurate."""
+    """The spectrum of columns of these sizes, given the spectrum of the same columns scaled to equal size.
+
+    It uses Jacobi's SVD, which keeps the small singular values accurate.
+    """
     basis, projection = to_numpy(balanced.vectors), balanced.projection  # only LAPACK has this method
     root = sizes[:, None] * basis * balanced.values  # (columns, rank)
     values, vectors, turn, work, _, info = scipy.linalg.lapack.dgejsv(root, joba=2, jobu=0, jobv=0, jobr=0, jobp=0)

@@ -1,8 +1,8 @@
 """Parallel work: a thread for each core, with BLAS held to one thread in each.
 
-On block-sized products that beats threaded BLAS. The thread count of OpenBLAS belongs to the whole process, while
-that of MKL and of OpenMP builds belongs to each thread. One rule serves both: a thread lowers the count only if it
-finds it above one, and restores only what it lowered.
+For products the size of a block, that is faster than BLAS's own threads. OpenBLAS has one thread count for the whole
+process, while MKL and OpenMP builds have one for each thread. One rule serves both: a thread lowers the count only if
+it finds it above one, and restores only what it lowered.
 """
 
 import os
@@ -39,7 +39,7 @@ if hasattr(os, "register_at_fork"):
 
 @cache
 def _blas(with_scipy: bool) -> Any:
-    """SciPy loads a BLAS of its own, so the libraries are looked for again once it has been imported."""
+    """The BLAS libraries that are loaded. SciPy brings its own, so the cache is keyed by whether it is imported."""
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -106,12 +106,15 @@ def callers_blas_threads() -> Iterator[None]:
 
 
 def for_matrices(columns: int) -> AbstractContextManager[Any]:
-    """Wrap work on matrices with this many columns. BLAS's own threads pay only on wide ones."""
+    """A context for work on matrices with this many columns. It limits BLAS to one thread unless they are wide."""
     return one_blas_thread() if columns < THREADED_COLUMNS else nullcontext()
 
 
 def for_scipy(work: float) -> AbstractContextManager[Any]:
-    """Wrap a call of SciPy's LAPACK. Unless it has much to do, waking its threads beside NumPy's costs time."""
+    """A context for a call of SciPy's LAPACK that takes about `work` operations.
+
+    It limits BLAS to one thread for calls of moderate size, where waking SciPy's threads beside NumPy's costs time.
+    """
     return one_blas_thread() if 2e4 < work < 2.5e9 else nullcontext()
 
 
@@ -129,8 +132,8 @@ def one_core() -> Iterator[None]:
 def each(function: Callable[[Item], Result], items: Sequence[Item], work: float) -> Iterator[Result]:
     """Yield `function(item)` in order. `work` is a rough count of the operations that all the calls need.
 
-    Only a few results wait at a time, so memory stays bounded. A map inside another runs serially.
-    The number of threads is BLAS's, so `OMP_NUM_THREADS` and threadpoolctl are respected.
+    Only a few results wait at a time, so memory stays bounded. A call of `each` within another runs serially.
+    It uses as many threads as BLAS would, so `OMP_NUM_THREADS` and threadpoolctl are respected.
     """
     if work < THREADED_WORK or len(items) < 2 or _thread.serial:
         yield from map(function, items)

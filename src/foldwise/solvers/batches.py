@@ -1,4 +1,4 @@
-"""Batches of targets, few enough that their summaries fit in memory."""
+"""Splits the targets into batches that are small enough for their summaries to fit in memory."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,7 +7,7 @@ from foldwise.linalg.arrays import runs
 from foldwise.tables.blocks import ArrayRows
 
 BATCH_BYTES = 2**32
-WORKING_COPIES = 8  # of a summary, beside one for each subfold
+WORKING_COPIES = 8  # copies of a summary that a fit needs, in addition to one for each subfold
 
 
 def in_batches(fit: Callable[[list[ArrayRows]], None], rows: ArrayRows, summaries: int) -> None:
@@ -22,6 +22,6 @@ def in_batches(fit: Callable[[list[ArrayRows]], None], rows: ArrayRows, summarie
         try:
             return fit([ArrayRows(replace(block, y=block.y[:, some])) for some in runs(targets, size)])
         except (MemoryError, RuntimeError) as error:
-            if size == 1 or "memory" not in repr(error).lower():  # torch tells it only in words
+            if size == 1 or "memory" not in repr(error).lower():  # torch raises a RuntimeError for this
                 raise
             size = (size + 3) // 4

@@ -1,12 +1,12 @@
 """Bayesian linear regression: Gaussian noise of variance s^2, weights from N(0, t^2), a flat intercept.
 
-The posterior mean is ridge at alpha = s^2 / t^2. With Q the penalised sum of squares there, and m the
-rows less one for the intercept,
+The posterior mean is ridge at alpha = s^2 / t^2. With Q the penalised sum of squares of that fit, and m the
+number of rows, less one if there is an intercept,
 
     -2 log evidence = m log(2 pi s^2) + Q / s^2 + sum(log(1 + eigenvalue / alpha)) [+ log(rows)].
 
-That is a function of one number once the spectrum is known, so it is maximised globally, at a cost that
-does not grow with the rows.
+Once the spectrum is known, the evidence is a function of alpha alone. Its global maximum can therefore be found,
+at a cost that does not grow with the number of rows.
 """
 
 from dataclasses import dataclass
@@ -50,12 +50,13 @@ class BayesianSolver(PrimalRidge):
         for name, value in (("noise", noise_variance), ("prior", prior_variance)):
             if value is not None and not (isinstance(value, Real) and 0 < value < np.inf):
                 raise FoldwiseError(f"The {name} variance must be positive and finite, but it is {value!r}.")
-        # The one penalty only stands for the one candidate. As zero, it makes every path hold for any penalty.
+        # This penalty is a placeholder for the one that the evidence will choose. It is zero because a path
+        # is accurate only from its smallest penalty upwards.
         super().__init__(data, RidgeProblem(specification, Penalties(np.zeros(1))))
         self.variances = noise_variance, prior_variance
 
     def posterior(self, path: Path | None = None) -> Posterior:
-        """The posterior along this path, or else that of all the rows."""
+        """The posterior for the rows of this path, or for all the rows if no path is given."""
         return posterior(path, *self.variances) if path else self.precisely(lambda: self.posterior(self.path))
 
     def _along(self, moments: Moments, alphas: Floats) -> tuple[Path, Floats]:
@@ -67,9 +68,9 @@ class BayesianSolver(PrimalRidge):
 
 
 def posterior(path: Path, noise_variance: float | None, prior_variance: float | None) -> Posterior:
-    """For a path of one target from alpha = 0. A variance that is None is chosen by evidence."""
+    """The posterior, given a path of one target that holds from alpha = 0. A variance of None is chosen by evidence."""
     training, softness, squares = path.training, path.softness, path.projection[:, 0] ** 2
-    # Weights count as repeats of a row, unless they are too small to be counts.
+    # Weights count as repeats of a row, unless they add up to less than the number of rows.
     freedom = max(max(training.weight, training.count) - path.intercept, 1)
     total = float(training.target_spread()[0])
     unexplained = total - squares.sum()
@@ -80,7 +81,7 @@ def posterior(path: Path, noise_variance: float | None, prior_variance: float | 
     unexplained = max(unexplained, total * EPSILON**2, 1e-100)
 
     def at(logs: Floats) -> tuple[Floats, Floats, Floats]:
-        """At each log(alpha): the noise variance, -2 log evidence, and the slope of that."""
+        """At each log(alpha): the noise variance, -2 log evidence, and its slope in log(alpha)."""
         alphas = np.exp(logs)
         kept = path.shrinkage(alphas)
         lost = alphas[:, None] * softness * kept
@@ -99,7 +100,7 @@ def posterior(path: Path, noise_variance: float | None, prior_variance: float | 
         anchors = list(-np.log(softness)) or [0.0]
         if prior_variance is not None:
             anchors += [np.log(value / freedom / prior_variance) for value in (unexplained, total + unexplained)]
-        # Where the rows can be fitted exactly the evidence levels off, and only the spectrum sets a scale.
+        # If the rows can be fitted exactly, the evidence levels off at small alpha, so the spectrum sets the range.
         reach = 0 if len(softness) >= freedom else np.log(unexplained / (total + unexplained))
         if noise_variance is not None:
             reach = min(np.log(noise_variance / (total + noise_variance)), 0)

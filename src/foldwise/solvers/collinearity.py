@@ -23,7 +23,7 @@ class Collinearity:
 
 
 def collinearity(moments: Moments) -> Collinearity:
-    """No column may be constant. Costs columns^3."""
+    """Measure the collinearity of the columns, none of which may be constant. Costs columns^3."""
     unit = moments.spread() ** -0.5
     correlation = moments.cross(np.arange(len(unit))) * unit * unit[:, None]
     values, vectors = np.linalg.eigh(correlation)
@@ -40,7 +40,8 @@ def collinearity(moments: Moments) -> Collinearity:
     label = np.arange(len(unit))
     while ((lowest := np.where(linked, label, label[:, None]).min(axis=1)) < label).any():
         label = lowest[lowest]
-    # If a group's exact dependence needs columns beyond it, as among spectra, the dependent groups are one.
+    # A group's exact dependence may involve columns outside it, as in spectroscopy data. If so, all the groups
+    # with dependent columns are merged into one.
     firsts = np.unique(label[dependent])
     if any(np.linalg.eigvalsh(correlation[np.ix_(label == first, label == first)])[0] > floor for first in firsts):
         label[np.isin(label, firsts)] = firsts[0]

@@ -1,7 +1,7 @@
 """Gradient descent on the sum of squared errors: w <- w + 2 step X'(y - Xw).
 
-It converges if and only if step < 1 / (largest eigenvalue of X'X). A batch step needs only X'X and X'y, so
-after one pass each costs columns^2, however many rows there are.
+It converges if and only if step < 1 / (largest eigenvalue of X'X). A step on all the rows needs only X'X and X'y.
+Once one pass has computed those, each step costs columns^2, however many rows there are.
 """
 
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ def descend(rows: ArrayRows, schedule: Schedule, random: np.random.RandomState) 
 
     size = min(schedule.batch_size or rows.count, rows.count)
     if size < rows.count:
-        # A batch can be steeper than the whole, by as much as its longest row.
+        # A mini-batch's loss can curve more sharply than that of all the rows. The longest row bounds the excess.
         longest = np.max((np.square(block.x - centre) @ unit**2 + schedule.intercept) * block.weights)
         automatic = 0.5 / (eigenvalues[-1] + longest * rows.count / size)
     else:

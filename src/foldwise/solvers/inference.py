@@ -25,7 +25,7 @@ StdErrors = Literal["classical", "hc3", "cluster", "hac"]
 
 
 def classical(path: Path, squared_error: Floats, alpha: float = 0.0) -> Uncertainty:
-    """The sampling covariance. With a penalty it describes the weights' spread, but not their bias."""
+    """The classical sampling covariance. With a penalty, it describes the weights' variance but not their bias."""
     kept = path.shrinkage(np.array([alpha]))[0]
     freedom = path.training.count - path.intercept - (kept * (2 - kept)).sum()
     noise = squared_error / freedom if freedom > 1e-6 else np.full_like(squared_error, np.nan)
@@ -34,7 +34,7 @@ def classical(path: Path, squared_error: Floats, alpha: float = 0.0) -> Uncertai
 
 
 def statistics(path: Path, squared_error: Floats, log_weights: float) -> dict[str, Floats]:
-    """Figures for each target of a least squares fit. With no intercept, R2 is uncentred."""
+    """Summary statistics for each target of a least squares fit. With no intercept, R2 is uncentred."""
     n, slopes = path.training.count, len(path.softness)
     terms, total = slopes + path.intercept, path.training.target_spread()
     freedom = n - terms or np.nan
@@ -79,17 +79,17 @@ def influence(block: Block, path: Path, model: Linear, noise: Floats, alpha: flo
 
 
 def robust(rows: Rows, path: Path, model: Linear, usual: Uncertainty, kind: StdErrors) -> Uncertainty:
-    """The sandwich in place of the usual covariance. `Block.subfold` numbers the groups or the times."""
+    """Replace the usual covariance with a sandwich estimate. `Block.subfold` numbers the groups or the times."""
     if kind == "classical" or np.isnan(usual.noise_variance).all():
         return usual
 
     def scores(block: Block) -> Floats:
-        """(targets, rows, rank + 1), in coordinates where X'WX is the identity."""
+        """Each row's score, (targets, rows, rank + 1), in coordinates where X'WX is the identity."""
         along = path.coordinates(block.x)
         residual = (block.y - model.predict(dense(block.x))) * block.weights[:, None]
         if kind == "hc3":
             slack = 1 - path.leverage(along, block.weights)[:, None]
-            # A row of leverage one has no residual to go by, so it counts as typical.
+            # A row of leverage one always has a residual of zero, so it is given one of typical size instead.
             typical = np.sqrt(block.weights[:, None] * usual.noise_variance)
             residual = np.divide(residual, slack, out=typical, where=slack > 0)
         constant = np.full(len(along), path.intercept_leverage**0.5)
@@ -125,7 +125,10 @@ def _unit_sums(block: Block, scores: Floats) -> tuple[list[Integers], list[Float
 def _joined(
     a: tuple[list[Integers], list[Floats]], b: tuple[list[Integers], list[Floats]]
 ) -> tuple[list[Integers], list[Floats]]:
-    """Sums are folded together once the newcomers outnumber them, which bounds both time and memory."""
+    """Join two lists of sums by group or time.
+
+    They are added up only once the later entries are as many as those of the first, which bounds time and memory.
+    """
     units, sums = a[0] + b[0], a[1] + b[1]
     if sum(map(len, units[1:])) < len(units[0]):
         return units, sums

@@ -10,12 +10,12 @@ from foldwise.linalg.arrays import Floats, Mask, row_squares, runs
 from foldwise.linalg.threads import each
 
 KERNELS = ("rbf", "matern", "laplacian", "polynomial", "linear")
-PIECE_ENTRIES = 60_000
+BLOCK_ENTRIES = 60_000
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """With d the Euclidean distance and r = sqrt(2 nu gamma) d:
+    """A kernel function of two rows, a and b. With d the Euclidean distance and r = sqrt(2 nu gamma) d:
 
     linear      a.b                       polynomial  (gamma a.b + coef0)^degree
     rbf         exp(-gamma d^2)           laplacian   exp(-gamma |a - b|_1)
@@ -37,12 +37,12 @@ class Kernel:
             raise FoldwiseError(f"The Matern kernel's nu is 0.5, 1.5 or 2.5, not {self.nu!r}.")
 
     def suited_to(self, variances: Floats) -> "Kernel":
-        """With the gamma at which typical rows are a unit apart, given the columns' variances."""
+        """This kernel with the gamma that puts typical rows one unit apart, given the columns' variances."""
         typical = {"laplacian": np.sqrt(4 * variances / np.pi).sum(), "polynomial": variances.sum()}
         return replace(self, gamma=1 / (float(typical.get(self.name, 2 * variances.sum())) or 1.0))
 
     def __call__(self, a: Floats, b: Floats) -> Floats:
-        """(rows of a, rows of b)."""
+        """The kernel matrix, (rows of a, rows of b)."""
         if self.name == "linear":
             return a @ b.T
         if self.name == "rbf" or (self.name == "matern" and self.nu > 0.5):
@@ -57,7 +57,8 @@ class Kernel:
 
     def _fill(self, a: Floats, b: Floats, out: Floats) -> None:
         if self.name == "laplacian" or (self.name == "matern" and self.nu == 0.5):
-            # These have a corner at zero, where distances from products would keep half their digits.
+            # These kernels have a corner at distance zero. Near it, a distance computed from dot products keeps
+            # only half its digits, so the distances are computed from differences.
             from scipy.spatial.distance import cdist
 
             cdist(a, b, "cityblock" if self.name == "laplacian" else "euclidean", out=out)
@@ -79,7 +80,7 @@ class Kernel:
 def standardisation(x: Floats, weight: Floats, scaled: Mask) -> tuple[Floats, Floats]:
     """Each column's centre and unit. A constant column gets a unit of zero."""
     share = weight / weight.sum()
-    origin = x[share.argmax()]  # a row's own entry leaves a constant column exactly zero
+    origin = x[share.argmax()]  # subtracting an actual row makes a constant column exactly zero
     rest = x - origin
     rest -= (offset := share @ rest)
     variance = np.einsum("i,ij,ij->j", share, rest, rest)
@@ -87,9 +88,12 @@ def standardisation(x: Floats, weight: Floats, scaled: Mask) -> tuple[Floats, Fl
 
 
 def fill_in_pieces(fill: Callable[[slice, Floats], None], rows: int, columns: int, work: float) -> Floats:
-    """A matrix that `fill` writes a few rows at a time, so that they stay in cache. `work` is for each entry."""
-    out, pieces = np.empty((rows, columns)), runs(rows, max(PIECE_ENTRIES // max(columns, 1), 64))
-    for _ in each(lambda piece: fill(piece, out[piece]), pieces, out.size * work):
+    """Build a matrix that `fill` writes one block of rows at a time, so that each block stays in cache.
+
+    `work` is the number of operations for each entry.
+    """
+    out, blocks = np.empty((rows, columns)), runs(rows, max(BLOCK_ENTRIES // max(columns, 1), 64))
+    for _ in each(lambda block: fill(block, out[block]), blocks, out.size * work):
         pass
     return out
 
@@ -100,7 +104,10 @@ def squared_distances(a: Floats, b: Floats) -> Floats:
 
 
 def for_distances(a: Floats, b: Floats, factor: float) -> tuple[Floats, Floats]:
-    """Two matrices whose rows' products are factor * |a - b|^2. Centring keeps an offset out of them."""
+    """Two matrices such that left @ right.T holds factor * |a - b|^2 for each pair of rows.
+
+    The rows are centred first, so that a large common offset costs no digits.
+    """
     few = np.sort(b[:: len(b) // 8 + 1], axis=0)
     centre = few[len(few) // 2].astype(np.float64)
     a, b = a - centre, b - centre

@@ -1,8 +1,9 @@
 """Leave-one-out residuals of a ridge path, by the shortcut residual / (1 - leverage).
 
 With u a row's coordinates and f the shrinkage, its leverage is weight * (1 / total weight + u^2 . f).
-The shortcut is exact while the penalty stays the same. It loses its digits as leverage nears one, and a
-standardised penalty changes when a row holds much of a column's spread, so such rows are refitted.
+The shortcut is exact as long as leaving the row out does not change the penalty. Two kinds of row are refitted
+instead: those with leverage near one, where the shortcut loses its digits, and those that hold much of a
+standardised column's spread, because leaving them out changes that column's scale and so its penalty.
 Costs one pass of 2 * rows * columns^2.
 """
 
@@ -24,10 +25,10 @@ from foldwise.tables.summaries import summarise, summarise_sets
 
 Total = TypeVar("Total", Scores, list[Any])
 
-PIECE_ENTRIES = 100_000
+BLOCK_ENTRIES = 100_000
 NEAR_ONE = 1e-5  # where 1 - leverage is smaller, the shortcut keeps fewer than ten digits
 LARGE_SHARE = 0.25
-REFIT_WORK = 3e10  # operations allowed for refits, the neediest rows first
+REFIT_WORK = 3e10  # the operations allowed for refits; the rows that need one most are refitted first
 
 
 def leave_one_out(
@@ -42,8 +43,8 @@ def leave_one_out(
     outputs = len(alphas) * path.projection.shape[1]
 
     def on_block(whole: Block) -> tuple[Total, list[tuple[Block, Floats, Floats]]]:
-        # Few enough rows at a time to stay in cache, and to bound memory when targets are many.
-        step = min(room(whole.x, 2**22) // outputs, max(room(whole.x, PIECE_ENTRIES) // (rows.width + 1), 500))
+        # Smaller blocks stay in cache, and bound the memory when there are many targets.
+        step = min(room(whole.x, 2**22) // outputs, max(room(whole.x, BLOCK_ENTRIES) // (rows.width + 1), 500))
         totals, needy = [], []
         for block in whole.pieces(max(step, 16)):
             residuals, need = shortcut.residuals(block)
@@ -73,12 +74,15 @@ class _Shortcut:
 
     @cached_property
     def lost(self) -> Floats:
-        """(rank, alphas): one minus the shrinkage, without the cancellation."""
+        """(rank, alphas): one minus the shrinkage, computed without a subtraction that would lose digits."""
         return self.path.softness[:, None] * self.alphas * self.path.shrinkage(self.alphas).T
 
     @cached_property
     def factors(self) -> tuple[Floats, Floats | None]:
-        """`lost` as a product, if it is of low rank to within rounding, as it is over a narrow spectrum."""
+        """Two thin factors of `lost` if it has low rank to within rounding, or else `lost` itself and None.
+
+        It has low rank when the eigenvalues lie in a narrow range.
+        """
         size, training = self.lost.max(axis=0, initial=0), self.path.training
         if training.count * self.lost.size < 1e8 or self.path.projection.shape[1] > 1 or not size.all():
             return self.lost, None
@@ -87,9 +91,9 @@ class _Shortcut:
         return (left[:, :rank] * values[:rank], right[:rank] * size) if 3 * rank < len(values) else (self.lost, None)
 
     def residuals(self, block: Block) -> tuple[Floats, Floats]:
-        """The residuals, and each row's need of a refit, which is zero for most.
+        """The leave-one-out residuals, and how much each row needs a refit, which is zero for most rows.
 
-        Both residual and 1 - leverage are their least squares value plus what the penalty takes away.
+        The residual and 1 - leverage are each computed as their least squares value plus a term for the penalty.
         """
         path, alphas, xp = self.path, self.alphas, namespace(block.y)
         along, (lost, spreading) = path.coordinates(block.x), self.factors
@@ -111,19 +115,20 @@ class _Shortcut:
         exact = interpolates and (alphas.all() or not standardised) and path.softness.all()
         need = (to_numpy(below[:, int(alphas.argmin())]) < NEAR_ONE) * float(not exact)
         if alone.any() and limit is not None:
-            # At alpha = 0 both vanish. The limit of their ratio is the fit of least norm.
+            # At alpha = 0, these rows have zero for both the residual and 1 - leverage. The limit of the ratio
+            # is the residual of the fit of least norm.
             corner = beside(along, np.outer(alone, alphas == 0))
             above = xp.where(corner[:, :, None], limit, above)
             below = xp.where(corner, squares @ beside(along, path.softness[:, None]), below)
         if standardised and (alphas.any() or need.any()):
             share = self._share(block)
             need += share * ((need > 0) | alphas.any() & (share > LARGE_SHARE))
-        with np.errstate(divide="ignore", invalid="ignore"):  # only in rows that are refitted
+        with np.errstate(divide="ignore", invalid="ignore"):  # a zero divisor occurs only in rows that are refitted
             above /= below[:, :, None]
         return above, need
 
     def _share(self, block: Block) -> Floats:
-        """The largest part of a standardised column's spread that leaves with each row."""
+        """For each row, the largest share of any standardised column's spread that is lost by leaving it out."""
         training = self.path.training
         counted = self.specification.standardised & (self.path.strength > 0)
         gaps = np.square(dense(block.x) - training.mean[: training.width])
@@ -133,7 +138,10 @@ class _Shortcut:
 
 
 def _refitted(rows: Rows, special: Block, shortcut: _Shortcut) -> Floats:
-    """Fit without each special row in turn, from those rows and one summary of all the others."""
+    """The residual of each special row from a real fit without it.
+
+    Each fit merges the other special rows with one summary of all the ordinary rows.
+    """
     kind, alphas = type(shortcut.path.training), shortcut.alphas
 
     def summary(block: Block, among: Integers) -> list[Moments]:

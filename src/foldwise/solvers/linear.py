@@ -19,7 +19,7 @@ class Linear:
 
     @classmethod
     def joined(cls, models: Sequence["Linear"]) -> "Linear":
-        """One function with the outputs of them all."""
+        """One function whose outputs are those of all the models, side by side."""
         if len(models) == 1:
             return models[0]
         centre = np.median([model.centre for model in models], axis=0)
@@ -27,7 +27,7 @@ class Linear:
         return cls(centre, stacked([model.weights for model in models], axis=1), np.concatenate(levels))
 
     def imputing(self, markers: Integers, fills: Floats) -> "Linear":
-        """This function of X + X[:, markers] @ fills, as a function of X."""
+        """Given that this function takes the imputed rows X + X[:, markers] @ fills, the one that takes X itself."""
         moved, weights = fills @ self.weights, self.weights.copy()
         weights[markers] += moved
         return Linear(self.centre, weights, self.level + self.centre[markers] @ moved)
@@ -37,9 +37,10 @@ class Linear:
         return self.level - times(self.centre, self.weights)
 
     def predict(self, x: Floats) -> Floats:
-        """(rows, outputs)."""
+        """The function's values, (rows, outputs)."""
         if not on_device(x) and self._hardly_cancels(x):
-            # This spares a copy. A few outputs lie in memory by columns, along which NumPy's loops are then long.
+            # Not centring saves a copy of x. If there are only a few outputs, they are stored by column, so that
+            # NumPy's inner loops run along the long axis.
             values: Floats = (self.weights.T @ x.T).T if 1 < len(self.level) < min(len(x), 64) else x @ self.weights
             values += self.intercept
             return values
@@ -47,7 +48,7 @@ class Linear:
 
     def _hardly_cancels(self, x: Floats) -> bool:
         if x.size < 20_000:
-            return False  # the copy costs less than asking
+            return False  # centring so small an array costs less than this test
         sizes = np.abs(self.weights)
         typical = np.abs(x[:16] - self.centre).mean(axis=0)
         return bool((np.abs(self.centre) @ sizes <= 64 * (typical @ sizes + np.abs(self.level))).all())

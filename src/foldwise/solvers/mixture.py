@@ -2,8 +2,9 @@
 
     k(a, b) = sum_c amplitude_c matern_c(|scales_c * (a - b)|) + linear * a.b
 
-Columns that belong together share a scale. Scales, amplitudes and noise climb the marginal likelihood of
-small batches of rows, under a prior that draws the scales together. A step costs batch^3, whatever the rows.
+Columns that belong together share a scale. The scales, the amplitudes and the noise are learned by gradient ascent
+on the marginal likelihood of small batches of rows, under a prior that pulls the scales towards each other. A step
+costs batch^3, however many rows there are.
 """
 
 from dataclasses import dataclass
@@ -14,10 +15,10 @@ import scipy
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.solvers.kernels import fill_in_pieces, for_distances
 
-BATCH = (150, 288)  # half the rows, within these limits
-FEW_ROWS = 200  # fewer cannot tell two kernels apart, and get the rough one alone
-REACH = 5.0  # inputs are held within this many standard deviations, so that no row is far from all others
-SOFTENING = 1e-6  # rounds the rough kernel's corner, where distances from products have few digits
+BATCH = (150, 288)  # a batch has half the rows, but its size is kept within these limits
+FEW_ROWS = 200  # fewer rows than this cannot tell two kernels apart, so only the rough one is used
+REACH = 5.0  # inputs are clipped to this many standard deviations, so that no row is far from all others
+SOFTENING = 1e-6  # smooths the rough kernel's corner at zero, where distances from dot products have few digits
 LEAST_NOISE = 1e-6
 # Standard deviations of the priors, on log scales.
 SCALE_PRIOR, WIDTH_PRIOR, AMPLITUDE_PRIOR = 0.7, 1.0, 1.5
@@ -25,14 +26,14 @@ SCALE_PRIOR, WIDTH_PRIOR, AMPLITUDE_PRIOR = 0.7, 1.0, 1.5
 
 @dataclass(frozen=True)
 class Mixture:
-    embedding: Floats  # (columns, extra): further inputs, each a category's labels placed on a line
+    embedding: Floats  # (columns, extra): makes extra inputs, each of which gives a category's labels numeric values
     scales: Floats  # (kernels, columns + extra); the last kernel is the rough one
     amplitudes: Floats  # (kernels,)
     linear: Floats  # (columns,): each column's scale in the linear kernel
 
     @property
     def metric(self) -> Floats:
-        """About how much a step in each column moves a row, as the kernel sees it, (columns,)."""
+        """(columns,): roughly how far a unit step in each column moves a row, in the kernel's own distance."""
         width = len(self.linear)
         direct = np.linalg.norm(self.scales[:, :width] * np.sqrt(self.amplitudes)[:, None], axis=0)
         return np.asarray(np.hypot(direct, np.abs(self.embedding) @ self.scales[0, width:]))
@@ -55,12 +56,12 @@ class Mixture:
 
 @dataclass(frozen=True)
 class Inputs:
-    """What the kernel is learned on."""
+    """The columns that the kernel is learned on, and how they share its scales."""
 
     x: Floats  # (rows, columns), standardised
     embedding: Floats
     group: Integers  # (columns + extra,): which scale each input takes
-    start: Floats  # (groups,): their relative sizes before learning
+    start: Floats  # (groups,): the relative sizes of the scales before learning
     linear: Floats  # (columns,): 1 where a column is in the linear kernel
 
 
@@ -69,7 +70,7 @@ def inputs(x: Floats, embedding: Floats) -> Floats:
 
 
 def learn(given: Inputs, y: Floats, weight: Floats, steps: int, seed: int) -> tuple[Mixture, float]:
-    """The kernel, and the penalty for rows of weight one."""
+    """Learn the kernel. Return it with the ridge penalty that goes with it, for rows of weight one."""
     z, group, random = inputs(given.x, given.embedding), given.group, np.random.default_rng(seed)
     linear = given.linear / np.sqrt(max(given.linear.sum(), 1))
     lines = (given.x * linear)[:, linear > 0]
@@ -84,7 +85,7 @@ def learn(given: Inputs, y: Floats, weight: Floats, steps: int, seed: int) -> tu
     for step in range(steps):
         rows: Integers | slice = slice(None)
         if len(y) > batch and step > 3 and step % 2 == 0:
-            # Neighbours show the fine detail that scattered rows miss.
+            # Every other batch is one row's nearest neighbours, which show fine detail that random rows miss.
             distances = np.square(z - z[random.integers(len(y))]) @ np.exp(2 * logs[0])[group]
             rows = np.argsort(distances.round(9), kind="stable")[:batch]
         elif len(y) > batch:
@@ -98,7 +99,7 @@ def learn(given: Inputs, y: Floats, weight: Floats, steps: int, seed: int) -> tu
         by_level = repeat * by_level - np.append(0, (levels - usual)[1:]) / AMPLITUDE_PRIOR**2
         by_level[2] = 0  # the overall size is profiled out, so the first amplitude stays at one
 
-        # Adam, with short memory and a step that shrinks.
+        # This is an Adam update, with quickly decaying averages and a step size that shrinks.
         gradient = np.append(by_scale, by_level)
         momentum += 0.4 * (gradient - momentum)
         energy += 0.15 * (gradient**2 - energy)
@@ -112,7 +113,10 @@ def learn(given: Inputs, y: Floats, weight: Floats, steps: int, seed: int) -> tu
 
 
 def _gradient(scaled: list[Floats], lines: Floats, y: Floats, weight: Floats, levels: Floats) -> tuple[Floats, Floats]:
-    """Of the log likelihood, trace(W dK) / 2 with W = a a' / s^2 - K^-1: by log scale, and by log level."""
+    """The gradient of the log likelihood with respect to the log scales, and with respect to the log levels.
+
+    Each entry is trace(W dK) / 2, where W = a a' / s^2 - K^-1 and a = K^-1 y.
+    """
     noise, straight, *amplitudes = levels
     parts = []
     for place, z in enumerate(scaled):
@@ -142,7 +146,7 @@ def _gradient(scaled: list[Floats], lines: Floats, y: Floats, weight: Floats, le
 
 
 def _matern(squares: Floats, rough: bool, slope: bool) -> tuple[Floats, Floats]:
-    """From squared distances, which it overwrites: the kernel and, if asked, -2 times its derivative."""
+    """The kernel at these squared distances and, if asked, -2 times its derivative. It overwrites `squares`."""
     if rough:
         squares += SOFTENING
     else:

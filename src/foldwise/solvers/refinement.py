@@ -1,7 +1,7 @@
 """Iterative refinement: correct the weights by the gradient that remains, computed with extra digits.
 
-Each step is one pass. It multiplies the error by about `Path.rounding`, so one or two reach the exact
-solution for the float64 input, whatever the size of the residuals.
+Each step takes one pass over the rows. It multiplies the error by about `Path.rounding`, so one or two steps reach
+the exact solution for the float64 input, whatever the size of the residuals.
 """
 
 from dataclasses import dataclass, field
@@ -23,13 +23,13 @@ MOST_STEPS = 6
 
 @dataclass(frozen=True)
 class Solution:
-    """A linear fit to all the rows. Only a fit from moments has the fields after the first."""
+    """A linear fit to all the rows. The fields after `model` are filled in only by a fit from moments."""
 
     model: Linear
     squared_error: Floats = field(default_factory=lambda: np.zeros(0))  # (targets,), weighted
     path: Path | None = None
-    refined: Double | None = None  # `coefficients`, if they have extra digits
-    moments: Moments | None = None  # to which more rows can be added
+    refined: Double | None = None  # the coefficients with extra digits, if they were refined
+    moments: Moments | None = None  # the summary of the rows, to which more rows can be added
 
     @property
     def coefficients(self) -> Double:
@@ -44,7 +44,10 @@ class Solution:
 
 
 def solve(rows: Rows | None, path: Path, alpha: Floats | float = 0.0, *, always: bool = False) -> Solution:
-    """The path's fit to `rows`, refined if it needs it (or `always`) and is NumPy's. The path must not impute."""
+    """The fit at `alpha` along the path, which must not impute missing values.
+
+    It is refined against `rows` if it may have lost digits, or if `always` is set. A fit on a device is never refined.
+    """
     model, training = path.model(alpha), path.training
     weights, kept = model.weights, path.shrinkage(np.atleast_1d(alpha)).T
     if isinstance(training, Factors):

@@ -1,4 +1,4 @@
-"""Ridge and least squares by LSMR, for sparse matrices with too many columns for their moments.
+"""Ridge and least squares by LSMR, for sparse matrices with too many columns to form X'X.
 
 Centring and scaling are applied inside the products, so the matrix stays sparse.
 """
@@ -15,7 +15,10 @@ from foldwise.tables.blocks import Block
 
 
 def solve_sparse(block: Block, alphas: Floats, intercept: bool, steps: int) -> Linear | None:
-    """One penalty for each target. At zero, the fit of least norm in standardised columns. None if steps run out."""
+    """Solve with one penalty for each target. Return None if LSMR does not converge within `steps`.
+
+    A penalty of zero gives the fit of least norm in standardised columns.
+    """
     x: Any = block.x
     weight, (count, width) = block.weights, x.shape
     root, total = np.sqrt(weight), weight.sum()
@@ -23,8 +26,8 @@ def solve_sparse(block: Block, alphas: Floats, intercept: bool, steps: int) -> L
     spread = _spread(x, weight, centre)
     used = np.flatnonzero(spread > 1e-28 * total * centre**2)
     x, spread, means = x if len(used) == width else x[:, used], spread[used], centre[used]
-    # Among more columns than rows, most directions have just the penalty. Scaling the rare columns alike keeps
-    # those together, where they cost the solver one step.
+    # With more columns than rows, most directions are determined by the penalty alone. Giving the rarely filled
+    # columns a common scale keeps the singular values of those directions together, so they cost LSMR one step.
     rare = np.sort(spread)[-count // 10] if len(used) > count else 0.0
     transposed = x.T
 
@@ -55,7 +58,10 @@ def solve_sparse(block: Block, alphas: Floats, intercept: bool, steps: int) -> L
 
 
 def _spread(x: Any, weight: Floats, centre: Floats) -> Floats:
-    """Each column's sum of squares about its centre. Where that cancels, filled and empty entries are summed apart."""
+    """Each column's sum of squares about its centre.
+
+    Where the quick formula would lose digits, the stored entries and the zeros are summed separately.
+    """
     total = weight.sum()
     spread: Floats = weight @ type(x)((x.data**2, x.indices, x.indptr), x.shape) - total * centre**2
     if len(far := np.flatnonzero(spread < total * centre**2)):

@@ -14,20 +14,21 @@ from foldwise.solvers.path import Path
 from foldwise.solvers.splits import Split, per_training_set
 from foldwise.tables.summaries import Summaries
 
-# An error is a difference of sums of squares. Past this ratio of those to it, nine digits may not remain.
+# The error is computed as a difference of sums of squares. If those are more than this many times the error,
+# fewer than nine of its digits may be right.
 CANCELLATION_LIMIT = 5e5
 RUN = 6
-FEW_OUTPUTS = 100  # penalties times targets, up to which scoring each is quickest
+FEW_OUTPUTS = 100  # up to this many penalties times targets, it is quickest to score each one directly
 
 Fitter = Callable[[Moments], tuple[Path, Floats]]  # a training set's path, and the penalties to score
 
 
 @dataclass(frozen=True)
 class SquaredError:
-    """Weighted sums, (alphas, targets)."""
+    """The weighted sums of squared errors, (alphas, targets)."""
 
     total: Floats
-    size: Floats  # of the terms that cancelled in it
+    size: Floats  # the size of the terms that cancelled in `total`
 
     def __add__(self, other: "SquaredError") -> "SquaredError":
         return SquaredError(self.total + other.total, self.size + other.size)
@@ -43,7 +44,10 @@ def merged(subfolds: Summaries, among: Mask) -> Moments:
 
 
 def merger(subfolds: Summaries) -> Callable[[Mask], Moments]:
-    """`merged`, for many sets. Runs of subfolds are merged once, so a set costs log(subfolds) and not their number."""
+    """A function that does the work of `merged`, quickly, for many sets of subfolds.
+
+    Runs of consecutive subfolds are merged once and cached, so a set costs about log(subfolds) merges.
+    """
 
     @cache
     def run(start: int, size: int) -> list[Moments]:
@@ -83,7 +87,7 @@ def decomposition_work(subfolds: Summaries) -> float:
 
 
 def squared_error(path: Path, alphas: Floats, rows: Moments) -> SquaredError:
-    """|y - Xw|^2 = (the centred part) + weight * (the mean residual)^2."""
+    """The error at each penalty: that of the centred rows, plus the total weight times the mean residual squared."""
     kept, directions, projection = path.shrinkage(alphas), path.directions, path.projection
     gap = rows.mean_from(path.training)
     bias = gap[rows.width :] - times(kept * times(gap[: rows.width], directions), projection)

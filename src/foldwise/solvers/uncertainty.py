@@ -1,7 +1,7 @@
-"""How far a linear model's coefficients can be trusted: their covariance, and what the rows leave open.
+"""The uncertainty of a linear model's coefficients: their covariance, and which of them the rows do not determine.
 
-Coefficients are the weights followed by the prediction at the centre. A combination is a row of amounts,
-one for each coefficient: a reported term, or a prediction.
+The coefficients are the weights followed by the prediction at the centre. A combination is a linear combination of
+the coefficients, such as a reported term or a prediction. It is given as a row of amounts, one for each coefficient.
 """
 
 from collections.abc import Iterable
@@ -22,8 +22,8 @@ from foldwise.solvers.path import Path
 class Span:
     """The combinations that the training rows determine."""
 
-    unit: Floats  # (columns,): to the scale on which weights are penalised; zero for a constant column
-    offset: Floats  # (columns,): the mean, from the centre
+    unit: Floats  # (columns,): converts each column to the scale on which it is penalised; zero if it is constant
+    offset: Floats  # (columns,): the mean minus the centre
     basis: Floats | None  # (columns, rank), orthonormal; None if it spans every column that varies
 
     @classmethod
@@ -46,7 +46,10 @@ class Span:
         return np.where(rest > 1e-11 * whole, rest, 0)
 
     def determined(self, amounts: Floats) -> Mask:
-        """A constant column has no weight to estimate. It goes into the intercept, which is unharmed."""
+        """Whether the rows determine each combination.
+
+        They do not determine the weight of a constant column. The intercept absorbs it, and still counts as determined.
+        """
         constant = amounts[:, :-1][:, self.unit == 0].any(axis=1) & (amounts[:, -1] == 0)
         return np.asarray(~constant & (self.outside(amounts) == 0))
 
@@ -61,10 +64,10 @@ class Uncertainty:
     noise_variance: Floats  # (targets,), of a row of weight one
     degrees_of_freedom: float  # of the t distribution; infinite for a Gaussian
     span: Span | None = None  # None if every combination has a variance
-    prior_variance: Floats = field(default_factory=lambda: np.zeros(0))  # (targets,): outside the span
+    prior_variance: Floats = field(default_factory=lambda: np.zeros(0))  # (targets,): applies outside the span
 
     def variance(self, amounts: Floats) -> Floats:
-        """(combinations, targets). NaN where the rows do not determine a combination and no prior does."""
+        """The variances, (combinations, targets). They are NaN where neither the rows nor a prior determine them."""
         variance = self._from_roots(amounts @ root for root in self.root)
         if self.span is None or self._complete:
             return variance
@@ -83,8 +86,8 @@ class Uncertainty:
             return np.asarray(np.array([row_squares(rows) for rows in combined]).T * self.scale**2)
 
     def variance_among(self, places: Integers, amounts: Floats) -> Floats:
-        """`variance`, given amounts of only these weights and of the prediction at the centre."""
-        if self.span and amounts[:, -1].any():  # the centre's distance from the mean draws in every weight
+        """`variance` for combinations of only the weights at `places` and the prediction at the centre."""
+        if self.span and amounts[:, -1].any():  # the prediction at the centre depends on every weight
             whole = np.zeros((len(amounts), len(self.centre) + 1))
             whole[:, np.append(places, -1)] = amounts
             return self.variance(whole)
@@ -101,8 +104,8 @@ class Uncertainty:
             intercept = self.root[:, -1:] - self.centre[None] @ self.root[:, :-1]
             return self._from_roots(np.concatenate([intercept, self.root[:, :-1]], axis=1))
         places = np.arange(len(self.centre))
-        pieces = [places[some] for some in runs(len(places), 128)]
-        weights = [self.variance_among(some, np.eye(len(some), len(some) + 1)) for some in pieces]
+        subsets = [places[some] for some in runs(len(places), 128)]
+        weights = [self.variance_among(some, np.eye(len(some), len(some) + 1)) for some in subsets]
         return np.vstack([self.variance(np.append(-self.centre, 1.0)[None]), *weights])
 
     def spread(self, target: int = 0) -> Floats:
@@ -131,11 +134,11 @@ class Uncertainty:
                 return self._from_roots(line.predict(rows) for line in lines)
             return self.variance(np.column_stack([rows - self.centre, np.ones(len(rows))]))
 
-        pieces = runs(x.shape[0], max(120_000 // self.root.shape[1], 2000)) or [slice(0, 0)]
-        return np.concatenate([of(dense(x[rows])) for rows in pieces])
+        blocks = runs(x.shape[0], max(120_000 // self.root.shape[1], 2000)) or [slice(0, 0)]
+        return np.concatenate([of(dense(x[rows])) for rows in blocks])
 
     def quantile(self, level: float) -> float:
-        """How many standard errors a two-sided interval reaches."""
+        """The half-width of a two-sided interval at this level, in standard errors."""
         return float(scipy.special.stdtrit(self.degrees_of_freedom, (1 + checked_level(level)) / 2))
 
     def tests(self, estimate: Floats, variance: Floats, level: float) -> dict[str, Floats]:
@@ -154,7 +157,10 @@ class Uncertainty:
 
 
 def coefficient_root(path: Path, shares: Floats | float = 1.0) -> Floats:
-    """(columns + 1, rank + 1): from independent coordinates, the mean's being last, to coefficients."""
+    """The matrix, (columns + 1, rank + 1), that maps independent coordinates to the coefficients.
+
+    The last coordinate is that of the target's mean.
+    """
     width, directions = path.training.width, path.directions * shares
     root = np.zeros((width + 1, directions.shape[1] + 1))
     root[:width, :-1] = directions

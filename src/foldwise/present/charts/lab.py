@@ -1,4 +1,4 @@
-"""The lab's charts. Their tables are named, and the page fills them as the controls move."""
+"""The lab's charts. They refer to their tables by name, and the page fills those tables as the controls move."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ SHAPES = dict(zip(SCORES, ("diamond", "circle", "square"), strict=True))
 
 
 def charts(lab: Lab) -> dict[str, Spec]:
-    # The page places each penalty by its number, since zero has no place on a log scale.
+    # The page plots each penalty at its position in the list, since a log scale cannot show zero.
     labels = [f"{alpha:g}" for alpha in ALPHAS]
     by_penalty = _steps("Penalty", len(labels), labelExpr=f"{labels}[datum.value]")
     by_degree = _steps("Degree", lab.curves.shape[1])
@@ -48,7 +48,7 @@ def _fit(lab: Lab) -> Spec:
 
 
 def _errors(lab: Lab, x: Spec) -> Spec:
-    # One fixed scale lets curves be compared as the controls move. Wilder errors run off its top.
+    # One fixed scale lets curves be compared as the controls move. Larger errors are clipped at its top.
     ceiling = 1.6 * float(np.median(lab.errors[0, 0]))
     y, colour = axis("y", "Error", {"domain": [0, ceiling]}, tickCount=4), g.keyed("on", COLOURS)
     return g.chart(

@@ -13,7 +13,7 @@ from foldwise.tables.summaries import summarise
 
 # A column is dependent when the others explain all but this share of its spread.
 DEPENDENT = 1e-12
-# Cross-products square the condition number, so they are trusted only up to this one.
+# Cross-products square the condition number, so they are trusted only if it is below this limit.
 WELL_CONDITIONED = 1e4
 
 
@@ -37,7 +37,7 @@ class Coordinates:
 
     @property
     def tilt(self) -> Floats:
-        """A direction that ranks equally good fits: generic, and fixed in standardised columns."""
+        """A pseudo-random direction, fixed in standardised columns, that breaks ties between equally good fits."""
         generic = uniform(np.arange(len(self.centre)), stream=0) - 0.5
         return np.concatenate([np.ones(int(self.intercept)), (generic * self.spread) @ self.axes])
 
@@ -73,7 +73,7 @@ class Coordinates:
 
 
 def find_coordinates(rows: Rows, intercept: bool) -> Coordinates:
-    """One pass of O(n d^2), and a second with QR factors if the columns are dependent or nearly so."""
+    """Find the coordinates in one pass of O(n d^2). Nearly dependent columns need a second, with QR factors."""
     return with_enough_digits(lambda kind: coordinates_from(summarise(rows, kind), intercept), rows.count, rows.width)
 
 
@@ -99,7 +99,7 @@ def coordinates_from(moments: Moments, intercept: bool) -> Coordinates:
 
 
 def _cholesky(correlation: Floats) -> tuple[Floats, Floats]:
-    """The factor and its inverse."""
+    """The Cholesky factor and its inverse."""
     root, failed = lapack.dpotrf(correlation)
     if failed or np.abs(inverse := lapack.dtrtri(root)[0]).max() > WELL_CONDITIONED:
         raise Imprecise
@@ -107,7 +107,7 @@ def _cholesky(correlation: Floats) -> tuple[Floats, Floats]:
 
 
 def _row_space(factor: Floats, noise: Floats, most: int) -> tuple[Floats, Floats]:
-    """The rows of a pivoted triangle that stand above the columns' rounding, and their pseudo-inverse."""
+    """The rows of a pivoted QR factor that exceed the columns' rounding error, and their pseudo-inverse."""
     triangle, order = qr(factor / noise, mode="r", pivoting=True, check_finite=False)
     rank = min(int(np.count_nonzero(np.abs(np.diag(triangle)) > 1)), most)
     root = triangle[:rank, np.argsort(order)] * noise

@@ -25,7 +25,7 @@ class QuantileFit:
     weights: Floats  # (d,)
     level: float
     loss: float  # the weighted sum of pinball losses
-    rank: int  # with the intercept
+    rank: int  # counting the intercept
 
     @property
     def model(self) -> Linear:
@@ -45,10 +45,12 @@ def fit_quantile(
 ) -> QuantileFit:
     """Minimise sum w rho(y - prediction), where rho(r) = r (quantile - [r < 0]), exactly.
 
-    Among dependent columns the weights have least norm in standardised units. Among equally good planes,
-    a fixed direction in those units chooses, so `start`, a fit to similar rows, changes only the time taken.
-    So do `factors`, the rows' QR summary, which spare the first pass.
-    Tall rows cost one pass of O(n d^2) and about six of O(n d); others about fifteen products of O(n d^2).
+    If the columns are dependent, the weights have least norm in standardised units. Ties between equally good planes
+    are broken by a fixed direction in those units. Two arguments therefore change only the time taken: `start`, a
+    fit to similar rows, and `factors`, the rows' QR summary, which saves the first pass.
+
+    A tall problem costs one pass of O(n d^2) and about six of O(n d). Any other costs about fifteen products of
+    O(n d^2).
     """
     if not 0 < quantile < 1:
         raise FoldwiseError(f"The quantile is {quantile}. Give a number between 0 and 1, such as 0.5.")

@@ -34,7 +34,7 @@ def quantile_inference(rows: Rows, fit: QuantileFit, quantile: float, *, interce
 
     The covariance does not assume that density. It is Powell's sandwich tau (1 - tau) H^-1 J H^-1, where
     J = sum w^2 z z', H = sum w f z z', and f is a row's density at the plane. With dependent columns it holds
-    for estimable contrasts. It is NaN if fewer than two rows are left over by the fit.
+    for estimable contrasts. It is NaN unless the rows outnumber the rank by at least two.
     """
     coordinates = find_coordinates(rows, intercept)
     # Row 0 gives the level at the fit's centre and the others the weights, from whitened coefficients.
@@ -61,7 +61,7 @@ def laplace_likelihood(rows: Rows, fit: QuantileFit, quantile: float) -> tuple[f
 
 
 def quantile_uncertainty(rows: Rows, fit: QuantileFit, inference: QuantileInference, intercept: bool) -> Uncertainty:
-    """The covariance in the form that all linear models share, which knows what dependent columns hide."""
+    """The covariance as an `Uncertainty`, which also records what dependent columns leave undetermined."""
     covariance = np.roll(inference.covariance, -1, axis=(0, 1))
     known = np.isfinite(covariance).all()
     size = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
@@ -78,7 +78,7 @@ def quantile_uncertainty(rows: Rows, fit: QuantileFit, inference: QuantileInfere
 
 
 def _sandwich(rows: Rows, fit: QuantileFit, quantile: float, coordinates: Coordinates) -> Floats:
-    """f is estimated as [low <= r <= high] / (high - low), in a window about zero."""
+    """Powell's sandwich. The density f is estimated as [low <= r <= high] / (high - low), in a window about zero."""
     rounding = 1e3 * EPSILON * np.linalg.norm(fit.weights * coordinates.spread) + 4 * EPSILON * abs(fit.level)
 
     def residual_of(block: Block) -> Floats:
@@ -89,7 +89,7 @@ def _sandwich(rows: Rows, fit: QuantileFit, quantile: float, coordinates: Coordi
         lambda block: residual_of(block)[uniform(block.number, stream=5) * rows.count < WINDOW_SAMPLE],
         np.append,
     )
-    # The fit puts rows on the plane whatever their density, so only the others can tell of it.
+    # The fit passes through some rows whatever the density is, so only the other rows are used to estimate it.
     free = np.sort(sample[sample != 0])
     if len(free) == 0:
         return np.zeros((coordinates.rank, coordinates.rank))
@@ -101,7 +101,7 @@ def _sandwich(rows: Rows, fit: QuantileFit, quantile: float, coordinates: Coordi
     low, high = min(float(window[0]), 0.0), max(float(window[-1]), 0.0)
     inside = int(np.count_nonzero((free >= low) & (free <= high)))
     mean_share = max(inside - 1, 1) / (len(free) + 1)
-    # With few rows in the window for each coefficient H is noisy, so it is drawn towards even noise.
+    # If the window has few rows for each coefficient, H is noisy, so it is shrunk towards its value for even noise.
     trust = 1 / (1 + 2 * coordinates.rank / (mean_share * rows.count))
 
     def products(block: Block) -> Floats:

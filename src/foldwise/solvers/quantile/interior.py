@@ -26,7 +26,7 @@ class Estimate:
 
 
 def approach(problem: Problem, start: Floats | None) -> Estimate:
-    """Come close to the optimum. Nothing rests on how close: the simplex method finishes from anywhere."""
+    """Come close to the optimum. How close affects only the speed, since the simplex method finishes from anywhere."""
     z, weight = problem.z, problem.weight
     beta = _first_guess(problem) if start is None else start
     residual = problem.y - z @ beta
@@ -37,7 +37,9 @@ def approach(problem: Problem, start: Floats | None) -> Estimate:
     scaled = np.empty_like(z)
     for _ in range(MOST_ITERATIONS):
         gap = np.vdot(dual, parts)
-        if gap < CLOSE * size:  # Residuals shrink as the fit improves: without end, if most are tied.
+        # Residuals shrink as the fit improves, so their size is measured again. If most rows are tied, they shrink
+        # without end, so the size has a floor.
+        if gap < CLOSE * size:
             size = max(typical_size(weight * (parts[1] - parts[0])), 1e-6 * first_size)
         if not CLOSE * size < gap < 1e6 * first_size * dual.size:
             break
@@ -49,7 +51,7 @@ def approach(problem: Problem, start: Floats | None) -> Estimate:
         factor, failed = lapack.dpotrf(normal.T, overwrite_a=True, clean=False)
         if failed:
             break
-        aim = -parts  # the wanted change in dual * parts, over dual
+        aim = -parts  # the wanted change in dual * parts, divided by dual
         for corrector in (False, True):
             pull = aim[0] - aim[1]
             step = lapack.dpotrs(factor, (curvature * pull + dual[0]) @ z - wanted)[0]
@@ -65,7 +67,7 @@ def approach(problem: Problem, start: Floats | None) -> Estimate:
 
 
 def _first_guess(problem: Problem) -> Floats:
-    """Least squares on a target whose outliers are pulled in, moved to the quantile of its residuals."""
+    """Least squares on the target with its outliers clipped, then shifted to the quantile of its residuals."""
     limit = 10 * typical_size(problem.y)
     share = problem.weight / problem.weight.sum()
     beta: Floats = (share * np.clip(problem.y, -limit, limit)) @ problem.z
@@ -74,7 +76,10 @@ def _first_guess(problem: Problem) -> Floats:
 
 
 def _centred(residual: Floats, weight: Floats, mu: float) -> tuple[Floats, Floats]:
-    """The point with these residuals at which every product is mu. A far row starts at its bound."""
+    """The point with these residuals at which every product dual * parts is mu.
+
+    A row that is far from the plane starts close to its bound.
+    """
     unit, half = mu / weight, np.abs(residual) / 2
     lesser = unit * (1 + unit / (np.hypot(unit, half) + half))
     parts = lesser + np.maximum(-SIDES * residual, 0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.linalg.arrays import EPSILON, Floats, Mask
 
-# A residual this small beside the fitted values cannot be told from zero.
+# A residual this small, relative to the fitted values, cannot be told from zero.
 ROUNDING = 32 * EPSILON
 
 

@@ -67,15 +67,21 @@ class Plane:
 
 @dataclass(frozen=True)
 class Pools:
-    """A band of rows, and the sums of the others. A cut is an earlier solution, which splits the pools."""
+    """The band of rows near the plane, and the sums of the other rows in pools.
+
+    A cut is an earlier solution of the small problem. It splits each pool by which rows have crossed to its other side.
+    """
 
     band: Block
-    keys: Integers  # (pools,) rising; a bit for the side of the plane, then one per cut for having crossed
-    sums: Floats  # (pools, 3 + rank) weighted, of 1, |residual from the last cut|, y and z
+    keys: Integers  # (pools,) rising; one bit gives the side of the plane, and one for each cut says if it is crossed
+    sums: Floats  # (pools, 3 + rank) the weighted sums of 1, |residual from the last cut|, y and z
 
     @property
     def gap(self) -> float:
-        """The loss that pooling hid from the last cut: the lesser part of each pool that it splits."""
+        """The loss that pooling hid from the last cut.
+
+        For each pool that the cut splits, this counts the smaller of the two parts' sums of absolute residuals.
+        """
         split = self.keys[1:] // 2 == self.keys[:-1] // 2
         return float(np.minimum(self.sums[1:, 1], self.sums[:-1, 1])[split].sum())
 
@@ -91,7 +97,7 @@ def band_rows(count: int, rank: int) -> int:
 
 
 def solve_tall(task: Task, size: int, sample: Block, start: Floats | None) -> Floats | None:
-    """The optimum, or None if a band of about `size` rows does not reveal it. `sample` is uniform."""
+    """The optimum, or None if a band of about `size` rows is too small to find it. `sample` is a uniform sample."""
     uneven = not _represents(task, sample)
     pilot = _leverage_sample(task, size) if uneven else sample
     problem = task.problem(pilot)
@@ -111,7 +117,8 @@ def solve_tall(task: Task, size: int, sample: Block, start: Floats | None) -> Fl
     crossed = total(task.rows, lambda block: _count_crossed(plane, cuts[0], block, pools.band.number))
     if crossed == 0:
         return cuts[0]
-    # Tied rows cross in a few large groups, which cuts find quickly. Other rows call for a better plane.
+    # Tied rows cross in a few large groups, which further cuts find quickly. If many untied rows cross, the plane
+    # is too poor, and the caller tries again with a wider band.
     if crossed > 2 * size and not plane.jitter:
         return None
     while len(cuts) < MOST_CUTS and len(pools.keys) < 2 * size:
@@ -123,7 +130,7 @@ def solve_tall(task: Task, size: int, sample: Block, start: Floats | None) -> Fl
 
 
 def _leverage(coordinates: Coordinates, block: Block) -> Floats:
-    """Of each row if it had the mean weight, relative to the mean leverage."""
+    """Each row's leverage if it had the mean weight, relative to the mean leverage."""
     z = coordinates.whiten(block.x)
     return row_squares(z) / coordinates.rank
 
@@ -133,7 +140,7 @@ def _spectrum(problem: Problem) -> Floats:
 
 
 def _represents(task: Task, sample: Block) -> bool:
-    """Whether a uniform sample sees every direction, with no row that matters far more than the others."""
+    """Whether a uniform sample covers every direction, and has no row with far more influence than the others."""
     problem = task.problem(sample)
     influence = np.einsum("ij,ij,i->i", problem.z, problem.z, problem.weight)
     return bool(len(influence) and _spectrum(problem)[0] > 0.5 and influence.max() < 20 * influence.mean())
@@ -172,7 +179,7 @@ def _newton(plane: Plane, sample: Block, share: float) -> Plane:
             back = rise / (rise + fall) * step
             plane, step = replace(plane, beta=plane.beta - back), step - back
             continue
-        # A little of the mean curvature keeps a direction with no rows in the window from running away.
+        # Adding a little of the mean curvature bounds the step in a direction that has no rows in the window.
         hessian += 0.1 * window_share * coordinates.weight * np.eye(len(step))
         step = 2 * window * np.linalg.solve(hessian, gradient)
         fall = float(gradient @ step)
@@ -204,7 +211,7 @@ def _pool(plane: Plane, cuts: list[Floats], kept: Integers, cutoff: float | None
         for cut in cuts:
             residual = y - coordinates.fitted(block.x, cut)
             key = 2 * key + _crosses(above, residual, cut)
-        # Nearly all rows stay on their side of every cut, and two products sum those.
+        # Nearly all rows stay on their side of every cut, so those two pools are summed by matrix products.
         steady = np.array([0, 1 << len(cuts)])
         member = (key == steady[:, None]).astype(np.float64) * weight
         values = np.array([np.ones(len(y)), np.abs(residual), y])

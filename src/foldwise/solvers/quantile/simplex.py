@@ -1,7 +1,7 @@
 """The simplex method with long steps (Barrodale and Roberts), which ends on an optimal vertex and proves it.
 
-A vertex is the plane through `rank` rows, its basis. An edge lets one of them go, upwards or downwards. The
-loss along an edge is convex and piecewise linear, so its minimum is a weighted quantile of the points where
+A vertex is the plane through `rank` rows, which are its basis. An edge moves the plane up or down off one of them.
+The loss along an edge is convex and piecewise linear, so its minimum is a weighted quantile of the points where
 other rows cross the plane. A vertex with no falling edge is optimal. A pivot costs O(n rank).
 """
 
@@ -16,8 +16,8 @@ from foldwise.solvers.quantile.interior import approach
 from foldwise.solvers.quantile.passes import uniform
 from foldwise.solvers.quantile.problem import ROUNDING, Problem, pinball_slope, typical_size
 
-# Tied rows would make the walk circle, so targets are jittered by this share of the fit. The vertex found is
-# then checked on the true targets, and the next size is tried if the jitter has misled.
+# Tied rows would make the pivots cycle, so the targets are jittered by this share of the size of beta. The vertex
+# that is found is then checked on the true targets, and the next jitter is tried if it is not optimal for them.
 JITTERS = (1e-12, 1e-13, 1e-14, 1e-15, 1e-16)
 # An edge whose slope is below this share of the largest possible is flat.
 FLAT = 1e-12
@@ -27,7 +27,7 @@ FLAT = 1e-12
 class Vertex:
     beta: Floats  # (rank,)
     basis: Integers  # (rank,) the rows that the plane passes through
-    inverse: Floats  # (rank, rank) of z[basis]: column j is the edge that lets row basis[j] go
+    inverse: Floats  # (rank, rank) of z[basis]: column j is the edge that moves the plane off row basis[j]
 
 
 def solve(problem: Problem, start: Floats | None = None) -> Vertex:
@@ -79,7 +79,7 @@ def _descend(problem: Problem, vertex: Vertex, residual: Floats) -> tuple[Vertex
     """Pivot until a freshly factorised vertex has no falling edge. Also gives the side of each row."""
     above = residual > 0
     for attempt in range(200):
-        # Slopes at the very limit of flatness can make the tilt circle, so in the end it is given up.
+        # Slopes at the very limit of flatness can make tie-breaking by the tilt cycle, so later attempts omit it.
         basis = _pivot(problem, vertex, residual, above, tilted=attempt < 100)
         if basis is None:
             return vertex, above
@@ -88,7 +88,7 @@ def _descend(problem: Problem, vertex: Vertex, residual: Floats) -> tuple[Vertex
 
 
 def _pivot(problem: Problem, vertex: Vertex, residual: Floats, above: Mask, tilted: bool) -> Integers | None:
-    """A run of pivots that updates `residual` and `above`. Gives the new basis, or None if none was due."""
+    """Make a run of pivots, updating `residual` and `above`. Return the new basis, or None if none was needed."""
     z, weight, quantile = problem.z, problem.weight, problem.quantile
     basis, inverse = vertex.basis.copy(), vertex.inverse.copy(order="F")
     force = weight * pinball_slope(above, quantile)

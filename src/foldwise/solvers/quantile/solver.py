@@ -36,7 +36,8 @@ class QuantileSolver(Solver):
         if (key := among.tobytes()) not in self._fits:
             specification, intercept = self.specification, self.specification.intercept
             rows, factors = self.data.subset(among), self._merge(among)
-            # The design holds the means of all the rows in missing cells, so only fewer rows need their own.
+            # The design fills missing values with the means of all the rows. Only a smaller training set has to
+            # replace those with its own means.
             fewer = np.full(rows.width, rows.count < self.data.rows.count)
             markers, amounts = imputation(factors, specification, fewer)
             if len(markers):
