@@ -85,6 +85,8 @@ def commands() -> None:
 @option("--group", "COL", "Keep each group's rows in one fold.")
 @option("--time", "COL", "Train only on the past.")
 @option("--gap", "N", "Time steps to skip before held-out rows.", default=0)
+@option("--series", "COL", "With --time: the column that names each series.")
+@option("--horizon", "N", "With --time: how many steps ahead you will forecast.", type=int)
 @option("--weights", "COL", "Each row's weight; zero is an absent row.")
 @option("--test", "SHARE|FILE", "Rows to score once, at the end: 0.2, or a file.")
 @option("--alpha", "A,B", "Penalties to try; by default they follow the data.")
@@ -143,17 +145,18 @@ def predict(
     Example:
       foldwise predict houses.fw new.csv --keep address --out prices.csv
     """
+    from foldwise.api.predicting import open_new_rows, predictions
     from foldwise.api.result import load
     from foldwise.tables.reading.options import Reading, name_list
     from foldwise.tables.writing import check_outputs, write_frames
 
     found, kept = load(model), name_list(keep)
-    table = found.open(data, Reading.of(**reading), kept)
+    table = open_new_rows(found.fitted, data, Reading.of(**reading), kept)
     check_outputs([out] if out else [], [model, *table.files])
-    predictions = found.predictions(table, level, kept, interval)
+    frames = predictions(found.fitted, table, level, kept, interval)
     for note in table.notes:
         _tell(note)
-    write_frames(predictions, out)
+    write_frames(frames, out)
 
 
 @commands.command()

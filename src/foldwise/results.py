@@ -20,9 +20,16 @@ class ErrorEstimate:
     method: str
     rows: int  # that were scored
     selection_rmse: float | None = None  # the winner's own score, which the choosing flatters
-    last_value_rmse: float | None = None  # of predicting the previous time's value
+    last_value_rmse: float | None = None  # of each series' previous value, which the model is not told
     loss: float | None = None  # where absolute loss selects: twice the mean pinball loss
     baseline_loss: float | None = None  # that of the training rows' quantile
+    # Forward in time. The naive forecasts know only what the model knew.
+    horizon: int | None = None  # the figures are for forecasts up to this many steps ahead
+    naive_rmse: float | None = None  # of each series' last known value
+    season: int | None = None  # in steps, if repeating a season beats repeating the last value
+    seasonal_naive_rmse: float | None = None  # of each series' last known season
+    last_season_rmse: float | None = None  # of each series' value one season earlier, which the model may not be told
+    heavy_tailed: bool = False  # whether a few huge errors rule the RMSE, so that only the MAE is well known
 
 
 @dataclass(frozen=True)
@@ -64,6 +71,7 @@ class Result:
     model: str  # the winner, in words
     error: ErrorEstimate
     test: ErrorEstimate | None
+    new_groups: ErrorEstimate | None  # for rows of new subjects, if that is clearly worse; see the `groups` finding
     leaderboard: pl.DataFrame
     estimation: Estimation
     held_out: pl.DataFrame

@@ -68,7 +68,8 @@ def test_intervals_hold_at_every_standard(options, given):
 def test_even_noise_gets_even_intervals():
     tables = [standards(seed, np.linspace(0, 50, 10), lambda level: 0.05 + 0 * level) for seed in range(20)]
     widths = [
-        fw.fit(table, "y", model="ols", degree=2).held_out.select(pl.col("high") - pl.col("low")) for table in tables
+        fw.fit(table, "y", model="ols", degree=2).held_out.select(pl.col("high") - pl.col("prediction"))
+        for table in tables
     ]
     assert sum(np.ptp(width.to_numpy()) > 1e-9 for width in widths) <= 2
 

@@ -86,7 +86,11 @@ def test_held_out_predictions_are_those_of_a_fit_to_the_training_rows(options, s
     for held in fit.held_out.partition_by("fold"):
         rows = held["row"].to_numpy()
         train = table[: rows.min()] if "time" in scheme else table[np.setdiff1d(np.arange(70), rows)]
-        assert_allclose(fw.fit(train, "y", **options).predict(table[rows])["prediction"], held["prediction"], atol=1e-8)
+        own = fw.fit(train, "y", **options).predict(table[rows])["prediction"]
+        # Row 5 has the only missing c. A shuffled fold fills it with the mean, and a user's fit from the other numbers.
+        exact = (rows != 5) | ("time" in scheme)
+        assert_allclose(own.filter(exact), held["prediction"].filter(exact), atol=1e-8)
+        assert_allclose(own, held["prediction"], atol=0.1 * fit.error.rmse)
 
 
 @pytest.mark.parametrize("cv", [4, "loo"])

@@ -111,7 +111,8 @@ def test_both_dummies_of_a_category_are_named_and_get_no_p_value(model):
     fit = fitted(table, model)
     assert fit.coefficients.filter(pl.col("term") != "a")["p_value"].is_null().all()
     assert model not in ("ols", "lad") or fit.coefficients["p_value"][1] < 1e-3
-    assert [finding.columns for finding in fit.findings if finding.code == "collinear"] == [("left", "right")]
+    named = [finding.columns for finding in fit.findings if finding.code == "collinear"]
+    assert named == ([] if model == "kernel" else [("left", "right")])  # a kernel has no weights to misread
 
 
 def lone_label():

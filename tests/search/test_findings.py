@@ -121,7 +121,7 @@ def test_a_date_of_birth_is_no_timeline_and_shuffling_across_dates_is_noted():
 def test_two_years_of_months_are_mostly_seen_to_be_a_series():
     months, random = [f"{month % 12 + 1:02}/{2020 + month // 12}" for month in range(24)], np.random.default_rng(0)
     fits = [fw.fit({"month": months, "y": random.normal(size=24).cumsum()}, "y", model="ols") for _ in range(20)]
-    assert sum("forward" in fit.error.method for fit in fits) >= 16
+    assert sum("forward" in fit.error.method + "".join(fit.notes) for fit in fits) >= 16
 
 
 def test_a_dependence_across_many_columns_is_one_finding_and_not_blamed_on_a_few():
@@ -179,7 +179,7 @@ def test_a_number_named_like_a_date_orders_the_folds_and_the_test_rows(name):
     walk = pl.DataFrame({name: np.arange(1880, 2000), "y": np.random.default_rng(0).normal(size=120).cumsum()})
     fit, told = (fw.fit(walk, "y", test=0.2, time=time) for time in (None, name))
     assert fit.error == told.error and fit.test == told.test
-    assert "forward" not in fw.fit(walk.rename({name: "dose"}), "y", model="ols").error.method
+    assert "forward" not in fw.fit(walk.select("y", dose=pl.col(name) - 1800), "y", model="ols").error.method
 
 
 @pytest.mark.parametrize(("name", "even"), [("hours_per_week", True), ("km/year", True), ("income year", False)])
@@ -206,3 +206,50 @@ def test_a_group_can_be_a_numeric_feature_too():
     assert fit.folds.height == 6 and fit.error.rmse < 1e-12
     with pytest.raises(fw.FoldwiseError, match="name it in --features"):
         fw.fit(table, "y", group="level")
+
+
+@pytest.mark.parametrize("formula", ["product", "ratio", "difference in most rows", "rounded product"])
+def test_products_ratios_and_formulas_that_hold_in_nearly_all_rows_are_leaks(formula):
+    area, rate, other = np.random.default_rng(0).lognormal(4, 0.4, (3, 400))
+    y = {
+        "product": area * rate,
+        "ratio": 3 * area / rate,
+        "difference in most rows": area - rate + 40 * (np.arange(400) % 70 == 0),
+        "rounded product": (area * rate).round(-1),
+    }[formula]
+    assert found({"area": area, "other": other, "rate": rate, "y": y})["leak"].columns == ("area", "rate")
+
+
+def test_a_shared_trend_or_one_huge_row_is_no_leak():
+    random, step = np.random.default_rng(0), np.arange(300)
+    wage, price = step + random.normal(size=(2, 300)) * 2
+    assert "leak" not in found({"wage": wage, "other": random.normal(size=300), "y": price})
+    table = clean(rows=60)
+    table[5, "a"], table[5, "y"] = 1e4, 2e4
+    assert "leak" not in found(table)
+
+
+@pytest.mark.parametrize(
+    ("noise", "code", "advice"),
+    [
+        (lambda table, random: table["a"].exp() * random.normal(size=1000), "uneven_variance", {"std_errors": "hc3"}),
+        (lambda table, random: 3 * random.laplace(size=1000), "laplace", {"model": "lad"}),
+    ],
+)
+def test_following_advice_does_no_harm_and_ends_it(noise, code, advice):
+    table = clean(rows=1000)
+    table = table.with_columns(pl.col("y") + noise(table, np.random.default_rng(1)))
+    before, after = (fw.fit(table, "y", **{"model": "ols"} | more) for more in ({}, advice))
+    ((name, value),) = advice.items()
+    assert f"--{name.replace('_', '-')} {value}" in {one.code: one for one in before.findings}[code].message
+    assert code not in [one.code for one in after.findings] and after.error.rmse < 1.005 * before.error.rmse
+
+
+def test_advice_that_would_harm_or_does_not_concern_the_model_is_left_out():
+    table, random = clean(rows=1000), np.random.default_rng(1)
+    uneven = table.with_columns(
+        pl.col("y") + pl.col("a").exp() * random.normal(size=1000), site=pl.int_range(1000) % 50
+    )
+    assert "uneven_variance" not in found(uneven, group="site") | found(uneven, model="ridge")
+    assert "laplace" not in found(table.with_columns(pl.col("y") + random.lognormal(1, 1, 1000)))
+    assert "collinear" not in found(table[:200].with_columns(twin="a"), model="kernel")

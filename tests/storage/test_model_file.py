@@ -11,7 +11,7 @@ from released_models import RELEASED, observed
 import foldwise as fw
 from foldwise.storage import schema
 from foldwise.storage.codecs import FLOAT, Attribute, Record, SchemaError
-from foldwise.storage.migrations import COLUMN_3
+from foldwise.storage.migrations import ADDED_TO_3
 
 FIXTURES = sorted(RELEASED.glob("*/*.fw"))
 
@@ -163,8 +163,9 @@ def test_every_stored_field_matters_to_some_released_model(migrated, tmp_path):
                 same = False
             matters |= set() if same else {(tag, key)}
     # The coefficients are stored as a table, so the reference label is only a record of how they were reported.
-    # Format 3 did not record what columns mean. tests/tables/test_meaning.py checks the values that stand for that.
-    assert seen - matters - {("column", key) for key in COLUMN_3} == {("category", "reference")}
+    # The fields that format 3 lacked can only hold the one value that stands for that.
+    added = {(tag, key) for tag, keys in ADDED_TO_3.items() for key in keys}
+    assert seen - matters - added == {("category", "reference")}
     assert {tag for tag, _ in seen} >= {
         one.tag for kind in (schema.TERM, schema.CURVE, schema.KERNEL) for one in kind.records
     }

@@ -38,7 +38,7 @@ def test_groups_and_time_hold_at_both_levels(seed, cv, grouped, timed, gap, repe
     options = Options.of(
         target="y", model="ols", cv=cv, time="day" if timed else None, gap=gap * timed, repeats=repeats, seed=seed
     )
-    plan = plan_folds(dataset, 5, options, Dependence(("site",) * grouped, ("day",) * timed))
+    plan = plan_folds(dataset, 5, options, Dependence(("site",) * grouped, ("day",) if timed else None))
     cells = dataset.reduce(plan.assignment.names, plan.assignment, np.append)
     site, day = table["site"].to_numpy(), table["day"].rank("dense").to_numpy().astype(int)
 
@@ -112,7 +112,7 @@ def test_the_nested_error_of_groups_equals_a_nested_loop_of_refits(cv):
 def test_the_nested_error_in_time_equals_a_nested_loop_of_refits(gap):
     """Six folds of six days each follow the first six days and the gap. Each day has three rows."""
     day = np.random.default_rng(0).permutation(3 * (42 + gap)) // 3
-    table = mixed_table(4, len(day)).with_columns(day=day)
+    table = mixed_table(4, len(day)).with_columns(pl.col("b", "c").fill_null(0), day=day)
     fit = fw.fit(table, "y", model="ridge", alpha=ALPHAS, weights="w", time="day", drop="day", cv=6, gap=gap)
 
     def forward(edges):

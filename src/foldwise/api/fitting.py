@@ -40,6 +40,8 @@ def fit(
     group: str | None = None,
     time: str | None = None,
     gap: int = 0,
+    series: str | None = None,
+    horizon: int | None = None,
     weights: str | None = None,
     test: Any = None,
     alpha: float | Iterable[float] | str | None = None,
@@ -63,10 +65,106 @@ def fit(
     scheduler: Any = None,
     progress: Callable[[str], None] | None = None,
 ) -> Fit:
-    """Compare models of `target` by cross-validation, fit the winner, and estimate its error on new rows.
+    """Compare models of a target by cross-validation, fit the winner, and estimate its error on new rows.
 
-    `data` is a path, a glob, a list of paths, or a polars, pandas, Arrow or Dask table. Each keyword is the flag
-    of `foldwise fit` with the same name; docs/reference.md lists them. `progress` is told of each step.
+    Each keyword is the flag of `foldwise fit` with the same name. An option that the model would ignore is refused.
+
+    Parameters
+    ----------
+    data : path, glob, list of paths, or table of shape (rows, columns)
+        Files may be CSV, text, gzip, Parquet or xlsx. A table may be of polars, pandas, Arrow or Dask, or a dict of
+        columns.
+    target : str
+        The column to predict. Rows that lack it are left out.
+    features : list of str, default=None
+        The columns to use. None is all but the target, the weights and the group.
+    drop : list of str, default=()
+        Columns to leave out.
+    categorical : list of str, default=()
+        Columns to read as labels, exactly as they are written.
+    model : {"auto", "ols", "ridge", "bayes", "lad", "kernel"}, default="auto"
+        The model to fit, or "auto" to search among many.
+    degree : int, list of int or str, default=None
+        The powers of each number to try, such as 3 or "1-10". Degree 0 is the mean.
+    intercept : bool, default=True
+        Whether to fit an intercept.
+    standardize : bool, default=True
+        Whether the penalty acts on standardised numbers.
+    cv : int, float or "loo", default=None
+        A number of folds, a share of the rows to hold out, or leave-one-out. None is 10 folds, or 5 where they are
+        costly.
+    repeats : int, default=1
+        How many times to reshuffle the folds.
+    group : str, default=None
+        A column whose groups of rows are held out whole.
+    time : str, default=None
+        A column of dates or numbers. Each fold then trains only on earlier times.
+    gap : int, default=0
+        The time steps to skip between training and held-out rows.
+    series : str, default=None
+        The column that tells apart the rows at one time. None finds it where that is plain.
+    horizon : int, default=None
+        How many time steps each fold holds out. None shares the later times among the folds.
+    weights : str, default=None
+        A column with each row's weight. A row of weight zero is absent.
+    test : float, path or table, default=None
+        Rows to score once, at the end: a share of `data`, or other rows.
+    alpha : float or list of float, default=None
+        The penalties to try. None follows the data.
+    noise_var, prior_var : float, default=None
+        For "bayes", the variances of the noise and of each weight. None chooses by evidence.
+    quantile : float, default=None
+        For "lad", the quantile to predict. None is the median.
+    kernel : {"rbf", "matern", "laplacian", "polynomial", "linear"}, default=None
+        For "kernel". None is "rbf".
+    loss : {"squared", "absolute"}, default=None
+        The loss that selects. None is absolute for "lad", and otherwise squared.
+    select : {"best", "simplest"}, default=None
+        Take the lowest loss, or the simplest model within one standard error of it. None is "best" for a named model,
+        while "auto" prefers a straight line that ties.
+    std_errors : {"classical", "hc3", "cluster", "hac"}, default=None
+        The standard errors of least squares. None follows the folds.
+    effort : {"quick", "normal", "deep"}, default=None
+        How hard "auto" searches. None is "normal".
+    seed : int, default=0
+        Seeds the folds and every sample.
+    sheet : str, default=None
+        The sheet of a workbook.
+    decimal : {".", ","}, default=None
+        The decimal mark, where the cells leave it open.
+    date_order : {"dmy", "mdy"}, default=None
+        How to read 01/02/2024, where the cells leave it open.
+    header : bool, default=None
+        Whether the first row names the columns. None judges from the file.
+    separator : str, default=None
+        One character, "tab" or "space". None judges from the file.
+    encoding : str, default=None
+        Such as "utf-8" or "cp1252". None judges from the file.
+    missing : list of str, default=()
+        Further markers of a missing cell.
+    not_missing : list of str, default=()
+        Values such as -999 that are real, though they look like codes for a missing cell.
+    scheduler : str or distributed.Client, default=None
+        A Dask cluster on which to run each pass.
+    progress : callable, default=None
+        A function such as `print`, which is told of each step.
+
+    Returns
+    -------
+    Fit
+        The model, its error, and everything else that was found.
+
+    Raises
+    ------
+    FoldwiseError
+        If the table or an option is mistaken. The message gives the cause and the remedy.
+
+    Examples
+    --------
+    >>> import foldwise as fw
+    >>> fit = fw.fit("examples/penguins.csv", "body_mass_g", model="ols", features="species,sex")
+    >>> fit.model, round(fit.error.rmse, -1)
+    ('least squares', 320.0)
     """
     options = Options.of(
         target=target,
@@ -81,6 +179,8 @@ def fit(
         group=group,
         time=time,
         gap=gap,
+        series=series,
+        horizon=horizon,
         weights=weights,
         test=test,
         alpha=alpha,
@@ -150,7 +250,7 @@ def _fit(
 
 
 def _needs(options: Options) -> Needs:
-    roles = filter(None, (options.target, options.weights, options.group, options.time))
+    roles = filter(None, (options.target, options.weights, options.group, options.time, options.series))
     named, numbers = [*roles, *(options.features or ())], [*filter(None, (options.target, options.weights))]
     return Needs(named, options.features is not None, options.drop, options.choice.automatic, numbers)
 

@@ -1,40 +1,101 @@
 """A finished fit: its results, and what can be done with it."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import polars as pl
 
+from foldwise.api.predicting import open_new_rows, predictions
 from foldwise.errors import FoldwiseError, suggestion
-from foldwise.linalg.threads import each
-from foldwise.predict.fitted import FittedModel, Predictions
-from foldwise.present.flags import flag_texts
+from foldwise.predict.fitted import FittedModel
 from foldwise.results import Result
-from foldwise.solvers.uncertainty import checked_level
 from foldwise.storage import model_file
 from foldwise.storage.schema import Saved
-from foldwise.tables.forks import refuse_dead_pool
 from foldwise.tables.reading.options import Reading, name_list
-from foldwise.tables.reading.sources import open_table
-from foldwise.tables.table import Part, Table, check_usable, verbatim_name
 from foldwise.tables.writing import check_outputs, replacing
 
 if TYPE_CHECKING:
     import altair as alt
 
-OUTPUTS = ("prediction", "low", "high", "flags")
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Result):
-    """See `foldwise.results.Result` for the fields, and docs/reference.md for their meaning."""
+    """A finished fit: the model, its error, and everything else that was found. `fit` and `load` make one.
+
+    Tables are polars frames. [Commands and results](reference.md#results) lists their columns.
+
+    Attributes
+    ----------
+    target : str
+        The name of the target.
+    target_mean : float
+        Its mean over the training rows.
+    rows : int
+        The rows with a target and some weight, test rows included.
+    model : str
+        The chosen model, in words.
+    error : ErrorEstimate
+        How wrong it will be on new rows: `rmse` with the interval `low` to `high`, `mae`, `r2`, and baselines.
+    test : ErrorEstimate or None
+        The same on the test rows, if there were any.
+    new_groups : ErrorEstimate or None
+        The same for rows of new subjects, if the rows repeat subjects and that is clearly worse.
+    leaderboard : DataFrame of shape (candidates, 12)
+        Each candidate's scores.
+    estimation : Estimation
+        Whose coefficients are shown, and how their standard errors were found.
+    coefficients : DataFrame of shape (terms, 9)
+        Those of the chosen model, or of the best straight line if that has none.
+    statistics : dict
+        That model's R2, noise variance and other figures, as keys or as attributes.
+    spectrum : DataFrame of shape (terms, 2)
+        The eigenvalues of the terms' correlations.
+    ridge_path : DataFrame
+        Each coefficient along the penalties, for a penalised model.
+    influence : DataFrame of shape (rows, 5)
+        Each row's leverage and Cook's distance, for least squares, ridge and Bayes.
+    held_out : DataFrame
+        Each row's fold, and its prediction and interval when it was held out.
+    folds : DataFrame of shape (folds, 7)
+        Each outer fold's error and chosen model.
+    importances : DataFrame of shape (inputs, 3)
+        How far each input moves the prediction.
+    effects : DataFrame
+        The mean prediction as each input runs through its values.
+    points : DataFrame
+        The data, if there is one numeric feature.
+    findings : tuple of Finding
+        Likely mistakes, each with a `code` and a `message`.
+    columns : tuple of ColumnUse
+        What each column was used for, and how it was read.
+    notes : tuple of str
+        What was left out, merged, converted or sampled.
+    command : str
+        The command line that repeats the run.
+    seed : int
+        The seed of the folds and samples.
+    version : str
+        The version of foldwise that made the fit.
+    holds_training_rows : bool
+        Whether the model predicts from training rows, as a kernel does, so that its file holds them.
+    fitted : FittedModel
+        What `predict` works from. It is internal, and may change in any release.
+    inputs : tuple of Path
+        The files that were read, which `save` and `report` refuse to replace.
+
+    Examples
+    --------
+    >>> import foldwise as fw
+    >>> fit = fw.fit("examples/penguins.csv", "body_mass_g", model="ols", features="species,sex")
+    >>> fit.rows, fit.coefficients["term"][:3].to_list()
+    (342, ['intercept', 'species=Chinstrap', 'species=Gentoo'])
+    """
 
     fitted: FittedModel
-    inputs: tuple[Path, ...] = ()  # the files that were read, which no output may replace
+    inputs: tuple[Path, ...] = ()
 
     def predict(
         self,
@@ -45,56 +106,61 @@ class Fit(Result):
         interval: str = "calibrated",
         **reading: Any,
     ) -> pl.DataFrame:
-        """A row for each row of `data`: the columns to `keep`, then prediction, low, high and flags.
+        """Predict each row of a table, with an interval and any reasons to doubt it.
 
-        `interval` is "calibrated" on out-of-fold errors. For least squares and Bayes it may instead be the
-        model's own, for a new "row" or for the "mean". Further keywords say how to read a file, as in `fit`.
+        Parameters
+        ----------
+        data : path, glob, list of paths, or table of shape (rows, columns)
+            New rows, in any form that `fit` takes. They need only the columns that the model uses.
+        level : float, default=0.9
+            The share of new rows that the intervals are to cover.
+        keep : list of str, default=()
+            Columns to copy to the output, as they were written.
+        interval : {"calibrated", "row", "mean"}, default="calibrated"
+            Intervals calibrated on held-out errors or, for least squares and Bayes, the model's own for a new row or
+            for the mean.
+        **reading
+            How to read a file, with the keywords of `fit`.
+
+        Returns
+        -------
+        DataFrame of shape (rows, kept columns + 4)
+            The kept columns, then `prediction`, `low`, `high` and `flags`.
+
+        Examples
+        --------
+        >>> import foldwise as fw
+        >>> fit = fw.fit("examples/penguins.csv", "body_mass_g", model="ols", features="species,sex")
+        >>> found = fit.predict({"species": ["Gentoo", "Emperor"], "sex": ["male", "male"]})
+        >>> round(found["prediction"][0], -2), found["flags"].to_list()
+        (5400.0, ['', 'species is an unseen category'])
         """
         keep = name_list(keep)
         for name in reading.keys() - Reading.__dataclass_fields__:
             known = ["level", "keep", "interval", *Reading.__dataclass_fields__]
             raise FoldwiseError(f"predict has no keyword {name!r}. {suggestion(name, known)}")
-        table = self.open(data, Reading.of(**reading), keep)
-        return pl.concat(self.predictions(table, level, keep, interval))
-
-    def open(self, data: Any, reading: Reading, keep: Sequence[str]) -> Table:
-        """New rows, read as the training rows were."""
-        refuse_dead_pool()
-        reading = replace(reading, missing=self.fitted.missing + reading.missing)
-        like = (*self.fitted.columns, *filter(None, [self.fitted.weights]))
-        return open_table(data, reading, like=like, verbatim=keep, every_record=True)
-
-    def predictions(self, table: Table, level: float, keep: Sequence[str], interval: str) -> Iterator[pl.DataFrame]:
-        """The predictions a part at a time. Mistakes are raised at once, before any is made."""
-        fitted, names = self.fitted, [column.name for column in self.fitted.columns]
-        checked_level(level)
-        fitted.check(interval)
-        readable = {column.name for column in table.columns if not column.problem}
-        if (weights := fitted.weights) and weights.name in readable - set(names):
-            names.append(weights.name)
-        check_usable(table.find(names, unlike=names))
-        kept = {verbatim_name(column.name): column.name for column in table.find(keep)}
-        if clash := set(kept.values()) & set(OUTPUTS):
-            raise FoldwiseError(f"The output has its own column {clash.pop()!r}. Rename the one to --keep.")
-        step = fitted.predictor.design.rows_in(600_000, least=1000)
-
-        def on_part(part: Part) -> pl.DataFrame:
-            # A model that reads no columns still needs to know how many rows there are.
-            frame = part.load([*names, *kept]) if names or kept else pl.DataFrame({"row": np.arange(part.rows)})
-            starts = range(0, max(part.rows, 1), step)
-            found = pl.concat(_as_frame(fitted.predict(frame[at : at + step], level, interval)) for at in starts)
-            copied = [frame.get_column(source).alias(name) for source, name in kept.items()]
-            return pl.DataFrame([*copied, *found])
-
-        return each(on_part, table.parts, work=np.inf)
+        table = open_new_rows(self.fitted, data, Reading.of(**reading), keep)
+        return pl.concat(predictions(self.fitted, table, level, keep, interval))
 
     @property
     def holds_training_rows(self) -> bool:
         """A kernel model predicts from training rows, or landmarks among them, so its file holds those."""
-        return self.fitted.predictor.stored_entries > 0
+        return self.fitted.stored_entries > 0
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file, which `foldwise.load` reads. An existing file is replaced only on success."""
+        """Write the model file, which `load` reads.
+
+        Parameters
+        ----------
+        path : path
+            The file to write. An existing one is replaced only on success.
+
+        Examples
+        --------
+        >>> import foldwise as fw
+        >>> fit = fw.fit("examples/penguins.csv", "body_mass_g", model="ols", features="species,sex")
+        >>> fit.save("penguins.fw")
+        """
         model_file.write(Saved(self, self.fitted), self._output(path))
         if self.holds_training_rows:
             import logging
@@ -102,7 +168,19 @@ class Fit(Result):
             logging.getLogger("foldwise").warning("A kernel model holds training rows, so %s does too.", path)
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page."""
+        """Write the report, which is one self-contained HTML page.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+
+        Examples
+        --------
+        >>> import foldwise as fw
+        >>> fit = fw.fit("examples/penguins.csv", "body_mass_g", model="ols", features="species,sex")
+        >>> fit.report("penguins.html")
+        """
         from foldwise.present.report import page
 
         target, text = self._output(path), page(self)
@@ -110,13 +188,39 @@ class Fit(Result):
             file.write(text.encode())
 
     def charts(self) -> "dict[str, alt.TopLevelMixin]":
-        """The report's charts, by name."""
+        """Make the report's charts.
+
+        Returns
+        -------
+        dict
+            An altair chart for each name.
+
+        Examples
+        --------
+        >>> import foldwise as fw
+        >>> fit = fw.fit("examples/penguins.csv", "body_mass_g", model="ols", features="species,sex")
+        >>> fit.charts()["error"].title
+        'Error on new rows'
+        """
         from foldwise.present.report import charts
 
         return charts(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Give the results as plain data, which is what `--json` prints.
+
+        Returns
+        -------
+        dict
+            The attributes, without the tables of rows and curves.
+
+        Examples
+        --------
+        >>> import foldwise as fw
+        >>> fit = fw.fit("examples/penguins.csv", "body_mass_g", model="ols", features="species,sex")
+        >>> fit.to_dict()["model"]
+        'least squares'
+        """
         return {
             "rows": self.rows,
             "target": self.target,
@@ -125,6 +229,7 @@ class Fit(Result):
             "model": self.model,
             "error": asdict(self.error),
             "test": self.test and asdict(self.test),
+            "new_groups": self.new_groups and asdict(self.new_groups),
             "leaderboard": self.leaderboard.to_dicts(),
             "coefficients": self.coefficients.to_dicts(),
             "coefficients_model": self.estimation.model,
@@ -153,12 +258,25 @@ class Fit(Result):
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a model that `Fit.save` or `foldwise fit --out` wrote."""
+    """Read a model that `Fit.save` or `foldwise fit --out` wrote, in this release or an earlier one.
+
+    Parameters
+    ----------
+    path : path
+        The model file. It holds data only, so opening it runs no code.
+
+    Returns
+    -------
+    Fit
+        The fit, with all its results.
+
+    Examples
+    --------
+    >>> import foldwise as fw
+    >>> fit = fw.fit("examples/penguins.csv", "body_mass_g", model="ols", features="species,sex")
+    >>> fit.save("penguins.fw")
+    >>> fw.load("penguins.fw").error == fit.error
+    True
+    """
     saved = model_file.read(Path(path))
     return Fit(**vars(saved.result), fitted=saved.model)
-
-
-def _as_frame(found: Predictions) -> pl.DataFrame:
-    columns = {"prediction": found.prediction, "low": found.low, "high": found.high}
-    numbers = [pl.Series(name, values, nan_to_null=bool(np.isnan(values.sum()))) for name, values in columns.items()]
-    return pl.DataFrame([*numbers, flag_texts(found.flags, len(found.low))])

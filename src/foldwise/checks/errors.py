@@ -1,6 +1,7 @@
 """What the held-out errors reveal."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -10,9 +11,23 @@ from foldwise.linalg.arrays import Floats
 from foldwise.results import ErrorEstimate, Finding
 from foldwise.validation.calibration import Calibration
 
+UNKNOWABLE = "New rows may hold still larger ones, so the RMSE cannot be known well from this table. Go by the MAE."
+UNEVEN = 1.8  # the least ratio of errors between the top and bottom thirds of the predictions that is worth a finding
+MOST_SHIFT = 0.15  # of the mean absolute error, between the errors' median and mean; absolute loss would bias totals
 
-def error_findings(held_out: pl.DataFrame, error: ErrorEstimate, calibration: Calibration) -> list[Finding]:
-    first, absolute = held_out.filter(repeat=0), error.loss is not None
+
+@dataclass(frozen=True)
+class Advisable:
+    """Which advice would change the chosen model for the better."""
+
+    robust_errors: bool
+    absolute_loss: bool
+
+
+def error_findings(
+    held_out: pl.DataFrame, error: ErrorEstimate, calibration: Calibration, advisable: Advisable
+) -> list[Finding]:
+    first = held_out.filter(repeat=0)
     prediction = first["prediction"].to_numpy()
     plain = first["actual"].to_numpy() - prediction
     residual = plain * np.sqrt(first["weight"].to_numpy())
@@ -21,14 +36,24 @@ def error_findings(held_out: pl.DataFrame, error: ErrorEstimate, calibration: Ca
         every = slice(None, None, len(residual) // 20_000 + 1)
         traced = calibration.weighted or calibration.plain
         uneven = _uneven_variance(residual[every], prediction[every]) if np.ptp(traced.sizes) else None
-        # Uneven variance makes heavy tails by itself, and so do weights that are counts rather than precisions.
-        heavy = not (absolute or uneven) and _laplace(plain[every]) is not None
+        dominant = _dominant_rows(residual, traced.size(prediction), first["row"], error)
         found += [
-            _dominant_rows(residual, traced.size(prediction), first["row"], absolute),
-            uneven,
-            _laplace(residual[every]) if heavy else None,
+            dominant or (_heavy_tails(residual) if error.heavy_tailed else None),
+            uneven if advisable.robust_errors else None,
         ]
+        # Uneven variance and outliers make heavy tails by themselves, and so do weights that are counts.
+        if advisable.absolute_loss and error.loss is None and not (uneven or dominant) and _laplace(plain[every]):
+            found.append(_laplace(residual[every]))
     return [finding for finding in found if finding]
+
+
+def _heavy_tails(residual: Floats) -> Finding:
+    squares = np.sort(np.square(residual))
+    few = max(len(squares) // 100, 2)
+    return Finding(
+        "heavy_tails",
+        f"The {few} largest errors give {squares[-few:].sum() / squares.sum():.0%} of the squared error. {UNKNOWABLE}",
+    )
 
 
 def _no_gain(error: ErrorEstimate) -> Finding | None:
@@ -40,12 +65,11 @@ def _no_gain(error: ErrorEstimate) -> Finding | None:
     advice = "Look for columns that say more about the target, or for more rows."
     if error.loss is not None and error.baseline_loss is not None:
         measure, own, rival, theirs = "absolute loss", error.loss, "the best constant", error.baseline_loss
-    elif error.last_value_rmse is not None and error.last_value_rmse < theirs:
-        rival, theirs = "repeating the last value", error.last_value_rmse
-        advice = (
-            "That rival is told each previous value, while the model forecasts a whole fold ahead. If the previous "
-            "value will be known, add it as a column."
-        )
+    elif (
+        best := min(error.seasonal_naive_rmse or np.inf, np.inf if error.naive_rmse is None else error.naive_rmse)
+    ) < theirs:
+        rival, theirs = f"repeating the last known {'value' if best == error.naive_rmse else 'season'}", best
+        advice = "Forecast with that instead, or add the earlier values that you will know as columns."
     if own < 0.99 * theirs:
         return None
     return Finding(
@@ -53,7 +77,7 @@ def _no_gain(error: ErrorEstimate) -> Finding | None:
     )
 
 
-def _dominant_rows(residual: Floats, size: Floats, rows: pl.Series, absolute: bool) -> Finding | None:
+def _dominant_rows(residual: Floats, size: Floats, rows: pl.Series, error: ErrorEstimate) -> Finding | None:
     squares, few = np.square(residual), min(max(len(residual) // 100, 1 + (len(residual) >= 100)), 10)
     if len(residual) < 20:
         return None
@@ -70,7 +94,7 @@ def _dominant_rows(residual: Floats, size: Floats, rows: pl.Series, absolute: bo
         "outliers",
         f"Data {'rows' if len(numbers) > 1 else 'row'} {listing(f'{row + 1}' for row in numbers)} alone "
         f"{'give' if len(numbers) > 1 else 'gives'} {share:.0%} of the squared error; the other rows' RMSE is "
-        f"{1 - np.sqrt(1 - share):.0%} lower. Check for mistakes there{'' if absolute else ', or try --model lad'}.",
+        f"{1 - np.sqrt(1 - share):.0%} lower. Check for mistakes there." + f" {UNKNOWABLE}" * error.heavy_tailed,
         rows=tuple(numbers),
     )
 
@@ -82,20 +106,20 @@ def _uneven_variance(residual: Floats, prediction: Floats) -> Finding | None:
     # Capped, so that one wild row is not taken for a trend.
     low, high = (np.minimum(third, np.quantile(third, 0.95, method="lower")).mean() for third in thirds[::2])
     ratio = max(low, high) / max(min(low, high), 1e-3 * max(low, high), 1e-300)
-    if ratio < max(1.8, np.exp(4 * 1.1 / np.sqrt(len(thirds[0])))):
+    if ratio < max(UNEVEN, np.exp(4 * 1.1 / np.sqrt(len(thirds[0])))):
         return None
     return Finding(
         "uneven_variance",
         f"Errors are {ratio:.1f} times as large among the {'highest' if high > low else 'lowest'} third of the "
-        "predictions as at the other end. Prediction intervals allow for that; for the coefficients, use "
-        "--model ols --std-errors hc3.",
+        "predictions as at the other end. Prediction intervals allow for that, but the coefficients' standard errors "
+        "do not. Add --std-errors hc3.",
     )
 
 
 def _laplace(residual: Floats) -> Finding | None:
     """Compares the two maximised likelihoods."""
     scale = np.abs(residual - np.median(residual)).mean()
-    if not scale:
+    if not scale or abs(np.median(residual) - residual.mean()) > MOST_SHIFT * scale:
         return None
     gain = np.log(np.sqrt(2 * np.pi * math.e) * residual.std() / (2 * math.e * scale))
     if gain < 0.02 or gain * len(residual) < 6:
@@ -103,5 +127,5 @@ def _laplace(residual: Floats) -> Finding | None:
     return Finding(
         "laplace",
         f"The errors look more Laplace than Gaussian: their tails are heavy, and Laplace gains "
-        f"{gain:.2f} in log-likelihood a row. Consider --model lad, or --loss absolute.",
+        f"{gain:.2f} in log-likelihood a row. --model lad should estimate the same line more precisely.",
     )

@@ -1,90 +1,109 @@
-"""Whether the rows follow one another in time, so that shuffled folds would flatter a model."""
+"""Whether the rows follow one another in time, so that shuffled folds would claim too small an error."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from foldwise.checks.timelines import LEAST_TIMES, timelines
+from foldwise.checks.residuals import Residuals
+from foldwise.checks.subjects import find_series
+from foldwise.checks.timelines import LEAST_TIMES, sorted_columns, timelines
 from foldwise.linalg.arrays import Floats
-from foldwise.linalg.moments import Products
 from foldwise.results import Finding
-from foldwise.solvers.path import Specification, ridge_point
-from foldwise.tables.dataset import Chunk
-from foldwise.terms.design import Design
 from foldwise.terms.recipes import OVERVIEW
 from foldwise.terms.survey import Survey
 from foldwise.validation.units import time_keys
 
-MOST_COLUMNS = 2000  # in the line whose residuals are checked
 MOST_TIMELINES = 4
+LEAST_CORRELATION = 0.25  # between neighbouring errors; knowing one then lowers the next by 3%
+MOST_ROWS = 50_000
 
 
 @dataclass(frozen=True)
 class Order:
     columns: tuple[str, ...]  # a date, or a year and its parts; none is the order of the rows
     correlation: float  # zero if there is none to speak of
-
-    def finding(self, shuffled_rmse: float | None) -> Finding:
-        """`shuffled_rmse` is the error of shuffled folds, if forward ones took their place."""
-        said = (
-            f"Each error resembles the last (correlation {self.correlation:.2f}), so shuffled folds flatter the model"
-        )
-        if not self.columns:
-            said += " if the rows are in time order or come in batches. If so, use --time or --group."
-        elif shuffled_rmse is None:
-            remedy = f"use --time {self.columns[0]!r}" if len(self.columns) == 1 else "leave out --cv and --repeats"
-            said += f". To predict the future, {remedy}."
-        else:
-            said += (
-                f": their RMSE is {shuffled_rmse:.4g}. The error above comes from folds forward in {self.name}. "
-                "If you will only fill in gaps between known dates, ask for shuffled folds with --cv 10."
-            )
-        return Finding("time_order", said, self.columns)
+    is_time: bool = True  # whether the columns' type, names or values say so, and not just their order
+    series: str | None = None
 
     @property
     def name(self) -> str:
-        return " and ".join(map(repr, self.columns))
+        return " and ".join(map(repr, self.columns)) or "the order of the rows"
+
+    def finding(self, shuffled_rmse: float | None) -> Finding:
+        """`shuffled_rmse` is the error of shuffled folds, if forward ones took their place."""
+        said = f"Errors resemble the ones just before them (correlation {self.correlation:.2f}), so shuffled folds "
+        if shuffled_rmse is not None:
+            said += (
+                f"claim too little: an RMSE of {shuffled_rmse:.4g}. The error above comes from folds forward in "
+                f"{self.name}. If new rows will only fill in gaps among these, ask for shuffled folds with --cv 10."
+            )
+        elif not self.columns:
+            said += "claim too little if the rows are in time order or come in batches. If so, use --time or --group."
+        else:
+            remedy = f"use --time {self.columns[0]!r}" if len(self.columns) == 1 else "leave out --cv and --repeats"
+            said += f"may claim too little for a forecast. To predict the future, {remedy}."
+        return Finding("time_order", said, self.columns)
 
 
-def along_a_column(survey: Survey) -> Order | None:
-    """The order of the first timeline along which errors are correlated, or else that of the first timeline."""
-    sample = survey.sample
-    candidates = sorted(timelines(sample.frame, survey.columns), key=lambda pair: not pair[1])[:MOST_TIMELINES]
-    if not candidates:
-        return None
-    design = OVERVIEW.design(survey, len(sample.y))
-    if design.width > MOST_COLUMNS:
-        return None
-    errors = _line_errors(design, sample := design.affordable(sample))
-    for columns, followed in candidates if errors.std() > 1e-4 * sample.y.std() else ():
-        table = pl.DataFrame({"time": time_keys(sample.frame, columns), "error": errors}).drop_nulls()
-        in_order = table.group_by("time").mean().sort("time")["error"].to_numpy()
+def along_a_timeline(survey: Survey) -> Order | None:
+    """The first timeline along which errors are correlated, or else just the first.
+
+    The errors are a straight line's, since a flexible model would hide their correlation by interpolating.
+    """
+    candidates = sorted(timelines(survey.sample.frame, survey.columns), key=lambda pair: not pair[1])[:MOST_TIMELINES]
+    residuals = Residuals(survey, OVERVIEW)
+    if not candidates or (errors := residuals.errors()) is None:
+        return Order(candidates[0][0], 0.0) if candidates else None
+    for columns, followed in candidates:
+        series = find_series(survey, time_keys(survey.sample.frame, columns))
         # Rows that follow a date are likely a series to begin with, so less evidence will do.
-        if correlation := _serial_correlation(in_order, 1.5 if followed else 3.0):
-            return Order(columns, correlation)
+        if correlation := _along(residuals.sample.frame, errors, columns, series, 1.5 if followed else 3.0):
+            return Order(columns, correlation, series=series)
     return Order(candidates[0][0], 0.0)
 
 
+def along_a_sorted_column(survey: Survey, smooth: Residuals) -> Order | None:
+    """A number that sorts the rows, if errors follow one another along it even after a smooth curve in every column."""
+    names = sorted_columns(survey.sample.frame, survey.columns) if len(survey.columns) > 1 else []
+    if names and not _is_sorted_by(survey.sample.y, 1.0) and (errors := smooth.errors()) is not None:
+        name = max(names, key=lambda one: survey.sample.frame[one].n_unique())
+        if correlation := _along(smooth.sample.frame, errors, (name,), None, 3.0):
+            return Order((name,), correlation, is_time=False)
+    return None
+
+
 def along_the_rows(held_out: pl.DataFrame) -> Order | None:
-    first = held_out.head(50_000).filter(repeat=0)
-    errors = (first["actual"] - first["prediction"]).to_numpy()
-    return Order((), _serial_correlation(errors)) if errors.std() > 1e-9 * first["actual"].to_numpy().std() else None
+    """Rows that are sorted by their target have errors in streaks too, but that says nothing of time."""
+    first = held_out.head(MOST_ROWS).filter(repeat=0)
+    errors = (actual := first["actual"].to_numpy()) - first["prediction"].to_numpy()
+    if errors.std() <= 1e-9 * actual.std() or _is_sorted_by(actual, 0.97):
+        return None
+    return Order((), _serial_correlation(errors), is_time=False)
 
 
-def _line_errors(design: Design, sample: Chunk) -> Floats:
-    """The errors of a straight line. A flexible model would hide their correlation, by interpolating between dates."""
-    x, y = design.encode(sample.frame), sample.y[:, None]
-    alpha = 1e-4 * sample.weights.sum() if design.width > len(y) / 4 else 1e-6 * sample.weights.sum()
-    line = ridge_point(Products.of(x, y, sample.weight), Specification(standardised=True), alpha).model(alpha)
-    return (y - line.predict(x))[:, 0]
+def _is_sorted_by(y: Floats, share: float) -> bool:
+    """Whether that share of the target's steps go one way."""
+    steps = np.diff(y)
+    return bool(max((steps > 0).sum(), (steps < 0).sum()) >= share * np.count_nonzero(steps))
 
 
-def _serial_correlation(errors: Floats, doubt: float = 3.0) -> float:
-    """The rank correlation of each error with the one before; zero if weak, or within `doubt` standard errors."""
-    ranks = pl.Series(errors[:50_000]).rank().to_numpy()
+def _along(frame: pl.DataFrame, errors: Floats, columns: tuple[str, ...], series: str | None, doubt: float) -> float:
+    """The correlation of the mean errors at neighbouring times or, if it is higher, of those within each series."""
+    table = pl.DataFrame({"time": time_keys(frame, columns), "error": errors, "series": frame[series] if series else 0})
+    table = table.drop_nulls("time").sort("series", "time")
+    means = table.group_by("time").agg(pl.mean("error")).sort("time")["error"].to_numpy()
+    # A short cycle, such as that of trading days in months, can hide the correlation of direct neighbours.
+    by_time = _serial_correlation(means, doubt) or max(_serial_correlation(means, 3.0, lag) for lag in (2, 3))
+    within = table.select(pl.col("error") - pl.mean("error").over("series")).to_series().to_numpy()
+    return max(by_time, _serial_correlation(within) if series else 0.0)
+
+
+def _serial_correlation(errors: Floats, doubt: float = 3.0, lag: int = 1) -> float:
+    """The rank correlation of each error with an earlier one; zero if weak, or within `doubt` standard errors."""
+    ranks = pl.Series(errors[:MOST_ROWS]).rank().to_numpy()
     ranks = ranks - ranks.mean()
     if len(ranks) < LEAST_TIMES or not ranks.any():
         return 0.0
-    correlation = float(ranks[1:] @ ranks[:-1] / (ranks @ ranks))
-    return correlation if correlation > max(0.25, doubt / np.sqrt(len(ranks))) else 0.0
+    correlation = float(ranks[lag:] @ ranks[:-lag] / (ranks @ ranks))
+    return correlation if correlation > max(LEAST_CORRELATION, doubt / np.sqrt(len(ranks))) else 0.0

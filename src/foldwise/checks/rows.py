@@ -50,7 +50,7 @@ def identifier_finding(name: str, survey: Survey, left_out: bool) -> Finding:
     )
 
 
-def repeated_subject(survey: Survey, features: tuple[Column, ...]) -> str | None:
+def rescanned_column(survey: Survey, features: tuple[Column, ...]) -> str | None:
     """A column that names what was measured several times: its rows share their target, and are few."""
     frame, y = survey.sample.frame, survey.sample.y
     if len(features) < 2 or (targets := len(np.unique(y))) < LEAST_ROWS:
@@ -65,7 +65,7 @@ def repeated_subject(survey: Survey, features: tuple[Column, ...]) -> str | None
     return None
 
 
-def subject_finding(name: str, survey: Survey, target: str, grouped: bool) -> Finding:
+def rescanned_finding(name: str, survey: Survey, target: str, grouped: bool) -> Finding:
     each = len(survey.sample.y) / survey.sample.frame.get_column(name).n_unique()
     action = "They were kept in one fold, as --group does." if grouped else f"Use --group {name!r}."
     return Finding(

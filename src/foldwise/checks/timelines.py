@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 import polars as pl
 
+from foldwise.linalg.arrays import Floats
 from foldwise.tables.table import Column
 from foldwise.validation.units import time_keys
 
@@ -16,6 +17,7 @@ RATE_NAME = re.compile(r"(?i)(^|[^a-z])per($|[^a-z])|/")
 YEAR_NAME = re.compile(r"(?i)(^|[^a-z])(year|yr)($|[^a-z])")
 ORIGIN_NAME = re.compile(r"(?i)birth|born|built|(^|[^a-z])dob($|[^a-z])")  # not when the row was observed
 LEAST_TIMES = 12
+LEAST_SHARED_TIMES = 8  # where several rows share each time, as in a panel
 
 
 def timelines(frame: pl.DataFrame, features: tuple[Column, ...]) -> Iterator[tuple[tuple[str, ...], bool]]:
@@ -32,20 +34,57 @@ def timelines(frame: pl.DataFrame, features: tuple[Column, ...]) -> Iterator[tup
 
     found: list[tuple[tuple[str, ...], bool]]
     found = [((one.name,), not ORIGIN_NAME.search(one.name)) for one in features if _is_date(one, frame)]
+    clocks = [one.name for one in features if one.time_of_day]
+    for ((date,), certain), clock in product(list(found), clocks):
+        if (
+            frame[date].dtype.is_temporal()
+            and _is_followed(times := time_keys(frame, (date, clock)))
+            and times.n_unique() > frame[date].n_unique()
+        ):
+            found.insert(0, ((date, clock), certain))
     for year, part in product(years, sorted(parts, key=lambda name: -frame[name].n_unique())):
         columns = (year, part, *(days if "month" in part.lower() else ()))
         found.append((columns, year.lower() == "year" and part.isalpha()))
     found += [((name,), False) for name in named if _is_even(frame[name])]
+    found += [((one.name,), False) for one in features if one.name not in named and _reads_as_time(one, frame)]
     within_years: set[str] = set()
     for columns, certain in found:
         times = time_keys(frame, columns).drop_nulls()
-        if columns[0] in within_years or times.n_unique() < (LEAST_TIMES if certain or len(columns) > 1 else 20):
+        if columns[0] in within_years or times.n_unique() < (
+            LEAST_TIMES if times.n_unique() == len(times) else LEAST_SHARED_TIMES
+        ):
             continue
-        steps = np.diff(times.to_numpy())
-        followed = bool(max((steps > 0).sum(), (steps < 0).sum()) > 0.9 * np.count_nonzero(steps))
-        if followed or certain:
+        if (followed := _is_followed(times)) or certain:
             within_years.update(columns[1:])  # alone, they would go round and round
             yield columns, followed
+
+
+def sorted_columns(frame: pl.DataFrame, features: tuple[Column, ...]) -> list[str]:
+    """The numbers that rise or fall from the first row to the last, whatever they are."""
+    numbers = (frame.get_column(one.name) for one in features if one.kind == "number")
+    return [cells.name for cells in numbers if _is_sorted(cells.to_numpy()) and cells.n_unique() >= 20]
+
+
+def _is_sorted(values: Floats) -> bool:
+    def one_way(some: Floats) -> bool:
+        return bool((some[1:] >= some[:-1]).all() or (some[1:] <= some[:-1]).all())
+
+    return one_way(values[:12]) and one_way(values)
+
+
+def _is_followed(times: pl.Series) -> bool:
+    steps = np.diff(times.drop_nulls().to_numpy())
+    return bool(max((steps > 0).sum(), (steps < 0).sum()) > 0.9 * np.count_nonzero(steps))
+
+
+def _reads_as_time(column: Column, frame: pl.DataFrame) -> bool:
+    """Whether the numbers are evenly stepped years, or Unix seconds or milliseconds."""
+    if column.kind != "number" or column.unit or not (frame.get_column(column.name).item(0) or 0) >= 1800:
+        return False
+    cells = frame.get_column(column.name).alias("")
+    low, high = np.nanmin(values := cells.to_numpy()), np.nanmax(values)
+    unix = any(3e8 * unit < low < high < min(3e9 * unit, 1.5 * low) for unit in (1, 1000))
+    return unix or (1800 <= low < high <= 2100 and _is_even(cells) and not ORIGIN_NAME.search(column.name))
 
 
 def _is_date(column: Column, frame: pl.DataFrame) -> bool:

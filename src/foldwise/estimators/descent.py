@@ -113,7 +113,7 @@ class GradientDescentRegressor(LinearRegressor):
         array([1.97])
         """
         for name in ("step", "batch_size", "max_iter"):
-            if (value := getattr(self, name)) is not None and not value > 0:
+            if ((value := getattr(self, name)) is None and name == "max_iter") or (value is not None and not value > 0):
                 raise FoldwiseError(f"{name} must be positive, but it is {value!r}.")
         rows = self._training(X, y, sample_weight).rows
         scale = self.step is None if self.scale is None else self.scale

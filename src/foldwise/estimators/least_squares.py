@@ -106,6 +106,7 @@ class LinearRegression(MomentRegressor):
         rows = training.rows if groups is None else training.grouped(groups)
         self._log_weights = _log_weights(rows)
         self._robust = None
+        self.__dict__.pop("rank_", None)
         self._fit_rows(rows)
         if self._solution.path:
             self.rank_ = len(self._path.softness)
@@ -282,6 +283,7 @@ class LinearRegression(MomentRegressor):
         intercept: 0.66 to 1.52
         x0: 1.84 to 2.10
         """
+        check_is_fitted(self)
         names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(self.n_features_in_)])
         estimates = np.vstack([np.reshape(self.intercept_, -1), self._model.weights])
         start = int(not self.fit_intercept)

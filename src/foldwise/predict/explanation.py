@@ -63,5 +63,5 @@ class Probe:
         if len(spans) > 1:
             curves += self.usual.mean() - self.usual[:rows].mean()  # a few rows give the shape, and all give the level
         table = pl.DataFrame([*pl.DataFrame(points, EFFECT_COLUMNS, orient="row"), pl.Series("prediction", curves)])
-        low, high = calibration.interval(curves, 0.9)
+        low, high = map(calibration.bounded, calibration.interval(curves, 0.9))
         return table.with_columns(low=low, high=high) if alone else table

@@ -39,6 +39,17 @@ class FittedModel:
     uncertainty: Uncertainty | None  # for the intervals that assume the model is right
     weights: Column | None  # new rows may have this column too, and their intervals then follow it
     usual_weight: float  # the weight of a row with the training rows' mean noise variance
+    time: tuple[Column, ...] = ()  # that is no feature; intervals widen with the distance ahead where new rows have it
+    new_subjects: "NewSubjects | None" = None
+
+    @property
+    def optional(self) -> list[Column]:
+        """The columns that are read if new rows have them."""
+        return [*filter(None, [self.weights]), *self.time]
+
+    @property
+    def stored_entries(self) -> int:
+        return self.predictor.stored_entries + (self.new_subjects.model.stored_entries if self.new_subjects else 0)
 
     def check(self, interval: str) -> None:
         if interval not in INTERVALS:
@@ -47,6 +58,20 @@ class FittedModel:
             raise FoldwiseError(f"An interval for the {interval} needs --model ols or bayes. Leave --interval out.")
 
     def predict(self, frame: pl.DataFrame, level: float, interval: str) -> Predictions:
+        found = self._own(frame, level, interval)
+        if not (self.new_subjects and interval == "calibrated"):
+            return found
+        about = {flag: rows for flag, rows in found.flags.items() if flag.source == self.new_subjects.column}
+        if not len(new := np.flatnonzero(np.any([np.zeros(frame.height, dtype=bool), *about.values()], axis=0))):
+            return found
+        other = self.new_subjects.model.predict(frame[new], level, interval)
+        found.prediction[new], found.low[new], found.high[new] = other.prediction, other.low, other.high
+        for flag in dict.fromkeys([*found.flags, *other.flags]):
+            if flag not in about:
+                found.flags.setdefault(flag, np.zeros(frame.height, dtype=bool))[new] = other.flags.get(flag, False)
+        return found
+
+    def _own(self, frame: pl.DataFrame, level: float, interval: str) -> Predictions:
         frame, infinite = self._without_infinities(frame)
         with np.errstate(over="ignore", invalid="ignore"):
             x = self.predictor.design.encode(frame)
@@ -58,18 +83,21 @@ class FittedModel:
                     np.nan,
                     infinite | {flag: rows & ~unusable for flag, rows in flags.items()},
                 )
-            low, high = self._interval(x, prediction, self._weight(frame), level, interval)
-            if np.any(unknown := self.domain.unknown_variance(flags)):
+            low, high = self._interval(frame, x, prediction, level, interval)
+            if np.any(unknown := self.domain.unknown_variance(self.predictor.design, frame, x, flags)):
                 half = (high - low) / 2
                 more = np.hypot(half, NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(unknown)) - half
                 low, high = low - more, high + more
+        if interval == "calibrated":
+            low, high = self.calibration.bounded(low), self.calibration.bounded(high)
         return Predictions(prediction, np.maximum(low, self.predictor.least, out=low), high, flags)
 
     def _interval(
-        self, x: Floats, prediction: Floats, weight: Floats, level: float, interval: str
+        self, frame: pl.DataFrame, x: Floats, prediction: Floats, level: float, interval: str
     ) -> tuple[Floats, Floats]:
+        weight = self._weight(frame)
         if self.uncertainty is None or interval == "calibrated":
-            return self.calibration.interval(prediction, level, weight)
+            return self.calibration.interval(prediction, level, weight, self.calibration.factor(frame))
         noise = self.uncertainty.noise_variance / np.nan_to_num(weight, nan=self.usual_weight)
         variance = self.uncertainty.mean_variance(x)[:, 0] + (interval == "row") * noise
         reach = self.uncertainty.quantile(level) * np.sqrt(variance)
@@ -90,3 +118,11 @@ class FittedModel:
                 flags[Flag("infinite", cells.name)] = infinite
                 frame = frame.with_columns(cells.scatter(np.flatnonzero(infinite), None))
         return frame, flags
+
+
+@dataclass(frozen=True)
+class NewSubjects:
+    """The model for rows whose subject the main one does not know. It was validated on whole held-out subjects."""
+
+    column: str
+    model: FittedModel

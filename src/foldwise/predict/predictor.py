@@ -1,18 +1,20 @@
 """Predictors: whatever turns rows of a table into predictions in the target's units."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
 from foldwise.linalg.arrays import Floats, Integers, Mask, runs
+from foldwise.predict.fallback import Fallback
 from foldwise.solvers.expansion import Expansion
 from foldwise.solvers.linear import Linear
 from foldwise.solvers.output import Output
 from foldwise.solvers.solver import Function
+from foldwise.tables.dataset import Chunk
 from foldwise.terms.design import Design
 
 CHANGES_AT_ONCE = 32
@@ -42,6 +44,13 @@ class Predictor(ABC):
 
     def predict(self, frame: pl.DataFrame) -> Floats:
         return self.evaluate(self.design.encode(frame))[0]
+
+    def guarded(self, sample: Chunk, fills: bool = True) -> "Predictor":
+        """This predictor, ready for rows that are unlike this sample of its training rows.
+
+        `fills` is whether those rows may lack numbers that no training row did.
+        """
+        return self
 
     def contributions(self, frame: pl.DataFrame) -> Floats | None:
         """Each input's part of the prediction, (rows, inputs), up to a constant. None unless those add up exactly."""
@@ -82,10 +91,21 @@ class Model(Predictor):
     design: Design
     function: Function
     output: Output
+    fallback: Fallback | None = None  # for rows whose prediction is capped
 
     def evaluate(self, x: Floats) -> tuple[Floats, Mask]:
-        values = self.function.predict(x)[:, 0]
-        return self.output(values), np.abs(values - self.output.clipped(values)) > 0
+        return self.finish(self.function.predict(x)[:, 0], lambda rows: x[rows])
+
+    def finish(self, values: Floats, matrix: Callable[[Mask], Floats]) -> tuple[Floats, Mask]:
+        """`evaluate`, given the function's values and a way to get some of their rows of the design matrix."""
+        prediction, capped = self.output(values), np.abs(values - self.output.clipped(values)) > 0
+        if self.fallback and capped.any():
+            prediction[capped] = self.fallback.blended(matrix(capped), values[capped], self.output)
+        return prediction, capped
+
+    def guarded(self, sample: Chunk, fills: bool = True) -> "Model":
+        fallback = Fallback.fit(self.design, sample) if np.isfinite(self.output.low) and self.design.width else None
+        return replace(self, design=self.design.with_ellipsoid(sample) if fills else self.design, fallback=fallback)
 
     def contributions(self, frame: pl.DataFrame) -> Floats | None:
         if not (self._line and self.is_additive):
@@ -132,22 +152,27 @@ def predict_by_fold(frame: pl.DataFrame, fold: Integers, predictors: Sequence[Pr
         served = {place: one for place, one in enumerate(predictors) if one.design is design}
         wanted = np.flatnonzero(np.isin(fold, list(served))) if len(served) < len(predictors) else None
         rows, folds = (frame, fold) if wanted is None else (frame[wanted], fold[wanted])
-        found, lines = np.zeros(len(folds)), _linear_parts(list(served.values()))
+        found, lines = np.zeros(len(folds)), _linear_models(list(served.values()))
         together = Linear.joined([line for line, _ in lines]) if lines else None
         for run in runs(len(folds), min(design.rows_in(3_000_000, least=5000), 50_000)):
             x = design.encode(rows[run])
             values = together.predict(x) if together else None
             for column, (place, predictor) in enumerate(served.items()):
                 if len(own := np.flatnonzero(folds[run] == place)):
-                    output = predictor.evaluate(x[own])[0] if values is None else lines[column][1](values[own, column])
-                    found[run.start + own] = output
+                    if values is None:
+                        found[run.start + own] = predictor.evaluate(x[own])[0]
+                    else:
+                        matrix = partial(_rows_of, x, own)
+                        found[run.start + own] = lines[column][1].finish(values[own, column], matrix)[0]
         prediction[slice(None) if wanted is None else wanted] = found
     return prediction
 
 
-def _linear_parts(predictors: Sequence[Predictor]) -> list[tuple[Linear, Output]]:
-    """Each one's function and output, if they are few and all linear."""
-    lines = [
-        (one.function, one.output) for one in predictors if isinstance(one, Model) and isinstance(one.function, Linear)
-    ]
+def _rows_of(x: Floats, rows: Integers, some: Mask) -> Floats:
+    return x[rows[some]]
+
+
+def _linear_models(predictors: Sequence[Predictor]) -> list[tuple[Linear, Model]]:
+    """Each one with its function, if they are few and all linear."""
+    lines = [(one.function, one) for one in predictors if isinstance(one, Model) and isinstance(one.function, Linear)]
     return lines if len(lines) == len(predictors) <= MOST_JOINED else []

@@ -33,6 +33,8 @@ def _environment() -> Environment:
         text.candidate_name,
         text.coefficients_caption,
         text.measure_caption,
+        text.scope_caption,
+        text.naive_forecasts,
         text.leading_findings,
         short,
     ):

@@ -17,10 +17,13 @@ from foldwise.present.text import (
     coefficients_caption,
     leaders,
     measure_caption,
+    naive_forecasts,
     number,
     p_value,
     printable,
     r_squared,
+    scope_caption,
+    subject_of,
     with_interval,
 )
 from foldwise.results import Result
@@ -51,19 +54,29 @@ def plain_summary(result: Result) -> str:
 def _headline(result: Result) -> Iterator[RenderableType]:
     error = result.error
     yield _text(f"{result.target}: {result.model}; {result.rows:,} rows", "bold")
-    lines = [
-        ("Error on new rows", f"RMSE {with_interval(error)}", "bold cyan"),
-        ("", f"MAE {number(error.mae)}, R2 {r_squared(error.r2)}", ""),
-        ("Mean-only baseline", f"RMSE {number(error.baseline_rmse)}", ""),
-    ]
+    squared, others = f"RMSE {with_interval(error)}", f"MAE {number(error.mae)}, R2 {r_squared(error.r2)}"
+    first, second = (
+        (f"MAE {number(error.mae)}", f"{squared}, which a few huge errors rule")
+        if error.heavy_tailed
+        else (squared, others)
+    )
+    lines = [("Error on new rows", first, "bold cyan"), ("", second, "")]
+    if caption := scope_caption(result):
+        lines.append(("", caption, ""))
+    if result.new_groups:
+        lines.append(
+            (
+                "Error on new groups",
+                f"RMSE {with_interval(result.new_groups)}, for a new {subject_of(result)}",
+                "bold cyan",
+            )
+        )
+    lines.append(("Mean-only baseline", f"RMSE {number(error.baseline_rmse)}", ""))
     if error.loss is not None:
         lines.append(
             ("Absolute loss", f"{number(error.loss)}; {number(error.baseline_loss)} for the best constant", "")
         )
-    if error.last_value_rmse is not None:
-        lines.append(
-            ("Last-value baseline", f"RMSE {number(error.last_value_rmse)}, given the mean at each previous time", "")
-        )
+    lines += [(f"Last-{what} baseline", f"RMSE {words}", "") for what, words in naive_forecasts(error).items()]
     if result.test:
         lines.append((f"On {result.test.rows:,} test rows", f"RMSE {with_interval(result.test)}", "bold"))
     method = error.method

@@ -72,6 +72,39 @@ def leading_findings(result: Result) -> list[Finding]:
     return [finding for place, finding in enumerate(result.findings) if codes[:place].count(finding.code) < 3]
 
 
+def subject_of(result: Result) -> str:
+    """The column whose new labels `new_groups` is about."""
+    return next(finding.columns[0] for finding in result.findings if finding.code == "groups")
+
+
+def scope_caption(result: Result) -> str:
+    """Which new rows the error holds for."""
+    if steps := result.error.horizon:
+        return f"for forecasts {'up to ' * (steps > 1)}{steps:,} time step{'s' * (steps > 1)} ahead"
+    return f"for more rows of a known {subject_of(result)}" if result.new_groups else ""
+
+
+def naive_forecasts(error: ErrorEstimate) -> dict[str, str]:
+    """The RMSE of repeating the last "value" and the last "season", with what each was told."""
+    if error.naive_rmse is None:  # release 0.1.0 measured only this
+        return (
+            {}
+            if error.last_value_rmse is None
+            else {"value": f"{number(error.last_value_rmse)}, if told each time's mean"}
+        )
+    pairs = {
+        "value": (error.naive_rmse, error.last_value_rmse),
+        "season": (error.seasonal_naive_rmse, error.last_season_rmse),
+    }
+    return {
+        what: number(fair)
+        + f" ({error.season} steps)" * (what == "season")
+        + f"; {number(told)} if told each new value" * (told != fair)
+        for what, (fair, told) in pairs.items()
+        if fair is not None
+    }
+
+
 def measure_caption(result: Result) -> str:
     """What a reader of the error might otherwise mistake."""
     words = [f"Errors are weighted by {use.name}." for use in result.columns if use.role == "weights"]

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from foldwise.checks.structure import find_identifiers
-from foldwise.linalg.arrays import EPSILON, Floats, Integers
+from foldwise.linalg.arrays import EPSILON, Integers
 from foldwise.predict.predictor import Predictor, predict_by_fold
 from foldwise.results import ErrorEstimate
+from foldwise.search import policy
 from foldwise.search.comparison import Comparison, compare, too_few_to_nest
-from foldwise.search.families.family import Candidate
+from foldwise.search.families.family import Candidate, Family
 from foldwise.search.options import Options
-from foldwise.search.planning import Dependence, plan_folds
+from foldwise.search.planning import Dependence, check_rows, features_of, plan_folds
 from foldwise.search.rehearsal import for_each_past, past_of
 from foldwise.search.training import TrainingSet
 from foldwise.solvers.scores import Loss
@@ -21,6 +21,7 @@ from foldwise.solvers.splits import Split
 from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.tables.table import Column
 from foldwise.terms.survey import quantiles, refuse_infinite, survey
+from foldwise.validation.baselines import History
 from foldwise.validation.error_interval import EARLY, Refitting
 from foldwise.validation.held_out import MOST_ROWS_KEPT, HeldOut, HeldOutErrors, HeldOutPass
 from foldwise.validation.plans import Plan, TooFewRows
@@ -37,6 +38,16 @@ class Assessment:
 
 
 @dataclass(frozen=True)
+class Validation:
+    """The outcome of one way to hold rows out."""
+
+    dependence: Dependence
+    training: TrainingSet
+    comparison: Comparison
+    assessment: Assessment
+
+
+@dataclass(frozen=True)
 class FoldModel:
     split: Split
     predictor: Predictor
@@ -49,7 +60,9 @@ def assess(
     """`features` are those that were asked for, since each forward fold looks for identifiers by itself."""
     plan, winner = training.plan, comparison.winner
     models = _fold_models(training, comparison, options, features, dependence)
-    held_out_pass = _by_fold(training, models, options.gap) if models else _left_out(training, winner)
+    series = GroupUnits.of(training.dataset, (dependence.series,), 0, complete=False) if dependence.series else None
+    history = History.of(training.dataset, plan.times, None if plan.groups else series) if plan.times else None
+    held_out_pass = _by_fold(training, models, history, options.gap) if models else _left_out(training, winner)
     errors = held_out_pass.run(training.dataset, options.seed, plan.repeats)
     folds = _fold_table(training, errors, models, winner)
     first_typical = int(len(folds) * EARLY) if plan.times else 0
@@ -67,7 +80,9 @@ def assess(
     )
     error = errors.estimate(method, refitting, plan.repeats, timed=plan.times is not None)
     error = replace(error, selection_rmse=own**0.5 if comparison.nested else None)
-    notes = []
+    error, notes = _with_naive_forecasts(error, errors, history) if history else error, []
+    if history and history.series:
+        notes.append(f"Each {dependence.series!r} is one series, for the baselines.")
     if plan.times and error.low < error.high and error.rmse in (error.low, error.high):
         size = "larger" if error.rmse == error.low else "smaller"
         notes.append(f"The error's interval follows the later folds, whose errors are {size} than the first ones'.")
@@ -100,14 +115,22 @@ def _fold_models(
     plan, winner = training.plan, comparison.winner
 
     def refitted(split: Split, candidate: Candidate) -> FoldModel:
-        if plan.times and candidate.family.shaped_by_rows:
-            past = past_of(training, split.train, options.seed)
-            return FoldModel(split, candidate.family.on(past).fit(past.everything, candidate), str(candidate))
-        return FoldModel(split, candidate.family.fit(split.train, candidate), str(candidate))
+        # Later rows may be the first to lack a number, which a user's own fit would fill from the others.
+        incomplete = any(extent.incomplete for extent in training.survey.extents.values())
+        if plan.times and (candidate.family.shaped_by_rows or incomplete):
+            return own_fit(split, candidate.family.on(past_of(training, split.train, options.seed)), candidate)
+        predictor = candidate.family.fit(split.train, candidate)
+        if options.choice.automatic:
+            predictor = predictor.guarded(training.sample_within(split.train), fills=False)
+        return FoldModel(split, predictor, str(candidate))
+
+    def own_fit(split: Split, family: Family, candidate: Candidate) -> FoldModel:
+        past = family.training
+        return FoldModel(split, family.fit(past.everything, candidate).guarded(past.survey.sample), str(candidate))
 
     def searched(split: Split) -> FoldModel | None:
-        past = _search_of_the_past(training.within(split.train), options, features, dependence)
-        return FoldModel(split, past.family.fit(past.family.training.everything, past), str(past)) if past else None
+        chosen = _search_of_the_past(training.within(split.train), options, features, dependence)
+        return own_fit(split, chosen.family, chosen) if chosen else None
 
     if not comparison.nested:
         return [refitted(split, winner) for split in _whole_splits(plan.selection.splits or ())]
@@ -128,7 +151,8 @@ def _search_of_the_past(
     """
     surveyed = survey(past, features, options.seed, beside=dependence.columns)
     if options.drops_identifiers:
-        surveyed = surveyed.without(find_identifiers(surveyed, bool(dependence.group), dependence.time).identifiers)
+        used = features_of(features, check_rows(surveyed, past, options, dependence), options, dependence)
+        surveyed = surveyed.of_columns(used) or survey(past, used, options.seed, beside=dependence.columns)
     for cv in dict.fromkeys([options.cv, None]):
         try:
             plan = plan_folds(past, len(surveyed.columns), replace(options, cv=cv), dependence)
@@ -147,23 +171,43 @@ def _whole_splits(splits: Sequence[Split]) -> list[Split]:
     return list(whole.values())
 
 
-def _by_fold(training: TrainingSet, models: Sequence[FoldModel], gap: int) -> HeldOutPass:
+def _by_fold(training: TrainingSet, models: Sequence[FoldModel], history: History | None, gap: int) -> HeldOutPass:
     plan, predictors = training.plan, [model.predictor for model in models]
     baselines = np.array([training.targets.mean(model.split.train) for model in models])
-    fold_of, assignment, times = np.full(len(plan.everything), -1), plan.assignment, plan.times
+    fold_of, assignment = np.full(len(plan.everything), -1), plan.assignment
     for fold, model in enumerate(models):
         fold_of[model.split.test] = fold
+    latest = np.array([plan.ends[model.split.train].max() - 1 for model in models if plan.ends is not None])
+
+    def held_out(chunk: Chunk, fold: Integers) -> HeldOut:
+        found = HeldOut(fold, predict_by_fold(chunk.frame, fold, predictors), baselines[fold])
+        if history is None:
+            return found
+        # The naive forecasts know what the fold's model knew, and then every value up to the gap.
+        time = history.times.numbers(chunk)
+        naive = [history.forecasts(chunk, known, found.baseline) for known in (latest[fold], time - gap - 1)]
+        return replace(found, ahead=time - latest[fold], naive=np.stack(naive))
 
     def predict(chunk: Chunk) -> list[HeldOut]:
-        by_repeat = fold_of[assignment(chunk).T]
-        return [HeldOut(fold, predict_by_fold(chunk.frame, fold, predictors), baselines[fold]) for fold in by_repeat]
+        return [held_out(chunk, fold) for fold in fold_of[assignment(chunk).T]]
 
-    def last_value(chunk: Chunk) -> Floats:
-        assert times
-        return times.means[np.maximum(times.numbers(chunk) - gap - 1, 0)]
+    names = [name for design in {one.design for one in predictors} for name in design.names]
+    return HeldOutPass(
+        [*assignment.names, *(history.names if history else ()), *names], len(models), predict, _clusters(plan)
+    )
 
-    names = [*assignment.names, *(name for design in {one.design for one in predictors} for name in design.names)]
-    return HeldOutPass(names, len(models), predict, _clusters(plan), last_value if times else None)
+
+def _with_naive_forecasts(error: ErrorEstimate, errors: HeldOutErrors, history: History) -> ErrorEstimate:
+    fair, told = np.sqrt(errors.naive / errors.folds[:, 1].sum()).tolist()
+    error = replace(error, horizon=errors.furthest, naive_rmse=fair[0], last_value_rmse=told[0])
+    best = 0
+    for place in range(1, len(fair)):
+        gain = policy.LONGER_SEASON_GAIN if best else policy.SEASONAL_GAIN
+        if fair[place] + told[place] < gain * (fair[best] + told[best]) and fair[place] < fair[0]:
+            best = place
+    if best:
+        return replace(error, season=history.lags[best], seasonal_naive_rmse=fair[best], last_season_rmse=told[best])
+    return error
 
 
 def _left_out(training: TrainingSet, candidate: Candidate) -> HeldOutPass:
@@ -192,7 +236,7 @@ def _clusters(plan: Plan) -> Callable[[Chunk], Integers]:
 def _fold_table(
     training: TrainingSet, errors: HeldOutErrors, models: Sequence[FoldModel], winner: Candidate
 ) -> pl.DataFrame:
-    rows, weight, squared, absolute, baseline, _ = errors.folds.T
+    rows, weight, squared, absolute, baseline = errors.folds.T
     return pl.DataFrame(
         {
             "fold": np.arange(len(rows)),

@@ -1,75 +1,108 @@
 """Describing the final model: its intervals, what drives it, the findings, and the notes."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from foldwise.checks.columns import Overlap, leaks
-from foldwise.checks.errors import error_findings
-from foldwise.checks.order import along_the_rows
-from foldwise.checks.structure import Structure
+from foldwise.checks.columns import Overlap
+from foldwise.checks.errors import Advisable, error_findings
+from foldwise.checks.leaks import leaks
+from foldwise.checks.order import Order
+from foldwise.checks.subjects import new_subject_finding
 from foldwise.errors import listing
 from foldwise.linalg.threads import for_matrices
 from foldwise.predict.domain import Domain
 from foldwise.predict.explanation import Probe
-from foldwise.predict.fitted import FittedModel
-from foldwise.results import Finding, Result
-from foldwise.search.assessment import Assessment, assess
-from foldwise.search.comparison import Comparison, compare
+from foldwise.predict.fitted import FittedModel, NewSubjects
+from foldwise.results import ErrorEstimate, Finding, Result
+from foldwise.search.assessment import Validation
+from foldwise.search.comparison import Comparison
 from foldwise.search.job import Job
 from foldwise.search.options import Options
-from foldwise.search.planning import Dependence, plan_folds
-from foldwise.search.refit import Refit, estimation_of
+from foldwise.search.refit import Refit, estimation_of, refit
 from foldwise.search.training import TrainingSet
 from foldwise.tables.dataset import Dataset
 from foldwise.tables.table import Column
 from foldwise.terms.recipes import OVERVIEW
 from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey
-from foldwise.validation.calibration import Calibration
+from foldwise.validation.calibration import Calibration, HeldOutRows
 from foldwise.validation.held_out import MOST_ROWS_KEPT
 
 MOST_POINTS = 2000
-MOST_CALIBRATING_ROWS = 100_000
-URGENCY = ("leak", "time_order", "groups", "duplicates", "identifier", "no_gain", "outliers", "collinear")
+LEAST_CALIBRATING_ROWS, MOST_CALIBRATING_ROWS = 3000, 30_000
+URGENCY = (
+    "leak",
+    "time_order",
+    "groups",
+    "duplicates",
+    "identifier",
+    "no_gain",
+    "heavy_tails",
+    "outliers",
+    "collinear",
+)
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """What else the rows might have needed, and what validating that way gave."""
+
+    order: Order | None  # along a column
+    streaks: Order | None = None  # along the rows
+    shuffled: ErrorEstimate | None = None  # the error that forward folds replaced, being clearly worse
+    forward: ErrorEstimate | None = None  # the error of forward folds that were not clearly worse
+    new_subjects: Validation | None = None  # with whole subjects held out, if that was clearly worse
+
+    @property
+    def suspected(self) -> Order | None:
+        return next((one for one in (self.order, self.streaks) if one and one.correlation), None)
+
+    def findings(self, error: ErrorEstimate) -> list[Finding]:
+        found = []
+        if (order := self.suspected) and not self.forward:
+            found.append(order.finding(self.shuffled.rmse if self.shuffled else None))
+        if self.new_subjects and (groups := self.new_subjects.training.plan.groups):
+            found.append(new_subject_finding(groups.names[0], error, self.new_subjects.assessment.error))
+        return found
+
+    def notes(self) -> list[str]:
+        if (order := self.suspected) and self.forward:
+            rmse = f"RMSE {self.forward.rmse:.4g}"
+            return [f"Folds forward in {order.name} were not clearly worse ({rmse}), so these are shuffled."]
+        if self.order and not self.suspected:
+            return [f"Folds ignore the order of {self.order.name}, so the error is not that of a forecast."]
+        return []
 
 
 def describe(
-    job: Job,
-    usable: Dataset,
-    training: TrainingSet,
-    comparison: Comparison,
-    assessment: Assessment,
-    final: Refit,
-    findings: list[Finding],
+    job: Job, usable: Dataset, validation: Validation, final: Refit, rivals: Rivals, findings: list[Finding]
 ) -> tuple[Result, FittedModel]:
-    """`findings` are those of the earlier steps."""
-    roles, options, surveyed, held_out = job.roles, job.options, training.survey, assessment.held_out
-    predictor, overview = final.predictor, training.encoder.design(OVERVIEW)
-    calibration = _calibration(assessment, off_centre=options.quantile not in (None, 0.5))
+    """`findings` are those of the checks before fitting."""
+    training, comparison, assessment = validation.training, validation.comparison, validation.assessment
+    options, surveyed, overview = job.options, training.survey, training.encoder.design(OVERVIEW)
+    roles, held_out = job.roles.with_features(surveyed.columns), assessment.held_out
     with for_matrices(overview.width):
         sample = overview.affordable(surveyed.sample)
         overlap = Overlap.of(overview, sample)
-        in_columns = leaks(overview, sample, roles.target.name) + (overlap.findings(len(sample.y)) if overlap else [])
-        probe = Probe(predictor, surveyed.sample, options.seed)
+        series = (validation.dependence.series,)  # which is known ahead, however much it explains
+        in_columns = [one for one in leaks(overview, sample, roles.target.name) if one.columns != series]
+        if overlap and comparison.winner.family.has_coefficients:
+            in_columns += overlap.findings(len(sample.y), bool(comparison.winner.alpha))
+        probe = Probe(final.predictor, surveyed.sample, options.seed)
         importances = probe.importances()
-        effects, domain = probe.effects(importances, calibration), Domain.of(predictor, surveyed, importances)
+        model = fitted_model(job, validation, final, importances)
+        effects = probe.effects(importances, model.calibration)
         estimation = estimation_of(training, comparison, final, overlap, options.intercept)
-    findings = in_columns + findings + error_findings(held_out, assessment.error, calibration)
-    low, high = calibration.interval(held_out["prediction"].to_numpy(), 0.9, held_out["weight"].to_numpy())
-
-    read = set(predictor.design.names)
-    model = FittedModel(
-        columns=tuple(_as_trained(column, surveyed) for column in roles.features if column.name in read),
-        missing=job.missing,
-        predictor=predictor,
-        domain=domain,
-        calibration=calibration,
-        uncertainty=final.uncertainty,
-        weights=roles.weights and _as_trained(roles.weights, surveyed),
-        usual_weight=float(1 / np.mean(1 / surveyed.sample.weights)),
-    )
+    if (apart := rivals.new_subjects) and (groups := apart.training.plan.groups):
+        other = refit(apart.training, apart.comparison, options)
+        for_new = fitted_model(job, apart, other, Probe(other.predictor, surveyed.sample, options.seed).importances())
+        model = replace(
+            model, columns=_read(surveyed, model, for_new), new_subjects=NewSubjects(groups.names[0], for_new)
+        )
+    findings = in_columns + findings + rivals.findings(assessment.error)
+    findings += error_findings(held_out, assessment.error, model.calibration, _advisable(comparison, final, options))
     result = Result(
         target=roles.target.name,
         target_mean=training.targets.mean(training.everything),
@@ -77,16 +110,24 @@ def describe(
         model=str(comparison.winner),
         error=assessment.error,
         test=None,
+        new_groups=apart.assessment.error if apart else None,
         leaderboard=comparison.leaderboard,
         estimation=estimation,
-        held_out=held_out.with_columns(low=low, high=high),
+        held_out=_with_intervals(training, held_out, model.calibration),
         folds=assessment.folds,
         importances=importances,
         effects=effects,
         points=_points(surveyed),
         findings=tuple(sorted(findings, key=lambda finding: (*URGENCY, finding.code).index(finding.code))),
         columns=roles.uses(job.table),
-        notes=(*job.table.notes, *_notes(job, usable, training), *comparison.notes, *assessment.notes, *final.notes),
+        notes=(
+            *job.table.notes,
+            *_notes(job, usable, training),
+            *comparison.notes,
+            *assessment.notes,
+            *final.notes,
+            *rivals.notes(),
+        ),
         command=job.command,
         seed=options.seed,
         version=job.version,
@@ -94,32 +135,74 @@ def describe(
     return result, model
 
 
-def order_findings(
-    training: TrainingSet, assessment: Assessment, options: Options, structure: Structure, dependence: Dependence
-) -> tuple[list[Finding], list[str]]:
-    """A finding if errors follow one another, and a note if the folds ignore an order that the rows have."""
-    order, notes = structure.order, []
-    if order and not order.correlation:
-        notes.append(f"Folds ignore the order of {order.name}, so the error is not that of a forecast.")
-    if not (dependence.group or dependence.time or (order and order.correlation)):
-        order = along_the_rows(assessment.held_out)
-    if not (order and order.correlation):
-        return [], notes
-    if not dependence.time:
-        return [order.finding(None)], notes
-    # The folds followed an order that no option named, so the finding says what shuffled folds would have claimed.
-    ignoring, features = Dependence.ignoring_time(structure), training.survey.columns
-    shuffled = TrainingSet.of(
-        training.dataset, training.survey, plan_folds(training.dataset, len(features), options, ignoring)
+def fitted_model(job: Job, validation: Validation, final: Refit, importances: pl.DataFrame) -> FittedModel:
+    training, predictor, weights = validation.training, final.predictor, job.roles.weights
+    surveyed, times, off_centre = training.survey, training.plan.times, job.options.quantile not in (None, 0.5)
+    calibration = Calibration.of(_calibrating_rows(validation), off_centre, surveyed, predictor.design, times)
+    least, most = training.targets.bounds(training.everything)
+    model = FittedModel(
+        columns=(),
+        missing=job.missing,
+        predictor=predictor,
+        domain=Domain.of(predictor, surveyed, importances),
+        calibration=replace(calibration, least=least, most=most),
+        uncertainty=final.uncertainty,
+        weights=weights and _as_trained(weights, surveyed),
+        usual_weight=float(1 / np.mean(1 / surveyed.sample.weights)),
     )
-    return [order.finding(assess(shuffled, compare(shuffled, options), options, features, ignoring).error.rmse)], notes
+    time = job.table.find(name for name in (times.names if times else ()) if name not in predictor.design.names)
+    return replace(model, columns=_read(surveyed, model), time=tuple(_as_trained(one, surveyed) for one in time))
 
 
-def _calibration(assessment: Assessment, off_centre: bool) -> Calibration:
+def _advisable(comparison: Comparison, final: Refit, options: Options) -> Advisable:
+    winner, classical = comparison.winner, final.inferred is not None and final.inferred.std_errors == "classical"
+    own = final.shown is winner and final.inferred is not None
+    return Advisable(
+        robust_errors=own and classical and not (winner.form.kind.penalised or options.std_errors),
+        # The automatic search has tried absolute loss already.
+        absolute_loss=own
+        and not (
+            options.choice.automatic or options.alpha or options.noise_var or options.prior_var or options.std_errors
+        ),
+    )
+
+
+def _read(surveyed: Survey, *models: FittedModel) -> tuple[Column, ...]:
+    read = {name for model in models for name in model.predictor.design.names}
+    return tuple(_as_trained(column, surveyed) for column in surveyed.columns if column.name in read)
+
+
+def _calibrating_rows(validation: Validation) -> HeldOutRows:
+    """The held-out rows of the folds that are like the final model, with their features if they were surveyed."""
+    assessment, plan, sample = validation.assessment, validation.training.plan, validation.training.survey.sample
     rows = assessment.held_out.filter(pl.col("fold") >= assessment.first_typical)
+    surveyed = rows.filter(np.isin(rows["row"].to_numpy(), sample.row)) if validation.training.survey.sampled else rows
+    featured = surveyed.height >= min(rows.height, LEAST_CALIBRATING_ROWS)
+    rows = surveyed if featured else rows
     rows = rows[:: rows.height // MOST_CALIBRATING_ROWS + 1]
-    prediction, actual, weight = (rows[name].to_numpy() for name in ("prediction", "actual", "weight"))
-    return Calibration.of(prediction, actual, weight, min(assessment.error.rows, rows.height), off_centre)
+    chunk = sample.take(np.searchsorted(sample.row, rows["row"].to_numpy())) if featured else None
+    cluster = rows["fold"].to_numpy() if plan.times else plan.groups.numbers(chunk) if plan.groups and chunk else None
+    return HeldOutRows(
+        prediction=rows["prediction"].to_numpy(),
+        actual=rows["actual"].to_numpy(),
+        weight=rows["weight"].to_numpy(),
+        count=min(assessment.error.rows, rows.height),
+        cluster=cluster,
+        ahead=rows["ahead"].to_numpy().astype(float) if plan.times else None,
+        frame=chunk.frame if chunk else None,
+    )
+
+
+def _with_intervals(training: TrainingSet, held_out: pl.DataFrame, calibration: Calibration) -> pl.DataFrame:
+    """A row that was not surveyed gets the interval of a typical row with its prediction."""
+    factor, sample, row = np.ones(held_out.height), training.survey.sample, held_out["row"].to_numpy()
+    if calibration.features:
+        places = np.minimum(np.searchsorted(sample.row, row), len(sample.row) - 1)
+        factor = np.where(sample.row[places] == row, calibration.features(sample.frame)[places], 1.0)
+    if calibration.distance:
+        factor *= calibration.distance.at(held_out["ahead"].to_numpy())
+    low, high = calibration.interval(held_out["prediction"].to_numpy(), 0.9, held_out["weight"].to_numpy(), factor)
+    return held_out.with_columns(low=calibration.bounded(low), high=calibration.bounded(high))
 
 
 def _as_trained(column: Column, surveyed: Survey) -> Column:

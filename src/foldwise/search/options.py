@@ -29,7 +29,7 @@ CHOICES: dict[str, Collection[str]] = {
     "std_errors": get_args(StdErrors),
     "effort": ("quick", "normal", "deep"),
 }
-COLUMN_OPTIONS = ("target", "group", "time", "weights")
+COLUMN_OPTIONS = ("target", "group", "time", "series", "weights")
 # These are refused unless the model takes them.
 MODEL_OPTIONS = ("alpha", "noise_var", "prior_var", "quantile", "kernel", "std_errors", "effort", "degree")
 
@@ -50,6 +50,8 @@ class Options:
     group: str | None = None
     time: str | None = None
     gap: int = 0
+    series: str | None = None
+    horizon: int | None = None
     weights: str | None = None
     test: Any = None
     alpha: tuple[float, ...] | None = None
@@ -83,6 +85,8 @@ class Options:
         )
         if options.repeats > 1 and (options.time or options.cv == "loo"):
             raise FoldwiseError("--repeats reshuffles folds, which --time and --cv loo do not shuffle. Leave it out.")
+        if options.horizon and isinstance(options.cv, float):
+            raise FoldwiseError("--horizon sets how much each fold holds out, so --cv must be a number of folds.")
         return options
 
     @property
@@ -121,6 +125,11 @@ class Options:
             raise FoldwiseError(f"--quantile lies between 0 and 1, as in 0.9, but it is {self.quantile!r}.")
         if self.gap and self.time is None:
             raise FoldwiseError("--gap counts time steps, so it needs --time and the column that holds them.")
+        if self.horizon is not None and not (isinstance(self.horizon, Integral) and self.horizon > 0):
+            raise FoldwiseError(f"--horizon is a whole number of time steps from 1 up, not {self.horizon!r}.")
+        for name in ("series", "horizon"):
+            if getattr(self, name) is not None and self.time is None:
+                raise FoldwiseError(f"{flag(name)} describes a forecast, so it needs --time and its column.")
         if self.std_errors == "cluster" and self.group is None:
             raise FoldwiseError("--std-errors cluster needs --group and the column that names the clusters.")
 

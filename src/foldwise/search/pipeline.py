@@ -1,19 +1,23 @@
 """One fit from start to finish. `run` is the whole of it, and each step takes only what the earlier ones made."""
 
+from contextlib import suppress
 from dataclasses import replace
 
+from foldwise.checks.order import along_the_rows
 from foldwise.checks.rows import refuse_swamping_weight
-from foldwise.checks.structure import find_structure
 from foldwise.predict.fitted import FittedModel
 from foldwise.results import Result
-from foldwise.search.assessment import assess, score_test_rows
+from foldwise.search.assessment import Validation, assess, score_test_rows
 from foldwise.search.comparison import compare
-from foldwise.search.description import describe, order_findings
+from foldwise.search.description import Rivals, describe
 from foldwise.search.job import Job
-from foldwise.search.planning import Dependence, plan_folds, split_off_test
+from foldwise.search.planning import Dependence, check_rows, features_of, plan_folds, split_off_test
 from foldwise.search.refit import refit
+from foldwise.search.rivals import is_worse_for_new_subjects, is_worse_forward
 from foldwise.search.training import TrainingSet
-from foldwise.terms.survey import survey
+from foldwise.tables.dataset import Dataset
+from foldwise.terms.survey import Survey, survey
+from foldwise.validation.plans import TooFewRows
 
 
 def run(job: Job) -> tuple[Result, FittedModel]:
@@ -27,34 +31,53 @@ def run(job: Job) -> tuple[Result, FittedModel]:
     seen, unseen = split_off_test(usable, options, asked)
     checked = survey(seen, roles.features, options.seed, beside=asked.columns)
     refuse_swamping_weight(checked, usable.weights)
-    structure = find_structure(checked, roles.target.name, bool(asked.group), asked.time)
-    dependence = Dependence.of(roles, options, structure)
+    structure = check_rows(checked, seen, options, asked)
+    usual = asked.with_what_was_found(structure, options)
+    forward = usual.forward_along(structure.order, options)
 
-    # Split. The test rows must respect whatever the folds do.
-    dataset, test = (seen, unseen) if dependence == asked else split_off_test(usable, options, dependence)
-    surveyed = checked if dataset is seen else survey(dataset, roles.features, options.seed)
+    # Split. The test rows must respect whatever the folds may have to.
+    respected = forward or usual
+    dataset, test = (seen, unseen) if respected.splits_like(asked) else split_off_test(usable, options, respected)
+    features = features_of(roles.features, structure, options, usual)
+    surveyed = checked.of_columns(features) if dataset is seen else None
+    surveyed = surveyed or survey(dataset, features, options.seed, beside=asked.columns)
 
-    # Plan.
-    left_out = (*structure.identifiers, *dependence.subjects_found) if options.drops_identifiers else ()
-    surveyed, used = surveyed.without(left_out), roles.without(dict.fromkeys(left_out, "an identifier"))
-    training = TrainingSet.of(dataset, surveyed, plan_folds(dataset, len(used.features), options, dependence))
+    # Plan the folds, compare the candidates, and assess that choice on rows that it never saw.
+    validation, rivals = validate(job, dataset, surveyed, usual), Rivals(structure.order)
 
-    # Compare the candidates, and assess that whole choice on rows that it never saw.
-    comparison = compare(training, options, job.progress)
-    job.progress("Predicting held-out rows")
-    assessment = assess(training, comparison, options, roles.features, dependence)
+    # Where the rows may be a series, or repeat subjects, validate that way too, and see whether it matters.
+    if not (usual.columns or structure.subject or (structure.order and structure.order.correlation)):
+        rivals = Rivals(structure.order, streaks=along_the_rows(validation.assessment.held_out))
+        forward = None if test else usual.forward_along(rivals.streaks, options)
+    with suppress(TooFewRows):
+        if forward and is_worse_forward(
+            later := validate(job, dataset, surveyed, forward), validation, rivals.suspected
+        ):
+            validation, rivals = later, replace(rivals, shuffled=validation.assessment.error)
+        elif forward:
+            rivals = replace(rivals, forward=later.assessment.error)
+    if structure.subject and usual.time is None and rivals.shuffled is None:
+        with suppress(TooFewRows):
+            by_subject = Dependence(group=(structure.subject,), named=False)
+            apart = validate(job, dataset, surveyed.without(by_subject.group), by_subject)
+            rivals = replace(rivals, new_subjects=apart if is_worse_for_new_subjects(apart, validation) else None)
 
     # Refit.
     job.progress("Fitting the winner to all rows")
-    final = refit(training, comparison, options)
-    test = test or given_test
-    tested = score_test_rows(training, final.predictor, test, options) if test else None
+    final, test = refit(validation.training, validation.comparison, options), test or given_test
+    tested = score_test_rows(validation.training, final.predictor, test, options) if test else None
 
     # Describe.
-    regrouped = not (asked.columns or options.cv == "loo")
-    findings = structure.findings(checked, roles.target.name, options.drops_identifiers, regrouped)
-    in_order, notes = order_findings(training, assessment, options, structure, dependence)
-    result, model = describe(
-        replace(job, roles=used), usable, training, comparison, assessment, final, findings + in_order
-    )
-    return replace(result, test=tested, notes=(*result.notes, *notes)), model
+    findings = structure.findings(checked, roles.target.name, options.drops_identifiers, asked.is_free(options))
+    result, model = describe(job, usable, validation, final, rivals, findings)
+    return replace(result, test=tested), model
+
+
+def validate(job: Job, dataset: Dataset, surveyed: Survey, dependence: Dependence) -> Validation:
+    """Plan, compare and assess."""
+    options = job.options
+    training = TrainingSet.of(dataset, surveyed, plan_folds(dataset, len(surveyed.columns), options, dependence))
+    comparison = compare(training, options, job.progress)
+    job.progress("Predicting held-out rows")
+    assessment = assess(training, comparison, options, job.roles.features, dependence)
+    return Validation(dependence, training, comparison, assessment)

@@ -1,13 +1,18 @@
 """From the options to the test rows and a plan of folds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from foldwise.checks.structure import Structure
+from foldwise.checks.order import Order
+from foldwise.checks.structure import Structure, find_structure
+from foldwise.checks.subjects import as_labels
 from foldwise.errors import FoldwiseError
 from foldwise.search import policy
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles
 from foldwise.tables.dataset import Dataset
+from foldwise.tables.table import Column
+from foldwise.terms.survey import Survey
 from foldwise.validation.plans import MOST_FOLDS, Plan, crossed, forward_plan, in_share, shuffled_plan
 from foldwise.validation.units import GroupUnits, RowUnits, TimeUnits
 
@@ -17,43 +22,63 @@ class Dependence:
     """What held-out rows must respect: the columns that group the rows, and those that order them."""
 
     group: tuple[str, ...] = ()
-    time: tuple[str, ...] = ()
+    time: tuple[str, ...] | None = None  # with no columns, the order of the rows is the time
+    series: str | None = None
     named: bool = True  # by an option, in which case no row may lack a value
     are_subjects: bool = True  # or else each group is only a row and its copies
 
     @classmethod
     def asked_for(cls, roles: Roles) -> "Dependence":
-        return cls((roles.group.name,) if roles.group else (), (roles.time.name,) if roles.time else ())
-
-    @classmethod
-    def of(cls, roles: Roles, options: Options, structure: Structure) -> "Dependence":
-        """What the options name or, where they leave the folds free, what the checks found."""
-        if roles.group or roles.time or options.cv == "loo":
-            return cls.asked_for(roles)
-        if structure.order and structure.order.correlation and options.cv is None and options.repeats == 1:
-            return cls(time=structure.order.columns, named=False)
-        return cls.ignoring_time(structure)
-
-    @classmethod
-    def ignoring_time(cls, structure: Structure) -> "Dependence":
-        if structure.subject:
-            return cls((structure.subject,), named=False)
-        return cls(structure.copies.columns, named=False, are_subjects=False) if structure.copies else cls()
+        group, series = (roles.group.name,) if roles.group else (), roles.series.name if roles.series else None
+        return cls(group, (roles.time.name,) if roles.time else None, series)
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (*self.group, *self.time)
+        return (*self.group, *(self.time or ()), *filter(None, [self.series]))
 
-    @property
-    def subjects_found(self) -> tuple[str, ...]:
-        """The column of subjects, if the checks found it and no option named it."""
-        return self.group if self.are_subjects and not self.named else ()
+    def is_free(self, options: Options) -> bool:
+        """Whether the options leave it open which rows are held out together."""
+        return not (self.columns or options.cv == "loo")
+
+    def with_what_was_found(self, structure: Structure, options: Options) -> "Dependence":
+        if not self.is_free(options):
+            return replace(self, series=structure.series) if self.time else self
+        if structure.rescanned:
+            return Dependence((structure.rescanned,), named=False)
+        return Dependence(structure.copies.columns, named=False, are_subjects=False) if structure.copies else self
+
+    def forward_along(self, order: Order | None, options: Options) -> "Dependence | None":
+        """Forward folds, if errors follow that order and no option has settled the folds."""
+        settled = (self.named and self.columns) or options.cv is not None or options.repeats > 1
+        if settled or not (order and order.correlation and (order.is_time or options.choice.automatic)):
+            return None
+        return Dependence(time=order.columns, series=order.series, named=False)
+
+    def splits_like(self, other: "Dependence") -> bool:
+        return (self.group, self.time) == (other.group, other.time)
 
     def groups(self, dataset: Dataset, seed: int) -> GroupUnits | None:
         return GroupUnits.of(dataset, self.group, seed, self.named, self.are_subjects) if self.group else None
 
     def times(self, dataset: Dataset) -> TimeUnits | None:
-        return TimeUnits.of(dataset, self.time, self.named) if self.time else None
+        return None if self.time is None else TimeUnits.of(dataset, self.time, self.named)
+
+
+def check_rows(survey: Survey, dataset: Dataset, options: Options, known: Dependence) -> Structure:
+    thorough, grouped = options.choice.automatic, bool(known.group)
+    return find_structure(
+        survey, dataset.target, grouped=grouped, time=known.time, series=known.series, thorough=thorough
+    )
+
+
+def features_of(
+    asked: Sequence[Column], structure: Structure, options: Options, dependence: Dependence
+) -> list[Column]:
+    """Unless it was told the features, the automatic search leaves out identifiers and reads ids as labels."""
+    if not options.drops_identifiers:
+        return list(asked)
+    useless = {*structure.identifiers, *({structure.rescanned} & {*dependence.group})}
+    return [as_labels(one) if one.name in structure.ids else one for one in asked if one.name not in useless]
 
 
 def split_off_test(dataset: Dataset, options: Options, dependence: Dependence) -> tuple[Dataset, Dataset | None]:
@@ -84,16 +109,22 @@ def plan_folds(dataset: Dataset, columns: int, options: Options, dependence: Dep
     units = groups or RowUnits(rows, options.seed)
     sparing = choice.automatic or (scheme is None and choice.costly(rows, columns))
     most_outer = policy.FEWER_FOLDS if sparing else policy.MOST_OUTER_FOLDS
-    if scheme is None and sparing and (times or columns > policy.MANY_COLUMNS or rows > policy.MANY_ROWS):
+    if (
+        scheme is None
+        and sparing
+        and not options.horizon
+        and (times or columns > policy.MANY_COLUMNS or rows > policy.MANY_ROWS)
+    ):
         available = times.count - options.gap - 1 if times else units.count
         scheme = policy.FEWER_FOLDS if available >= policy.FEWER_FOLDS else None
     if times and groups:
         few = policy.GROUP_FOLDS_IN_TIME
         return crossed(
-            forward_plan(times, scheme, options.gap, few), shuffled_plan(groups, min(few, groups.count), 1, few)
+            forward_plan(times, scheme, options.gap, few, options.horizon),
+            shuffled_plan(groups, min(few, groups.count), 1, few),
         )
     if times:
-        return forward_plan(times, scheme, options.gap, most_outer)
+        return forward_plan(times, scheme, options.gap, most_outer, options.horizon)
     if scheme == "loo" and not (choice.shortcut or groups):
         if rows > MOST_FOLDS:
             raise FoldwiseError(

@@ -12,6 +12,14 @@ COSTLY_WIDE_RIDGE = 1e9  # a budget, in rows^2 * columns, which is the cost of o
 GROUP_FOLDS_IN_TIME = 3  # a budget: time and group folds multiply, and each is nested
 MOST_REHEARSED_SETS = 20  # a budget: a forward cross-validation with more training sets shares its terms among them
 
+# How many times the RMSE of shuffled folds another way of holding rows out must give to be clearly worse. Forward folds
+# train on fewer rows, which alone costs up to a tenth. These are conventions, checked under "Claims on real tables".
+WORSE_IN_TIME = 1.1  # along a date, or a number that reads as one
+WORSE_IN_ORDER = 1.25  # along rows that are merely sorted, or whose errors come in streaks
+WORSE_FOR_NEW_SUBJECTS = 1.15
+SEASONAL_GAIN = 0.95  # a season is reported if repeating it has under this share of the last value's RMSE
+LONGER_SEASON_GAIN = 0.8  # and a longer one replaces it under this share, since two years repeat as well as one
+
 # Selection by the automatic search. Each is measured under "Selection rules".
 LINE_MARGIN = 1.0  # the best straight line wins unless it is this many standard errors behind the best
 SIMPLER_LINE_MARGIN = 0.5  # then a simpler line, or the mean, may be this many further behind

@@ -7,6 +7,7 @@ import polars as pl
 
 from foldwise.checks.columns import Overlap
 from foldwise.errors import listing
+from foldwise.linalg.threads import for_matrices
 from foldwise.predict.predictor import Predictor
 from foldwise.results import Estimation
 from foldwise.search.comparison import Comparison
@@ -38,7 +39,10 @@ def refit(training: TrainingSet, comparison: Comparison, options: Options) -> Re
         shown = min(lines, key=lambda pair: pair[0])[1] if lines else winner
     inferred = shown.family.infer(shown) if shown.family.has_coefficients else None
     own = inferred if shown is winner else None
-    predictor = own.model if own else winner.family.fit(training.everything, winner)
+    with for_matrices(len(training.survey.sources)):
+        predictor = (own.model if own else winner.family.fit(training.everything, winner)).guarded(
+            training.survey.sample
+        )
 
     notes = [_pooling_note(term) for term, _ in predictor.design.spans_of(Category) if term.pooled]
     notes += filter(None, (_merging_note(training, term) for term, _ in predictor.design.spans_of(Category)))

@@ -15,17 +15,19 @@ class Roles:
     weights: Column | None
     group: Column | None
     time: Column | None
+    series: Column | None
     left_out: dict[str, str]  # why, by name
 
     @classmethod
     def of(cls, table: Table, options: Options) -> "Roles":
         (target,) = table.find([options.target])
-        weights, group, time = (
-            table.find([name])[0] if name else None for name in (options.weights, options.group, options.time)
-        )
+        named = (options.weights, options.group, options.time, options.series)
+        weights, group, time, series = (table.find([name])[0] if name else None for name in named)
         taken = {column.name: role for role, column in (("weights", weights), ("group", group)) if column}
-        if target.name in (*taken, time and time.name):
-            raise FoldwiseError(f"{target.name!r} is the target, so it cannot be the weights, group or time too.")
+        if target.name in (*taken, time and time.name, series and series.name):
+            raise FoldwiseError(
+                f"{target.name!r} is the target, so it cannot be the weights, group, time or series too."
+            )
         dropped = {column.name for column in table.find(options.drop)}
         if options.features is None:
             wanted = [column for column in table.columns if column.name not in (target.name, *taken)]
@@ -42,17 +44,18 @@ class Roles:
             "You can also leave a feature out with --drop or, if it holds text, read it as labels with --categorical."
         )
         faulty = any(column.problem for column in features)
-        check_usable(filter(None, (target, weights, group, time, *features)), remedy if faulty else "")
+        check_usable(filter(None, (target, weights, group, time, series, *features)), remedy if faulty else "")
         for role, numeric in (("target", target), ("weights", weights)):
             if numeric and numeric.kind != "number":
                 raise _not_numbers(table, numeric, role)
         if time and time.kind == "category":
             raise _not_numbers(table, time, "time")
-        return cls(target, features, weights, group, time, dict.fromkeys(dropped, "dropped"))
+        return cls(target, features, weights, group, time, series, dict.fromkeys(dropped, "dropped"))
 
-    def without(self, reasons: dict[str, str]) -> "Roles":
-        features = tuple(column for column in self.features if column.name not in reasons)
-        return replace(self, features=features, left_out=self.left_out | reasons)
+    def with_features(self, features: tuple[Column, ...]) -> "Roles":
+        """The features as the search used them. Any that it left out were identifiers."""
+        gone = {column.name for column in self.features} - {column.name for column in features}
+        return replace(self, features=features, left_out=self.left_out | dict.fromkeys(gone, "an identifier"))
 
     def uses(self, table: Table) -> tuple[ColumnUse, ...]:
         uses = {

@@ -16,6 +16,8 @@ from foldwise.terms.survey import Survey
 from foldwise.validation.plans import Plan
 from foldwise.validation.targets import TargetSummary
 
+MOST_SAMPLED_WITHIN = 5000
+
 
 class Encoder:
     """Makes each recipe's design and rows once, so that families with the same terms share one pass."""
@@ -59,6 +61,11 @@ class TrainingSet:
     @property
     def everything(self) -> Mask:
         return self.plan.everything
+
+    def sample_within(self, among: Mask) -> Chunk:
+        """The surveyed rows that are in these subfolds."""
+        sample = self.survey.sample.thinned(MOST_SAMPLED_WITHIN)
+        return sample.take(np.flatnonzero(among[self.plan.assignment(sample)].any(axis=1)))
 
     def within(self, among: Mask) -> Dataset:
         """The rows of these subfolds."""

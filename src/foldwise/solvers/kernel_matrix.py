@@ -6,7 +6,7 @@ import numpy as np
 
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.solvers.dual import Dual, DualSolution
-from foldwise.solvers.kernels import fill_in_pieces
+from foldwise.solvers.kernels import fill_in_blocks
 
 Pair = tuple[Integers, Integers]  # training rows and held-out rows
 
@@ -47,4 +47,4 @@ def _submatrix(matrix: Floats, rows: Integers, columns: Integers) -> Floats:
     def fill(some: slice, out: Floats) -> None:
         matrix[rows[some]].take(columns, axis=1, out=out, mode="clip")  # the other modes copy
 
-    return fill_in_pieces(fill, len(rows), len(columns), work=0)
+    return fill_in_blocks(fill, len(rows), len(columns), work=0)

@@ -47,7 +47,7 @@ class Kernel:
             return a @ b.T
         if self.name == "rbf" or (self.name == "matern" and self.nu > 0.5):
             a, b = for_distances(a, b, -self.gamma if self.name == "rbf" else 2 * self.nu * self.gamma)
-        return fill_in_pieces(lambda rows, out: self._fill(a[rows], b, out), len(a), len(b), 40 + a.shape[1])
+        return fill_in_blocks(lambda rows, out: self._fill(a[rows], b, out), len(a), len(b), 40 + a.shape[1])
 
     def diagonal(self, x: Floats) -> Floats:
         squares: Floats = np.square(x).sum(axis=1)
@@ -87,7 +87,7 @@ def standardisation(x: Floats, weight: Floats, scaled: Mask) -> tuple[Floats, Fl
     return origin + offset, np.where(variance > 0, np.where(scaled, variance, 1), np.inf) ** -0.5
 
 
-def fill_in_pieces(fill: Callable[[slice, Floats], None], rows: int, columns: int, work: float) -> Floats:
+def fill_in_blocks(fill: Callable[[slice, Floats], None], rows: int, columns: int, work: float) -> Floats:
     """Build a matrix that `fill` writes one block of rows at a time, so that each block stays in cache.
 
     `work` is the number of operations for each entry.

@@ -46,7 +46,7 @@ def leave_one_out(
         # Smaller blocks stay in cache, and bound the memory when there are many targets.
         step = min(room(whole.x, 2**22) // outputs, max(room(whole.x, BLOCK_ENTRIES) // (rows.width + 1), 500))
         totals, needy = [], []
-        for block in whole.pieces(max(step, 16)):
+        for block in whole.cut(max(step, 16)):
             residuals, need = shortcut.residuals(block)
             if need.any():
                 special, usual = np.flatnonzero(need), np.flatnonzero(need == 0)

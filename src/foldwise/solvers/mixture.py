@@ -13,7 +13,7 @@ import numpy as np
 import scipy
 
 from foldwise.linalg.arrays import Floats, Integers
-from foldwise.solvers.kernels import fill_in_pieces, for_distances
+from foldwise.solvers.kernels import fill_in_blocks, for_distances
 
 BATCH = (150, 288)  # a batch has half the rows, but its size is kept within these limits
 FEW_ROWS = 200  # fewer rows than this cannot tell two kernels apart, so only the rough one is used
@@ -51,7 +51,7 @@ class Mixture:
                 values *= amplitude
                 out += values
 
-        return fill_in_pieces(fill, len(a), len(b), 100 + 5 * a.shape[1])
+        return fill_in_blocks(fill, len(a), len(b), 100 + 5 * a.shape[1])
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,19 @@ class Maybe(Codec):
 
 
 @dataclass(frozen=True)
+class Later(Codec):
+    """A codec that is not defined yet, for a record that holds another of its own kind."""
+
+    codec: Callable[[], Codec]
+
+    def write(self, value: Any, store: Store) -> Any:
+        return self.codec().write(value, store)
+
+    def read(self, stored: Any, fetch: Fetch) -> Any:
+        return self.codec().read(stored, fetch)
+
+
+@dataclass(frozen=True)
 class Many(Codec):
     """A tuple."""
 

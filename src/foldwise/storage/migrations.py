@@ -13,6 +13,7 @@ Document = dict[str, Any]
 TAGS_3 = {
     "Source": "source",
     "Number": "number",
+    "Category": "category",
     "Logarithm": "logarithm",
     "Polynomial": "polynomial",
     "Spline": "spline",
@@ -31,20 +32,30 @@ TAGS_3 = {
     "Finding": "finding",
     "ColumnUse": "column_use",
 }
-# What a column of format 3 did not record, with the values that read new rows as release 0.1.0 did.
-COLUMN_3: Document = {
-    "missing_codes": [],
-    "unit": None,
-    "time_of_day": False,
-    "span": [],
-    "typical": 0.0,
-    "time_zone": "UTC",
-    "utc_offsets": [],
-    "first_year": 1970,
-    "literal": False,
-    "kept_markers": [],
-    "false_true": [],
-    "merge_numbers": True,
+# The fields that format 3 lacked, by their record's new tag, with the values that predict as release 0.1.0 did.
+ADDED_TO_3: dict[str, Document] = {
+    "category": {"matching": "caseless"},
+    "ellipsoid": {"unit": [], "spreads": [], "fills": False},
+    "output": {"least": "-inf", "most": "inf"},
+    "single": {"fallback": None},
+    "calibration": {"features": None, "distance": None, "least": "-inf", "most": "inf"},
+    "model": {"time": [], "new_subjects": None},
+    "column": {
+        "missing_codes": [],
+        "unit": None,
+        "time_of_day": False,
+        "span": [],
+        "typical": 0.0,
+        "time_zone": "UTC",
+        "utc_offsets": [],
+        "first_year": 1970,
+        "literal": False,
+        "kept_markers": [],
+        "false_true": [],
+        "merge_numbers": True,
+    },
+    "error": dict.fromkeys(("horizon", "naive_rmse", "season", "seasonal_naive_rmse", "last_season_rmse"))
+    | {"heavy_tailed": False},
 }
 KEYED_BY_DATA_3 = ("gaps", "stakes")  # their keys are the names of columns, and one of those may be "type"
 
@@ -55,7 +66,8 @@ def _from_format_3(value: Any) -> Any:
     if not (isinstance(value, dict) and "type" in value):
         return value
     record = {key: item if key in KEYED_BY_DATA_3 else _from_format_3(item) for key, item in value.items()}
-    return _record_from_format_3(record.pop("type"), record)
+    record = _record_from_format_3(record.pop("type"), record)
+    return ADDED_TO_3.get(record["type"], {}) | record
 
 
 def _record_from_format_3(tag: str, record: Document) -> Document:
@@ -66,8 +78,6 @@ def _record_from_format_3(tag: str, record: Document) -> Document:
         return {"type": new_tag} | {new: record.pop(old) for new, old in keys.items()}
 
     match tag:
-        case "Category":
-            return {"type": "category", "matching": "caseless"} | record
         case "Design":
             products = record.pop("interactions")
             return {"type": "design"} | record | {"terms": record["terms"] + [products] * bool(products)}
@@ -75,7 +85,7 @@ def _record_from_format_3(tag: str, record: Document) -> Document:
             return {"type": "kernel_sum", "kernel": moved("scaled_kernel", "kernel", "centre", "unit")} | record
         case "Column":
             del record["reading"], record["problem"]  # new rows were never read by these
-            return {"type": "column"} | COLUMN_3 | record
+            return {"type": "column"} | record
         case "Calibration":
             weighted = record.pop("precise")
             return {
@@ -84,14 +94,15 @@ def _record_from_format_3(tag: str, record: Document) -> Document:
                 "weighted": weighted and weighted["plain"],
             }
         case "Forecaster":
-            domain = moved("domain", "gaps", ellipsoid="neighbourhood", unknown_spread="stakes")
+            record["model"]["design"]["ellipsoid"] = record.pop("neighbourhood")
+            domain = moved("domain", "gaps", unknown_spread="stakes")
             return moved("model", predictor="model", missing_markers="missing") | {"domain": domain} | record
         case "Fit":
             board, model = record["leaderboard"], record.pop("forecaster")
             if isinstance(board["degree"], dict):
                 board["degree"] = board["degree"]["integers"]
             board["optimistic"] = [transform.startswith("learned") for transform in board["transform"]]
-            return {"type": "fit", "result": {"type": "result"} | record, "model": model}
+            return {"type": "fit", "result": {"type": "result", "new_groups": None} | record, "model": model}
     return {"type": TAGS_3.get(tag, tag)} | record
 
 

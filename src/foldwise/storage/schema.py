@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.predict.domain import Domain, Ellipsoid
-from foldwise.predict.fitted import FittedModel
+from foldwise.predict.domain import Domain
+from foldwise.predict.fallback import Fallback
+from foldwise.predict.fitted import FittedModel, NewSubjects
 from foldwise.predict.predictor import Model
 from foldwise.results import ColumnUse, ErrorEstimate, Estimation, Finding, Result
 from foldwise.solvers.expansion import Expansion, ScaledKernel
@@ -29,6 +30,7 @@ from foldwise.storage.codecs import (
     Attribute,
     ByName,
     Choice,
+    Later,
     Many,
     Maybe,
     OneOf,
@@ -39,10 +41,12 @@ from foldwise.tables.table import Column
 from foldwise.terms.category import Category
 from foldwise.terms.curves import Polynomial, Ramps, Spline
 from foldwise.terms.design import Design
+from foldwise.terms.ellipsoid import Ellipsoid
 from foldwise.terms.interactions import Interactions
 from foldwise.terms.number import Logarithm, Number
 from foldwise.terms.sources import Source
 from foldwise.validation.calibration import Calibration, Spread
+from foldwise.validation.error_size import DistanceFactor, FeatureFactor
 
 FORMAT = 4
 
@@ -91,7 +95,10 @@ TERM = OneOf(
     ),
     Record("interactions", Interactions, columns=PLACES, bounds=MATRIX, centre=VECTOR, unit=VECTOR),
 )
-DESIGN = Record("design", Design, terms=Many(TERM))
+ELLIPSOID = Record(
+    "ellipsoid", Ellipsoid, columns=PLACES, centre=VECTOR, whitening=MATRIX, unit=VECTOR, spreads=VECTOR, fills=BOOLEAN
+)
+DESIGN = Record("design", Design, terms=Many(TERM), ellipsoid=Maybe(ELLIPSOID))
 
 # Predictors.
 KERNEL = OneOf(
@@ -106,8 +113,9 @@ KERNEL = OneOf(
     ),
     Record("learned_kernel", Mixture, embedding=MATRIX, scales=MATRIX, amplitudes=VECTOR, linear=VECTOR),
 )
+LINEAR = Record("linear", Linear, centre=VECTOR, weights=MATRIX, level=VECTOR)
 FUNCTION = OneOf(
-    Record("linear", Linear, centre=VECTOR, weights=MATRIX, level=VECTOR),
+    LINEAR,
     Record(
         "kernel_sum",
         Expansion,
@@ -117,8 +125,9 @@ FUNCTION = OneOf(
         level=VECTOR,
     ),
 )
-OUTPUT = Record("output", Output, low=FLOAT, high=FLOAT, power=FLOAT, factor=FLOAT)
-PREDICTOR = OneOf(Record("single", Model, design=DESIGN, function=FUNCTION, output=OUTPUT))
+OUTPUT = Record("output", Output, low=FLOAT, high=FLOAT, power=FLOAT, factor=FLOAT, least=FLOAT, most=FLOAT)
+FALLBACK = Record("fallback", Fallback, columns=PLACES, bounds=MATRIX, function=LINEAR)
+PREDICTOR = OneOf(Record("single", Model, design=DESIGN, function=FUNCTION, output=OUTPUT, fallback=Maybe(FALLBACK)))
 
 # What a prediction needs beside its predictor.
 COLUMN = Record(
@@ -144,11 +153,24 @@ COLUMN = Record(
 DOMAIN = Record(
     "domain",
     Domain,
-    ellipsoid=Maybe(Record("ellipsoid", Ellipsoid, columns=PLACES, centre=VECTOR, whitening=MATRIX)),
     gaps=ByName(VECTOR),
     unknown_spread=ByName(FLOAT),
 )
 SPREAD = Record("spread", Spread, shift=FLOAT, knots=VECTOR, sizes=VECTOR, scores=VECTOR, count=INTEGER)
+CALIBRATION = Record(
+    "calibration",
+    Calibration,
+    plain=SPREAD,
+    weighted=Maybe(SPREAD),
+    features=Maybe(Record("feature_factor", FeatureFactor, design=DESIGN, function=LINEAR, low=FLOAT, high=FLOAT)),
+    distance=Maybe(
+        Record(
+            "distance_factor", DistanceFactor, columns=Many(TEXT), last=FLOAT, step=FLOAT, furthest=INTEGER, power=FLOAT
+        )
+    ),
+    least=FLOAT,
+    most=FLOAT,
+)
 UNCERTAINTY = Record(
     "uncertainty",
     Uncertainty,
@@ -160,17 +182,19 @@ UNCERTAINTY = Record(
     span=Maybe(Record("span", Span, unit=VECTOR, offset=VECTOR, basis=Maybe(MATRIX))),
     prior_variance=VECTOR,
 )
-MODEL = Record(
+MODEL: Record = Record(
     "model",
     FittedModel,
     columns=Many(COLUMN),
     missing_markers=Attribute("missing", Many(TEXT)),
     predictor=PREDICTOR,
     domain=DOMAIN,
-    calibration=Record("calibration", Calibration, plain=SPREAD, weighted=Maybe(SPREAD)),
+    calibration=CALIBRATION,
     uncertainty=Maybe(UNCERTAINTY),
     weights=Maybe(COLUMN),
     usual_weight=FLOAT,
+    time=Many(COLUMN),
+    new_subjects=Maybe(Record("new_subjects", NewSubjects, column=TEXT, model=Later(lambda: MODEL))),
 )
 
 # Results.
@@ -190,6 +214,12 @@ ERROR = Record(
     last_value_rmse=Maybe(FLOAT),
     loss=Maybe(FLOAT),
     baseline_loss=Maybe(FLOAT),
+    horizon=Maybe(INTEGER),
+    naive_rmse=Maybe(FLOAT),
+    season=Maybe(INTEGER),
+    seasonal_naive_rmse=Maybe(FLOAT),
+    last_season_rmse=Maybe(FLOAT),
+    heavy_tailed=BOOLEAN,
 )
 ESTIMATION = Record(
     "estimation",
@@ -225,6 +255,7 @@ RESULT = Record(
     model=TEXT,
     error=ERROR,
     test=Maybe(ERROR),
+    new_groups=Maybe(ERROR),
     leaderboard=Table(
         model=str,
         degree=int,
@@ -240,7 +271,18 @@ RESULT = Record(
         optimistic=bool,
     ),
     estimation=ESTIMATION,
-    held_out=Table(row=int, fold=int, actual=float, prediction=float, weight=float, repeat=int, low=float, high=float),
+    held_out=Table(
+        ("ahead",),
+        ahead=int,
+        row=int,
+        fold=int,
+        actual=float,
+        prediction=float,
+        weight=float,
+        repeat=int,
+        low=float,
+        high=float,
+    ),
     folds=Table(fold=int, train_rows=int, held_out_rows=int, rmse=float, mae=float, baseline_rmse=float, model=str),
     importances=Table(term=str, column=str, importance=float),
     effects=Table(("low", "high"), term=str, kind=str, x=float, label=str, prediction=float, low=float, high=float),

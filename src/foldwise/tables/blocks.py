@@ -48,7 +48,7 @@ class Block:
             return max(room(self.x, BLOCK_ENTRIES) // (self.x.shape[1] + self.y.shape[1]), 500)
         return block_rows(self.x.shape[1])
 
-    def pieces(self, step: int) -> list["Block"]:
+    def cut(self, step: int) -> list["Block"]:
         return [self] if self.count <= step else [self.take(rows) for rows in runs(self.count, step)]
 
     @property
@@ -97,7 +97,7 @@ class ArrayRows:
         return int(self.block.x.shape[1])
 
     def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
-        blocks = self.block.pieces(self.step or self.block.step)
+        blocks = self.block.cut(self.step or self.block.step)
         return reduce(merge, each(summarise, blocks, work=self.count * (self.width + 10) ** 2))
 
     def gather(self) -> Block:
@@ -150,7 +150,7 @@ class Mapped:
         transform, step = self.transform(), block_rows(self.width)
 
         def in_pieces(block: Block) -> Summary:
-            return reduce(merge, each(lambda piece: summarise(transform(piece)), block.pieces(step), work=np.inf))
+            return reduce(merge, each(lambda piece: summarise(transform(piece)), block.cut(step), work=np.inf))
 
         return self.rows.reduce(in_pieces, merge)
 

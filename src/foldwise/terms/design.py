@@ -9,20 +9,24 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.tables.dataset import Chunk
 from foldwise.terms.contrasts import INTERCEPT, Amounts, Baseline, Contrast
+from foldwise.terms.ellipsoid import Ellipsoid
+from foldwise.terms.number import Number
 from foldwise.terms.sources import Source
 from foldwise.terms.term import Flags, Layout, Term
 
 Kind = TypeVar("Kind", bound=Term)
 
 MOST_COPIED_ROWS = 2000  # up to this many rows, a call for each column costs more than one more copy of them all
+MOST_ELLIPSOID_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     terms: tuple[Term, ...]
+    ellipsoid: Ellipsoid | None = None  # of the training rows' numbers, once a model is to meet new rows
 
     @cached_property
     def spans(self) -> list[tuple[Term, slice]]:
@@ -66,13 +70,48 @@ class Design:
     def encode(self, frame: pl.DataFrame) -> Floats:
         """The design matrix, (rows, width), which lies in memory by columns."""
         shifts = self._shifts if frame.height <= MOST_COPIED_ROWS else None
-        if shifts is not None and not any((numbers := frame[self.names]).null_count().row(0)):
-            x: Floats = numbers.to_numpy(order="fortran", writable=True)
+        if shifts is not None and not any((cells := frame[self.names]).null_count().row(0)):
+            x: Floats = cells.to_numpy(order="fortran", writable=True)
             return np.subtract(x, shifts, out=x) if shifts.any() else x
         x = np.empty((frame.height, self.width), order="F")
         for term, span in self.spans:
             term.write(frame, x[:, span], x[:, : span.start])
+        for rows, numbers, values, _ in self.fills(frame, x):
+            filled = x[rows]
+            for (term, span), column in zip(numbers, values.T, strict=True):
+                term.write_values(column, filled[:, span])
+            self.rederive(filled)
+            x[rows] = filled
         return x
+
+    def with_ellipsoid(self, sample: Chunk) -> "Design":
+        columns = np.array([span.start for term, span in self.spans_of(Number) if term.low < term.high], int)
+        x = self.encode(self.affordable(sample).thinned(MOST_ELLIPSOID_ROWS).frame)[:, columns]
+        return Design(self.terms, Ellipsoid.fit(columns, x))
+
+    def fills(
+        self, frame: pl.DataFrame, x: Floats
+    ) -> Iterator[tuple[Integers, list[tuple[Number, slice]], Floats, Floats]]:
+        """Fill numbers that no training row lacked from those that they correlate with.
+
+        For each set of rows that lack the same ones: the rows, the terms, their values, and the share of each term's
+        variance that stays unknown. A number that training rows did lack keeps its mean and its marker.
+        """
+        if not (self.ellipsoid and self.ellipsoid.fills and any(frame.null_count().row(0))):
+            return
+        at = {span.start: (term, span) for term, span in self.spans_of(Number)}
+        numbers = [at[column] for column in self.ellipsoid.columns.tolist()]
+        gappy = np.flatnonzero([frame.get_column(term.source.column).has_nulls() for term, _ in numbers])
+        missing = np.array([np.isnan(numbers[place][0].source.numbers(frame)) for place in gappy]).T
+        fillable = np.array([not numbers[place][0].marked for place in gappy], dtype=bool)
+        if not fillable.any():
+            return
+        rows = np.flatnonzero(missing[:, fillable].any(axis=1))
+        patterns, which = np.unique(missing[rows], axis=0, return_inverse=True)
+        for pattern, own in zip(patterns, np.split(rows[np.argsort(which)], np.bincount(which).cumsum()), strict=False):
+            values, shares = self.ellipsoid.conditional(x[own], gappy[pattern])
+            kept = fillable[pattern]
+            yield own, [numbers[place] for place in gappy[pattern][kept]], values[:, kept], shares[kept]
 
     @cached_property
     def _shifts(self) -> Floats | None:

@@ -150,11 +150,11 @@ class Number(Term):
         return values if self.bounds is None else np.clip(values, *self.bounds)
 
     def write(self, frame: pl.DataFrame, out: Floats, earlier: Floats) -> None:
-        self._write(values := self.values(frame), out)
+        self.write_values(values := self.values(frame), out)
         if frame.get_column(self.source.column).has_nulls():
             out[np.isnan(values), : len(self.fill)] = self.fill
 
-    def _write(self, values: Floats, out: Floats) -> None:
+    def write_values(self, values: Floats, out: Floats) -> None:
         out[:, 0] = values
         if self.curve is not None:
             out[:, 1 : len(self.fill)] = self.curve.columns(self.tamed(values))
@@ -208,7 +208,7 @@ class Number(Term):
         if self.logarithm:
             shift = self.logarithm.shift
             numbers = np.geomspace(self.low + shift, self.high + shift, count) - shift
-        self._write(self.straightened(numbers), columns := np.empty((count, self.width)))
+        self.write_values(self.straightened(numbers), columns := np.empty((count, self.width)))
         return Grid("date" if self.source.aspect == "days" else "number", numbers.tolist(), [None] * count, columns)
 
 

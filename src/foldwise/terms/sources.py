@@ -41,7 +41,9 @@ class Source:
     def labels(self, frame: pl.DataFrame) -> pl.Series:
         """Empty where missing."""
         cells = frame.get_column(self.column).alias("")  # polars would take a name like ^x$ for a pattern
-        if self.aspect != "category":
+        if cells.dtype.is_float():  # ids that were read as numbers
+            cells = cells.cast(pl.Int64, strict=False).cast(pl.String)
+        elif self.aspect != "category":
             cells = cells.dt.strftime({"month": "%b", "weekday": "%a", "hour": "%Hh"}[self.aspect])
         return cells.fill_null("") if cells.has_nulls() else cells
 

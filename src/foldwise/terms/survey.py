@@ -38,6 +38,13 @@ class Survey:
     sample: Chunk
     sampled: bool  # whether the sample leaves rows out
 
+    def of_columns(self, columns: Sequence[Column]) -> "Survey | None":
+        """The survey of these columns, if each of them was surveyed as it stands."""
+        known = {column.name: column for column in self.columns}
+        if any(known.get(column.name) is not column for column in columns):
+            return None
+        return self.without(known.keys() - {column.name for column in columns})
+
     def without(self, names: Collection[str]) -> "Survey":
         kept = tuple(column for column in self.columns if column.name not in names)
         return replace(self, columns=kept, sources=tuple(one for one in self.sources if one.column not in names))

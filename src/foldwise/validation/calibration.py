@@ -1,22 +1,30 @@
 """Prediction intervals from out-of-fold residuals, wider where errors are larger.
 
-The size of the residuals is traced along the prediction: in bins, or on few rows by a straight line. Residuals
-divided by that size are then ranked, and an interval reaches to the rank that a new row would pass with the chance
-asked for (split conformal).
+The size of the residuals is traced along the prediction: in bins, or on few rows by a straight line. Factors for
+the features and the distance ahead multiply it. Residuals divided by that size are then ranked, and an interval reaches
+to the rank that a new row would pass with the chance asked for (split conformal).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 import scipy
 
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, Integers
 from foldwise.solvers.uncertainty import checked_level
-from foldwise.terms.survey import quantiles
+from foldwise.terms.design import Design
+from foldwise.terms.survey import Survey, quantiles
+from foldwise.validation.dependence import effective_rows
+from foldwise.validation.error_size import DistanceFactor, FeatureFactor, laplace_cost
+from foldwise.validation.units import TimeUnits
 
 ROWS_PER_BIN = 70
 LEAST_BINS, MOST_BINS = 3, 20
 MOST_RANKS = 2000
+# However many they are, past errors tell of future ones no better than this many independent rows would. It was set on
+# real series, whose errors drift. On a series that never changes, 90% intervals then cover a few points more.
+MOST_PAST_ROWS = 20
 RATIOS = np.logspace(-2, 2, 41)  # of the size at the highest prediction to that at the lowest
 CLEAR_GAIN = 2.0  # in log-likelihood; even Gaussian errors pass it about once in a hundred
 
@@ -29,12 +37,21 @@ class Spread:
     knots: Floats  # rising predictions
     sizes: Floats  # of the residuals there
     scores: Floats  # evenly spaced ranks of residual / size
-    count: int
+    count: int  # of independent rows that they are worth
 
     @classmethod
-    def of(cls, prediction: Floats, residual: Floats, weight: Floats, count: int, off_centre: bool) -> "Spread":
+    def of(
+        cls,
+        prediction: Floats,
+        residual: Floats,
+        weight: Floats,
+        count: int,
+        off_centre: bool,
+        factor: Floats | float = 1.0,
+    ) -> "Spread":
+        """`factor` is what the size of each row's residual is already known to be multiplied by."""
         shift = float(quantiles(residual, weight, [0.5])[0]) if off_centre else 0.0
-        error, bins = np.abs(residual - shift), min(count // ROWS_PER_BIN, MOST_BINS)
+        error, bins = np.abs(residual - shift) / factor, min(count // ROWS_PER_BIN, MOST_BINS)
         if bins < LEAST_BINS:
             knots, sizes = _sizes_on_a_line(prediction, error, weight, count)
         else:
@@ -62,29 +79,93 @@ class Spread:
 
 
 @dataclass(frozen=True)
+class HeldOutRows:
+    """The rows that intervals are calibrated on."""
+
+    prediction: Floats
+    actual: Floats
+    weight: Floats
+    count: int  # of distinct rows, which repeats do not raise
+    cluster: Integers | None = None  # of rows whose errors may be alike: a group, or a forward fold
+    ahead: Floats | None = None  # how many steps each was forecast
+    frame: pl.DataFrame | None = None  # their features
+
+
+@dataclass(frozen=True)
 class Calibration:
     plain: Spread
     weighted: Spread | None = None  # of residual * sqrt(weight), where the weights prove to be precisions
+    features: FeatureFactor | None = None
+    distance: DistanceFactor | None = None
+    least: float = -np.inf  # the target's natural bounds
+    most: float = np.inf
 
     @classmethod
-    def of(cls, prediction: Floats, actual: Floats, weight: Floats, count: int, off_centre: bool) -> "Calibration":
-        """`count` is the number of distinct rows, which repeats do not raise.
+    def of(
+        cls, rows: HeldOutRows, off_centre: bool, survey: Survey, design: Design, times: TimeUnits | None
+    ) -> "Calibration":
+        """`survey` is of the training rows, `design` the predictor's, and `times` those that the folds followed.
 
         Weights are taken for counts of rows, unless heavier rows have the smaller errors that precisions imply.
         """
-        residual, root, equal = actual - prediction, np.sqrt(weight), np.ones(len(weight))
-        if np.ptp(weight) and _cost(residual, 1 / root, equal) < _cost(residual, equal, equal):
-            return cls(*(Spread.of(prediction, one, equal, count, off_centre) for one in (residual, residual * root)))
-        return cls(Spread.of(prediction, residual, weight, count, off_centre))
+        prediction, weight = rows.prediction, rows.weight
+        equal: Floats = np.ones(len(weight))
+        residual, root = rows.actual - prediction, np.sqrt(weight)
+        precise = bool(np.ptp(weight)) and laplace_cost(residual, 1 / root, equal) < laplace_cost(
+            residual, equal, equal
+        )
+        even, weight = (residual * root, equal) if precise else (residual, weight)
 
-    def interval(self, prediction: Floats, level: float, weight: Floats | None = None) -> tuple[Floats, Floats]:
+        first = Spread.of(prediction, even, weight, rows.count, off_centre)
+        errors, factor = np.abs(even - first.shift) / first.size(prediction), equal
+        distance = features = None
+        if times and rows.ahead is not None:
+            distance = DistanceFactor.fit(times, rows.ahead, errors)
+            factor = distance.at(rows.ahead)
+            # Numbers drift, so the size of past errors along them says little of the future. Labels keep their meaning.
+            survey = replace(survey, sources=tuple(one for one in survey.sources if one.aspect == "category"))
+        if rows.frame is not None and (found := FeatureFactor.fit(survey, design, rows.frame, errors / factor)):
+            features, factor = found[0], factor * found[1]
+
+        def spread(values: Floats) -> Spread:
+            made = first
+            if not (values is even and factor is equal):
+                made = Spread.of(prediction, values, weight, rows.count, off_centre, factor)
+            if rows.cluster is None:
+                return made
+            # Where whole clusters miss together, the tail of the errors is known from fewer rows than there are.
+            scaled = np.abs(values - made.shift) / made.size(prediction) / factor
+            worth = min(effective_rows(scaled, rows.cluster), MOST_PAST_ROWS if times else np.inf, rows.count)
+            return replace(made, count=max(round(worth), 2))
+
+        return cls(spread(residual), spread(even) if precise else None, features, distance)
+
+    @property
+    def reads(self) -> list[str]:
+        """The columns that intervals follow, where a row has them."""
+        return [
+            *(self.features.design.names if self.features else ()),
+            *(self.distance.columns if self.distance else ()),
+        ]
+
+    def factor(self, frame: pl.DataFrame) -> Floats | float:
+        """How much wider than usual at its prediction each row's interval is."""
+        return (self.features(frame) if self.features else 1.0) * (self.distance(frame) if self.distance else 1.0)
+
+    def interval(
+        self, prediction: Floats, level: float, weight: Floats | None = None, factor: Floats | float = 1.0
+    ) -> tuple[Floats, Floats]:
         """The low and high ends. A weight of NaN is one that is not known."""
         middle, reach = prediction + self.plain.shift, self.plain.reach(prediction, level)
         if self.weighted and weight is not None:
             known, root = ~np.isnan(weight), np.sqrt(weight)
             middle = np.where(known, prediction + self.weighted.shift / root, middle)
             reach = np.where(known, self.weighted.reach(prediction, level) / root, reach)
+        reach *= factor
         return middle - reach, middle + reach
+
+    def bounded(self, ends: Floats) -> Floats:
+        return np.asarray(np.clip(ends, self.least, self.most)) if np.isfinite(self.least) else ends
 
 
 def _sizes_in_bins(prediction: Floats, error: Floats, weight: Floats, bins: int) -> tuple[Floats, Floats]:
@@ -101,12 +182,7 @@ def _sizes_on_a_line(prediction: Floats, error: Floats, weight: Floats, count: i
     ends, others = np.array([prediction.min(), prediction.max()]), error < error.max()
     if np.ptp(ends) and error[others].any():
         lines = 1 + np.outer(RATIOS - 1, (prediction - ends[0]) / np.ptp(ends))
-        costs = np.array([_cost(error[others], line[others], weight[others]) for line in lines])
+        costs = np.array([laplace_cost(error[others], line[others], weight[others]) for line in lines])
         if count * (costs[len(RATIOS) // 2] - costs.min()) > CLEAR_GAIN:
-            return ends, np.array([1, RATIOS[np.argmin([_cost(error, line, weight) for line in lines])]])
+            return ends, np.array([1, RATIOS[np.argmin([laplace_cost(error, line, weight) for line in lines])]])
     return ends[:1], np.ones(1)
-
-
-def _cost(residual: Floats, size: Floats, weight: Floats) -> float:
-    """The mean negative log-likelihood of Laplace errors in proportion to these sizes, less a constant."""
-    return float(np.log(weight @ (np.abs(residual) / size) + 1e-300) + weight @ np.log(size) / weight.sum())

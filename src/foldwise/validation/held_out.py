@@ -9,11 +9,11 @@ import polars as pl
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.results import ErrorEstimate
 from foldwise.tables.dataset import Chunk, Dataset
-from foldwise.validation.error_interval import LEVEL, Refitting, forward_interval, rmse_interval
+from foldwise.validation.error_interval import LEVEL, Refitting, forward_interval, is_heavy_tailed, rmse_interval
 
 CLUSTERS = 4096  # the errors of more rows or groups than this are summed in batches, for their variance
 MOST_ROWS_KEPT = 500_000
-SUMS = ("rows", "weight", "squared", "absolute", "baseline", "last_value")
+SUMS = ("rows", "weight", "squared", "absolute", "baseline")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class HeldOut:
     prediction: Floats
     baseline: Floats
     label: Integers | None = None  # the fold to report, where each row is its own
+    ahead: Integers | None = None  # in time: how many steps past its fold's training rows each row is
+    naive: Floats | None = None  # (..., rows): the naive forecasts
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,16 @@ class HeldOutErrors:
     folds: Floats  # (folds, SUMS)
     clusters: Floats  # (2, CLUSTERS): the weight and squared error of each cluster of rows
     rows: list[pl.DataFrame]
+    naive: Floats  # the weighted squared errors of each naive forecast, in any shape
+    furthest: int  # the most steps ahead that a row was forecast
 
     def __add__(self, other: "HeldOutErrors") -> "HeldOutErrors":
-        return HeldOutErrors(self.folds + other.folds, self.clusters + other.clusters, self.rows + other.rows)
+        folds, clusters, furthest = (
+            self.folds + other.folds,
+            self.clusters + other.clusters,
+            max(self.furthest, other.furthest),
+        )
+        return HeldOutErrors(folds, clusters, self.rows + other.rows, self.naive + other.naive, furthest)
 
     def mean(self, name: str) -> float:
         return float(self.folds[:, SUMS.index(name)].sum() / self.folds[:, 1].sum())
@@ -53,7 +62,7 @@ class HeldOutErrors:
             mae=self.mean("absolute"),
             method=method,
             rows=round(self.folds[:, 0].sum() / repeats),
-            last_value_rmse=self.mean("last_value") ** 0.5 if timed else None,
+            heavy_tailed=squared > 1e-18 * baseline and is_heavy_tailed(self.clusters),
         )
 
 
@@ -65,7 +74,6 @@ class HeldOutPass:
     folds: int
     predict: Callable[[Chunk], list[HeldOut]]
     cluster: Callable[[Chunk], Integers]
-    last_value: Callable[[Chunk], Floats] | None = None
 
     def run(self, dataset: Dataset, seed: int, repeats: int = 1) -> HeldOutErrors:
         sampled = dataset.sample_positions(MOST_ROWS_KEPT // repeats, seed)
@@ -73,11 +81,11 @@ class HeldOutPass:
         def on_chunk(chunk: Chunk) -> HeldOutErrors:
             weight, cluster, kept = chunk.weights, self.cluster(chunk) % CLUSTERS, sampled(chunk)
             folds, clusters, rows = np.zeros((self.folds, len(SUMS))), np.zeros((2, CLUSTERS)), []
-            last = weight * (chunk.y - self.last_value(chunk)) ** 2 if self.last_value else 0 * weight
+            naive, furthest = np.zeros(()), 0
             for repeat, held in enumerate(self.predict(chunk)):
                 residual, scored = chunk.y - held.prediction, held.fold >= 0
                 squared, baseline = weight * residual**2, weight * (chunk.y - held.baseline) ** 2
-                sums = (None, weight, squared, weight * np.abs(residual), baseline, last)
+                sums = (None, weight, squared, weight * np.abs(residual), baseline)
                 folds += np.stack([np.bincount(held.fold + 1, values, self.folds + 1)[1:] for values in sums], 1)
                 clusters += [np.bincount(cluster, values * scored, CLUSTERS) for values in (weight, squared)]
                 columns = {
@@ -86,8 +94,14 @@ class HeldOutPass:
                     "actual": chunk.y,
                     "prediction": held.prediction,
                 }
+                if held.naive is not None and held.ahead is not None:
+                    naive, furthest = (
+                        np.square(held.naive - chunk.y) @ (weight * scored),
+                        int((held.ahead * scored).max()),
+                    )
+                    columns["ahead"] = held.ahead
                 table = pl.DataFrame({name: values[kept] for name, values in (columns | {"weight": weight}).items()})
                 rows.append(table.filter(scored[kept]).with_columns(repeat=pl.lit(repeat, pl.Int64)))
-            return HeldOutErrors(folds, clusters, rows)
+            return HeldOutErrors(folds, clusters, rows, naive, furthest)
 
         return dataset.reduce(self.names, on_chunk, HeldOutErrors.__add__)

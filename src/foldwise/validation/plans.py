@@ -54,6 +54,7 @@ class Plan:
     repeats: int = 1
     groups: GroupUnits | None = None  # that are held out whole
     times: TimeUnits | None = None  # that the folds follow
+    ends: Integers | None = None  # for each subfold, one past the number of its last time
 
     @property
     def everything(self) -> Mask:
@@ -109,11 +110,13 @@ def shuffled_plan(units: Shuffled, scheme: Scheme | None, repeats: int, most_out
     return _repeated(_folds(units, folds, most_outer, f"{folds} folds"), units, repeats, whole)
 
 
-def forward_plan(units: TimeUnits, scheme: Scheme | None, gap: int, most_outer: int) -> Plan:
-    """Each fold trains on all the times more than `gap` before it."""
+def forward_plan(
+    units: TimeUnits, scheme: Scheme | None, gap: int, most_outer: int, horizon: int | None = None
+) -> Plan:
+    """Each fold trains on all the times more than `gap` before it. With a `horizon`, it holds out just that many."""
     if units.count < gap + 2:
         raise TooFewRows(
-            f"{units.names[0]!r} has {units.count:,} distinct times, which with a gap of {gap} leaves no "
+            f"There are {units.count:,} distinct times, which with a gap of {gap} leaves no "
             "training rows before any held-out one. Lower --gap, or use a finer time column."
         )
 
@@ -128,6 +131,13 @@ def forward_plan(units: TimeUnits, scheme: Scheme | None, gap: int, most_outer: 
     _check_folds(count, free, "time that can be held out", "times that can be held out")
     first = min(units.cut(1 / (count + 1)) + gap, units.count - count)
     folds = list(pairwise(range(gap + 1, units.count + 1))) if count == free else windows(count, first)
+    if horizon:
+        # Forecasts start at evenly spaced times, as late as they can without overlapping.
+        if (count := min(count, free // horizon)) < 1:
+            raise TooFewRows(f"--horizon {horizon:,} needs more than that many times, but there are {units.count:,}.")
+        spacing = max(horizon, (units.count - first) // count)
+        folds = [(end - horizon, end) for end in range(units.count - (count - 1) * spacing, units.count + 1, spacing)]
+        most_outer = count
     bundles = np.array_split(np.arange(len(folds)), min(len(folds), most_outer))
     # A split is where its training rows end, and the window that it holds out.
     outer = [(folds[bundle[0]][0] - gap, (folds[bundle[0]][0], folds[bundle[-1]][1])) for bundle in bundles]
@@ -150,6 +160,7 @@ def forward_plan(units: TimeUnits, scheme: Scheme | None, gap: int, most_outer: 
         tuple(OuterFold(split(*found), None) for found in outer),
         f"{name} forward in time" + (f" with a gap of {gap}" if gap else ""),
         times=units,
+        ends=np.append(edges[1:], units.count),
     )
 
 
@@ -170,6 +181,7 @@ def crossed(time: Plan, groups: Plan) -> Plan:
         f"{time.description}, each for {groups.description}",
         groups=groups.groups,
         times=time.times,
+        ends=None if time.ends is None else np.repeat(time.ends, len(groups.everything)),
     )
 
 

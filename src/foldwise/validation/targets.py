@@ -8,6 +8,8 @@ from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.validation.plans import Plan
 
+NEAR = 0.25  # targets press against a bound if the nearest is within this share of the mean's distance from it
+
 
 @dataclass(frozen=True)
 class TargetSummary:
@@ -49,6 +51,12 @@ class TargetSummary:
 
     def log_weights(self, among: Mask) -> float:
         return float(self.sums[2, among].sum())
+
+    def bounds(self, among: Mask) -> tuple[float, float]:
+        """Zero if no target is negative and the targets press against it, and one if they are shares that do."""
+        (low, high), mean = self.extent(among), self.mean(among)
+        at_zero, at_one = 0 <= low <= NEAR * mean, low >= 0 and 0 <= 1 - high <= NEAR * (1 - mean)
+        return 0.0 if at_zero or at_one else -np.inf, 1.0 if at_one else np.inf
 
     def extent(self, among: Mask) -> tuple[float, float]:
         return float(self.low[among].min()), float(self.high[among].max())

@@ -14,6 +14,7 @@ import polars as pl
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.tables.dataset import Chunk, Dataset, refuse_cells
 
+MICROSECONDS_AN_HOUR = 3_600_000_000
 RUN = 2**16  # rows are shuffled within runs of this many, so no permutation of the whole table is held
 
 
@@ -57,7 +58,7 @@ class GroupUnits:
                 _refuse_missing(chunk, names[0], "group")
             return pl.DataFrame({"key": row_keys(chunk.frame, names), "size": 1})
 
-        totals = _totals(dataset, names, tally)
+        totals = totals_by_key(dataset, names, tally)
         keys = totals["key"].to_numpy()
         order = np.argsort(keys)
         return cls(names, keys[order], order, totals["size"].to_numpy(), seed, are_subjects)
@@ -83,10 +84,9 @@ class GroupUnits:
 
 @dataclass(frozen=True)
 class TimeUnits:
-    names: tuple[str, ...]
+    names: tuple[str, ...]  # none, if the order of the rows is the time
     times: Floats  # distinct and rising
     sizes: Integers
-    means: Floats  # of the target at each time
 
     @classmethod
     def of(cls, dataset: Dataset, names: tuple[str, ...], complete: bool = True) -> "TimeUnits":
@@ -95,12 +95,10 @@ class TimeUnits:
         def tally(chunk: Chunk) -> pl.DataFrame:
             if complete:
                 _refuse_missing(chunk, names[0], "time")
-            weight = chunk.weights
-            return pl.DataFrame({"key": _times(chunk, names), "size": 1, "weight": weight, "total": weight * chunk.y})
+            return pl.DataFrame({"key": _times(chunk, names), "size": 1})
 
-        totals = _totals(dataset, names, tally).sort("key")
-        means = totals["total"] / totals["weight"]
-        return cls(names, totals["key"].to_numpy(), totals["size"].to_numpy(), means.to_numpy())
+        totals = totals_by_key(dataset, names, tally).sort("key")
+        return cls(names, totals["key"].to_numpy(), totals["size"].to_numpy())
 
     @property
     def count(self) -> int:
@@ -121,14 +119,15 @@ def row_keys(frame: pl.DataFrame, names: tuple[str, ...]) -> Integers:
 
 
 def time_keys(frame: pl.DataFrame, names: tuple[str, ...]) -> pl.Series:
-    """A number that rises with the time. Any columns after the first are ever finer parts of it, each under 100."""
-    return reduce(
-        lambda whole, part: whole * 100 + part, (frame.get_column(name).alias("").to_physical() for name in names)
-    )
+    """A number that rises with the time: of a date and its time of day, or of ever finer parts that are under 100."""
+    first, *rest = (frame.get_column(name).alias("") for name in names)
+    if first.dtype.is_temporal() and rest:
+        return first.to_physical() + (rest[0] * MICROSECONDS_AN_HOUR).cast(pl.Int64)
+    return reduce(lambda whole, part: whole * 100 + part, rest, first.to_physical())
 
 
 def _times(chunk: Chunk, names: tuple[str, ...]) -> pl.Series:
-    return time_keys(chunk.frame, names).fill_null(-(2**62))
+    return time_keys(chunk.frame, names).fill_null(-(2**62)) if names else pl.Series(chunk.row)
 
 
 @lru_cache(maxsize=16)
@@ -136,7 +135,7 @@ def _shuffled(seed: int, draw: int, run: int, length: int) -> Integers:
     return np.random.default_rng([seed, draw, run]).permutation(length)
 
 
-def _totals(dataset: Dataset, names: tuple[str, ...], tally: Callable[[Chunk], pl.DataFrame]) -> pl.DataFrame:
+def totals_by_key(dataset: Dataset, names: tuple[str, ...], tally: Callable[[Chunk], pl.DataFrame]) -> pl.DataFrame:
     def summed(*frames: pl.DataFrame) -> pl.DataFrame:
         return pl.concat(frames).group_by("key", maintain_order=True).sum()
 

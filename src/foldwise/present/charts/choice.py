@@ -15,11 +15,13 @@ SHAPES = {"Training rows": "diamond", "Held-out rows": "circle"}
 
 
 def answer(result: Result) -> Iterator[Figure]:
-    error, test = result.error, result.test
+    error, test, new = result.error, result.test, result.new_groups
+    naive = {"value": error.naive_rmse if error.horizon else error.last_value_rmse, "season": error.seasonal_naive_rmse}
     rows = [
         ("This model", error.rmse, error.low, error.high),
         *([("On the test rows", test.rmse, test.low, test.high)] if test else []),
-        *([] if error.last_value_rmse is None else [("Guess the last value", error.last_value_rmse, None, None)]),
+        *([("On new groups", new.rmse, new.low, new.high)] if new else []),
+        *((f"Guess the last {what}", rmse, None, None) for what, rmse in naive.items() if rmse is not None),
         ("Guess the mean", error.baseline_rmse, None, None),
     ]
     schema = {"name": pl.String} | dict.fromkeys(("rmse", "low", "high"), pl.Float64)

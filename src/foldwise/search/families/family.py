@@ -167,7 +167,8 @@ class Family(ABC):
         forecasts = plan.times is not None or any(source.aspect == "days" for source in self.training.survey.sources)
         trend = forecasts and self.has_coefficients and self.form.degree == 1
         margin = (high - low) * (policy.TREND_REACH if trend else policy.REACH)
-        return Output(low - margin if power == 1 else low * policy.LEAST_SHARE_OF_LOWEST, high + margin, power)
+        lowest = low - margin if power == 1 else low * policy.LEAST_SHARE_OF_LOWEST
+        return Output(lowest, high + margin, power, 1.0, *self.training.targets.bounds(among))
 
     @property
     def scoring(self) -> Scoring:

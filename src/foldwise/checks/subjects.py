@@ -1,0 +1,109 @@
+"""Columns that name a subject which several rows measure, such as a patient, an animal or a shop."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from foldwise.checks.residuals import Residuals
+from foldwise.checks.rows import ID_NAME
+from foldwise.linalg.arrays import Floats, Integers
+from foldwise.results import ErrorEstimate, Finding
+from foldwise.tables.table import Column
+from foldwise.terms.survey import Survey
+from foldwise.validation.dependence import intraclass_correlation
+
+LEAST_SUBJECTS = 8  # fewer are treatments or kinds more often than a sample of subjects, and validate poorly
+MOST_ROWS_EACH = 10  # times the number of subjects; with more, a new one is too rare an event to plan for
+LEAST_ROWS_EACH = 1.8
+LEAST_SHARED = 0.15  # of the unexplained variance, before holding subjects out is worth a second search
+CHANCE = 0.001  # the p-value under which they share more than chance would have it
+SMOOTH = 0.6  # the adjusted R2 at which a cubic in a number explains its effects too well for it to be a mere code
+LEAST_SERIES_LENGTH = 3
+
+
+def find_subject(survey: Survey, residuals: Residuals, spared: tuple[str, ...]) -> str | None:
+    """The column whose rows share the most of what the other columns leave unexplained, if that is much."""
+    shares = {}
+    for column in survey.columns if len(survey.columns) > 1 else ():
+        if column.name not in spared and _could_name_subjects(column, survey.sample.frame):
+            codes = _codes(residuals.sample.frame.get_column(column.name))
+            if (errors := residuals.errors(column.name, codes)) is None:
+                return None
+            if column.kind == "category" or ID_NAME.search(column.name) or not _is_smooth(errors, codes):
+                # Ranks, so that one huge error is not taken for its subject's effect.
+                shares[column.name] = intraclass_correlation(pl.Series(errors).rank().to_numpy(), codes, CHANCE)
+    best = max(shares, key=shares.__getitem__, default=None)
+    return best if best and shares[best] >= LEAST_SHARED else None
+
+
+def find_series(survey: Survey, time: pl.Series) -> str | None:
+    """The column that tells apart the rows at one time, if several share times and one column plainly does."""
+    frame, counts = survey.sample.frame, {}
+    for column in survey.columns if time.n_unique() < 0.7 * len(time) else ():
+        cells = frame.get_column(column.name).alias("series")
+        few = _holds_codes(column, cells) and 1 < cells.n_unique() <= len(cells) / LEAST_SERIES_LENGTH
+        if few and pl.DataFrame([cells, time.alias("time")]).n_unique() >= 0.99 * len(cells):
+            counts[column.name] = cells.n_unique()
+    return min(counts, key=counts.__getitem__, default=None)
+
+
+def numbered_ids(survey: Survey) -> list[str]:
+    """Whole numbers that are named as an id and repeat."""
+    frame = survey.sample.frame
+    named = (one for one in survey.columns if one.kind == "number" and ID_NAME.search(one.name))
+    return [one.name for one in named if _holds_codes(one, cells := frame[one.name]) and cells.n_unique() > 2]
+
+
+def as_labels(column: Column) -> Column:
+    """A column of numbered ids, as new rows are to read it."""
+    return replace(column, kind="category", literal=True, merge_numbers=True, reading="ids, read as labels")
+
+
+def new_subject_finding(name: str, known: ErrorEstimate, new: ErrorEstimate) -> Finding:
+    return Finding(
+        "groups",
+        f"Rows with the same {name!r} are alike. For more rows of these, the RMSE is {known.rmse:.4g}; for a new "
+        f"{name!r}, it is {new.rmse:.4g}. A row with a new one is flagged, and is predicted by a model that was "
+        f"validated on whole held-out ones. If all your rows will be new ones, use --group {name!r}.",
+        (name,),
+    )
+
+
+def _holds_codes(column: Column, cells: pl.Series) -> bool:
+    if column.kind != "number":
+        return column.kind == "category"
+    values = cells.alias("").drop_nulls().to_numpy()
+    return not (column.unit or (values[:20] % 1).any() or (values % 1).any())
+
+
+def _could_name_subjects(column: Column, frame: pl.DataFrame) -> bool:
+    """A number must also be laid out as ids are: named as one, with its rows together, or with equally many of each."""
+    cells = frame.get_column(column.name).alias("")
+    if not _holds_codes(column, cells):
+        return False
+    sizes = cells.unique_counts().to_numpy()
+    if len(sizes) < LEAST_SUBJECTS or not LEAST_ROWS_EACH <= sizes.mean() <= MOST_ROWS_EACH * len(sizes):
+        return False
+    together = cells.rle_id().n_unique() <= 1.1 * len(sizes)
+    return (
+        column.kind == "category" or bool(ID_NAME.search(column.name)) or together or sizes.std() < 0.4 * sizes.mean()
+    )
+
+
+def _codes(cells: pl.Series) -> Integers:
+    """Each row's value as a number from zero, in the order of the values."""
+    return cells.alias("").rank("dense").fill_null(0).to_numpy().astype(int)
+
+
+def _is_smooth(errors: Floats, codes: Integers) -> bool:
+    """Whether neighbouring values have like effects, as those of a quantity do and those of an id do not."""
+    sizes = np.bincount(codes)
+    means = np.bincount(codes, errors)[sizes > 0] / sizes[sizes > 0]
+    means, count = means - means.mean(), len(means)
+    if count < LEAST_SUBJECTS or not means.any():
+        return True
+    cubic = np.vander(np.linspace(-1, 1, count), 4)
+    unexplained = np.square(means - cubic @ np.linalg.lstsq(cubic, means)[0]).sum() / (means @ means)
+    neighbours = means[1:] @ means[:-1] / (means @ means)
+    return bool(1 - unexplained * (count - 1) / (count - 4) > SMOOTH or neighbours > max(2.5 / count**0.5, 0.5))
