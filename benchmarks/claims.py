@@ -15,6 +15,7 @@ from benchmarks.real_tables import LARGE, REPEATED, SERIES
 
 SIZES, SEEDS = (100, 300, 1000), range(100, 106)
 SUBJECT_SEEDS = range(4)
+ORIGINS = (4, 5, 6)
 
 
 def outcome(fit, new, target):
@@ -112,27 +113,29 @@ def best_baseline(past, future, real):
     return min(np.sqrt(np.mean(np.concatenate(misses) ** 2)) for misses in errors.values())
 
 
-def forecast(real):
+def forecast(real, sevenths):
+    """Train on that many sevenths of the times, and forecast the next."""
     table = real.load()
     times = np.sort(table[real.key].unique())
-    later = table[real.key] >= times[len(times) * 6 // 7]
-    fit = fw.fit(table[~later], real.target)
-    rmse, covered, _ = outcome(fit, table[later], real.target)
+    past = table[table[real.key] < times[len(times) * sevenths // 7]]
+    later = table[table[real.key] <= times[len(times) * (sevenths + 1) // 7 - 1]].drop(past.index)
+    fit = fw.fit(past, real.target)
+    rmse, covered, _ = outcome(fit, later, real.target)
     said = any(finding.code == "no_gain" for finding in fit.findings)
-    ratio = rmse / best_baseline(table[~later], table[later], real)
-    return "forward" in fit.error.method, fit.error.rmse, rmse, covered.mean(), ratio, said
+    ratio = rmse / best_baseline(past, later, real)
+    return "forward" in fit.error.method, rmse / fit.error.rmse, covered.mean(), ratio, said
 
 
 def future(pool):
-    print("| Table | Folds | Claimed | Got | Covered | Against the best baseline | Said `no_gain` |")
-    print("|---|---|--:|--:|--:|--:|---|")
-    found = pool.map(forecast, SERIES, 1)
-    for real, (forward, claim, rmse, covered, ratio, said) in zip(SERIES, found, strict=True):
-        figures = (
-            f"{claim:.3g} | {rmse:.3g} | {covered:.0%} | {ratio:.2f}{' **missed**' * bool(ratio > 2 and not said)}"
-        )
-        print(f"| {real.name} | {'forward' if forward else 'shuffled'} | {figures} | {'yes' * said} |")
-    print(f"\nMean coverage of the future: {np.mean([one[3] for one in found]):.1%}")
+    print("| Table | Forward folds | Got / claimed | Covered | Against the best baseline |")
+    print("|---|--:|---|---|---|")
+    found = np.reshape(pool.starmap(forecast, product(SERIES, ORIGINS), 1), (len(SERIES), len(ORIGINS), -1))
+    for real, (forward, claim, covered, ratio, said) in zip(SERIES, found.transpose(0, 2, 1), strict=True):
+        marks = np.where(said, "*", np.where(ratio > 2, " **missed**", ""))
+        cells = (map("{:.2f}".format, claim), map("{:.0%}".format, covered), map("{:.2f}{}".format, ratio, marks))
+        print(f"| {real.name} | {forward.sum():.0f} | {' | '.join(map(', '.join, cells))} |")
+    by_origin = ", ".join(map("{:.1%}".format, found[:, :, 2].mean(axis=0)))
+    print(f"\nMean coverage of the future: {found[:, :, 2].mean():.1%} ({by_origin}). * said no_gain.")
 
 
 if __name__ == "__main__":

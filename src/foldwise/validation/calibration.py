@@ -48,8 +48,13 @@ class Spread:
         count: int,
         off_centre: bool,
         factor: Floats | float = 1.0,
+        forward: bool = False,
     ) -> "Spread":
-        """`factor` is what the size of each row's residual is already known to be multiplied by."""
+        """`factor` is what the size of each row's residual is already known to be multiplied by.
+
+        Forward in time, small errors at some predictions may only mark a calm spell. So there, sizes below the usual
+        one are raised halfway to it, on the log scale, once the scores have been ranked.
+        """
         shift = float(quantiles(residual, weight, [0.5])[0]) if off_centre else 0.0
         error, bins = np.abs(residual - shift) / factor, min(count // ROWS_PER_BIN, MOST_BINS)
         if bins < LEAST_BINS:
@@ -58,6 +63,8 @@ class Spread:
             knots, sizes = _sizes_in_bins(prediction, error, weight, bins)
         ranks = min(count, MOST_RANKS)
         scores = quantiles(error / np.interp(prediction, knots, sizes), weight, np.arange(1, ranks + 1) / ranks)
+        if forward:
+            sizes = np.maximum(sizes, np.sqrt(sizes * np.interp(prediction, knots, sizes).mean()))
         return cls(shift, knots, sizes, scores, count)
 
     def size(self, prediction: Floats) -> Floats:
@@ -130,7 +137,7 @@ class Calibration:
         def spread(values: Floats) -> Spread:
             made = first
             if not (values is even and factor is equal):
-                made = Spread.of(prediction, values, weight, rows.count, off_centre, factor)
+                made = Spread.of(prediction, values, weight, rows.count, off_centre, factor, times is not None)
             if rows.cluster is None:
                 return made
             # Where whole clusters miss together, the tail of the errors is known from fewer rows than there are.
