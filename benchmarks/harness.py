@@ -28,6 +28,7 @@ class Job:
     ours: Callable
     peers: list[Peer] = field(default_factory=list)
     tolerance: float = 1e-7
+    cores: int | None = None  # None is all
 
 
 @dataclass(frozen=True)

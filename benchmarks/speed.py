@@ -6,6 +6,7 @@ peak beyond what the process held with the input and the libraries loaded. It ne
 """
 
 import multiprocessing
+import os
 import resource
 import sys
 import time
@@ -16,17 +17,23 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
-from benchmarks import everyday, jobs
+from benchmarks import everyday, jobs, panels
 from benchmarks.harness import Timed
 
-JOBS = jobs.JOBS | everyday.JOBS
+JOBS = jobs.JOBS | everyday.JOBS | panels.JOBS
+CORES = os.sched_getaffinity(0)
 MEMORY_CAP = 18 * 2**30
 LIBRARIES = "foldwise.estimators.kernel foldwise.api.fitting sklearn.linear_model statsmodels.api glum catboost"
 
 
 def megabytes(field):
     return next(int(line.split()[1]) for line in Path("/proc/self/status").open() if line.startswith(field)) / 1024
+
+
+def kernels():
+    return ", ".join({str(one.get("architecture")) for one in threadpool_info() if one["user_api"] == "blas"})
 
 
 def measure(name, place):
@@ -49,6 +56,7 @@ def measure(name, place):
 
 
 def isolated(name, place):
+    os.sched_setaffinity(0, sorted(CORES)[: JOBS[name].cores])
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(measure, name, place).result()
 
@@ -56,6 +64,11 @@ def isolated(name, place):
 def main(names):
     if unknown := set(names) - set(JOBS):
         sys.exit(f"No job {unknown.pop()!r}. Choose from: {' '.join(JOBS)}")
+    # These force older kernels on OpenBLAS, which would hide the overhead around it.
+    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(variable, None)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        print(f"BLAS kernels: {pool.submit(kernels).result()}\n")
     print("| Job | Seconds | MB | Peer | Its seconds | Its MB | Speed-up | Target | Memory ratio |")
     print("|---|--:|--:|---|--:|--:|--:|--:|--:|")
     disagreements = []

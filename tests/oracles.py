@@ -72,6 +72,11 @@ def mixed_table(seed, rows=70):
     return pl.DataFrame(columns | {"y": y, "w": random.integers(1, 4, rows).astype(float)}, nan_to_null=True)
 
 
+def complete_table(seed, rows=70):
+    """A mixed table with no missing cell, all of which least squares can use."""
+    return mixed_table(seed, rows).with_columns(pl.col("b", "c").fill_null(0.5), pl.col("kind").fill_null("none"))
+
+
 def prices(seed, rows):
     """A target whose errors grow with its size."""
     random = np.random.default_rng(seed)
@@ -94,6 +99,22 @@ def table_refit(table, alpha, degree=1):
         return ridge(x[train], y[train], alpha, weight[train], standardised=standardised)(x[test])
 
     return predict
+
+
+def few_clusters(x, y, cluster, contrasts):
+    """CR2 from whole matrices: the covariance of the contrasts, and the degrees of freedom of its Wishart match."""
+    inverse = np.linalg.pinv(x)
+    spare = np.eye(len(y)) - x @ inverse
+    pieces = []
+    for rows in (np.flatnonzero(cluster == label) for label in np.unique(cluster)):
+        values, vectors = np.linalg.eigh(spare[np.ix_(rows, rows)])
+        root = vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9]) @ vectors[:, values > 1e-9].T
+        pieces.append(contrasts @ inverse[:, rows] @ root @ spare[rows])
+    covariance = sum(np.outer(piece @ y, piece @ y) for piece in pieces)
+    turn = np.linalg.inv(np.linalg.cholesky(sum(piece @ piece.T for piece in pieces)))
+    pieces, count = [turn @ piece for piece in pieces], len(contrasts)
+    variance = sum(np.trace(a @ b.T @ a @ b.T) + np.trace(a @ b.T) ** 2 for a in pieces for b in pieces)
+    return covariance, count * (count + 1) / variance
 
 
 def pairs_of(labels, among=None):

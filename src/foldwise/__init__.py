@@ -11,6 +11,7 @@ __version__ = "0.2.0"
 _HOMES = {
     "fit": "api.fitting",
     "load": "api.result",
+    "table": "api.tabulating",
     "Fit": "api.result",
     "FoldwiseError": "errors",
     "LinearRegression": "estimators.least_squares",
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from foldwise.api.fitting import fit as fit
     from foldwise.api.result import Fit as Fit
     from foldwise.api.result import load as load
+    from foldwise.api.tabulating import table as table
     from foldwise.errors import FoldwiseError as FoldwiseError
     from foldwise.estimators.bases import PolynomialBasis as PolynomialBasis
     from foldwise.estimators.bases import SplineBasis as SplineBasis

@@ -72,22 +72,24 @@ def commands() -> None:
 
 @commands.command(short_help="Compare models, fit the best, and estimate its error on new rows.")
 @click.argument("data", nargs=-1, required=True)
-@option("--target", "COL", "The column to predict.", required=True)
+@option("--target", "COL", "The column to predict.")
+@option("--formula", "F", "The target and the terms: 'log(y) ~ a*b | id'.")
 @names("--features", "Use only these columns.")
 @names("--drop", "Leave these columns out.")
 @names("--categorical", "Read these columns as labels.")
-@option("--model", "NAME", f"One of {', '.join(MODELS)} (default auto).", default="auto")
+@option("--model", "NAME", f"One of {', '.join(MODELS)} (default auto, or ols with a formula).")
 @option("--degree", "D", "Powers of each number: 3, or a range like 1-10.")
 @click.option("--intercept/--no-intercept", default=True, help="Fit an intercept (default).")
 @click.option("--standardize/--no-standardize", default=True, help="Penalise standardised numbers (default).")
-@option("--cv", "SCHEME", "Folds (10), loo, or a share to hold out (0.2).")
+@option("--cv", "SCHEME", "Folds (10), a share to hold out (0.2), loo or none.")
 @option("--repeats", "N", "Reshuffle the folds this many times.", default=1)
 @option("--group", "COL", "Keep each group's rows in one fold.")
 @option("--time", "COL", "Train only on the past.")
 @option("--gap", "N", "Time steps to skip before held-out rows.", default=0)
 @option("--series", "COL", "With --time: the column that names each series.")
 @option("--horizon", "N", "With --time: how many steps ahead you will forecast.", type=int)
-@option("--weights", "COL", "Each row's weight; zero is an absent row.")
+@option("--weights", "COL", "Each row's weight: a column, or such as 1/x^2.")
+@names("--cluster", "Cluster the standard errors by one or two columns.")
 @option("--test", "SHARE|FILE", "Rows to score once, at the end: 0.2, or a file.")
 @option("--alpha", "A,B", "Penalties to try; by default they follow the data.")
 @option("--noise-var", "V", "For bayes; by default chosen by evidence.", type=float)
@@ -96,7 +98,7 @@ def commands() -> None:
 @option("--kernel", "NAME", "rbf (default), matern, laplacian, polynomial or linear.")
 @option("--loss", "NAME", "Choose by squared or absolute error.")
 @option("--select", "RULE", "best, or simplest within one standard error.")
-@option("--std-errors", "KIND", "classical, hc3, cluster or hac.")
+@option("--std-errors", "KIND", "classical, hc3, cluster, cr2 or hac.")
 @option("--effort", "LEVEL", "For auto: quick, normal or deep.")
 @SEED
 @option("--out", "MODEL", "Save the model.", type=FILE)
@@ -113,6 +115,7 @@ def fit(data: tuple[str, ...], out: Path | None, report: Path | None, as_json: b
       foldwise fit houses.csv --target price --out houses.fw
       foldwise fit cars.csv --target mpg --model ols --degree 1-5 --cv loo
       foldwise fit sales.xlsx --target units --time date --report sales.html
+      foldwise fit wages.csv --formula 'log(wage) ~ union | id' --cluster id
     """
     with _progress() as progress:
         from foldwise.api.fitting import fit_settings
@@ -133,9 +136,19 @@ def fit(data: tuple[str, ...], out: Path | None, report: Path | None, as_json: b
 @option("--level", "P", "The share of rows that intervals cover (default 0.9).", default=0.9)
 @option("--interval", "KIND", "calibrated (default), or the model's own: row or mean.", default="calibrated")
 @names("--keep", "Copy these columns to the output.")
+@click.option("--inverse", is_flag=True, help="Read a curve's one feature back from the target.")
+@option("--replicates", "COL", "With --inverse: the column that names each sample.")
 @READING
 def predict(
-    model: Path, data: tuple[str, ...], out: Path | None, level: float, interval: str, keep: str | None, **reading: Any
+    model: Path,
+    data: tuple[str, ...],
+    out: Path | None,
+    level: float,
+    interval: str,
+    keep: str | None,
+    inverse: bool,
+    replicates: str | None,
+    **reading: Any,
 ) -> None:
     """Write a prediction, an interval and flags for each row.
 
@@ -145,29 +158,42 @@ def predict(
     Example:
       foldwise predict houses.fw new.csv --keep address --out prices.csv
     """
-    from foldwise.api.predicting import open_new_rows, predictions
+    from foldwise.api.predicting import predict_table
     from foldwise.api.result import load
     from foldwise.tables.reading.options import Reading, name_list
     from foldwise.tables.writing import check_outputs, write_frames
 
     found, kept = load(model), name_list(keep)
-    table = open_new_rows(found.fitted, data, Reading.of(**reading), kept)
+    table, frames = predict_table(found.fitted, data, Reading.of(**reading), level, kept, interval, inverse, replicates)
     check_outputs([out] if out else [], [model, *table.files])
-    frames = predictions(found.fitted, table, level, kept, interval)
     for note in table.notes:
         _tell(note)
     write_frames(frames, out)
 
 
-@commands.command()
-@click.argument("model", type=FILE)
+@commands.command(short_help="Print a saved model's summary, or several models side by side.")
+@click.argument("models", metavar="MODEL...", type=FILE, nargs=-1, required=True)
+@option("--format", "KIND", "A table of coefficients: text, markdown, latex or html.")
 @RESULTS
-def show(model: Path, report: Path | None, as_json: bool) -> None:
-    """Print a saved model's summary again, or write its report."""
+def show(models: tuple[Path, ...], format: str | None, report: Path | None, as_json: bool) -> None:
+    """Print a saved model's summary again or write its report, or set several models' coefficients side by side.
+
+    \b
+    Examples:
+      foldwise show houses.fw --report houses.html
+      foldwise show pooled.fw within.fw --format latex
+    """
     from foldwise.api.result import load
+    from foldwise.api.tabulating import table
     from foldwise.tables.writing import check_outputs
 
-    found = load(model)
+    if format or len(models) > 1:
+        if report or as_json:
+            raise FoldwiseError("--report and --json are for one model, with no --format. Leave them out for a table.")
+        fits, names = [*map(load, models)], [model.stem for model in models]
+        print(table(dict(zip(names, fits, strict=True)) if len(set(names)) == len(fits) else fits, format or "text"))
+        return
+    found = load(model := models[0])
     if report:
         check_outputs([report], [model])
         found.report(report)

@@ -44,8 +44,23 @@ class Finding:
 class ColumnUse:
     name: str
     kind: Literal["number", "category", "date", "ignored"]
-    role: Literal["target", "feature", "weights", "group", "time", "unused"]
+    role: Literal["target", "feature", "weights", "group", "time", "cluster", "unused"]
     note: str = ""  # how it was read, or why it was left out
+
+
+@dataclass(frozen=True)
+class WaldTest:
+    """An F test of one or more linear hypotheses about the coefficients."""
+
+    f: float
+    df: int  # the number of hypotheses
+    residual_df: float
+    p_value: float
+    # For one hypothesis: its left side minus its right, with a 95% interval.
+    estimate: float | None = None
+    std_error: float | None = None
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -53,7 +68,8 @@ class Estimation:
     """The coefficients of one linear model, and what goes with them."""
 
     model: str
-    cv_rmse: float
+    cv_rmse: float | None  # on the scale of the response; None without validation
+    rows: int  # that it was fitted to
     selected: bool  # whether it was chosen among others on the same rows
     std_errors: str
     coefficients: pl.DataFrame
@@ -61,15 +77,23 @@ class Estimation:
     spectrum: pl.DataFrame
     ridge_path: pl.DataFrame
     influence: pl.DataFrame
+    anova: pl.DataFrame
+    dfbetas: pl.DataFrame  # row, the place of a coefficient, and its DFBETAS
+    references: dict[str, str]  # the label that each category's coefficients are measured from
+    absorbed: dict[str, int]  # how many labels each fixed effect has
+    clusters: dict[str, int]  # how many clusters the standard errors have, by the column that names them
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    target: str
+    target: str  # in whose units the predictions and errors are
+    response: str  # what the coefficients and the leaderboard are of: the target, or a formula's transform of it
+    formula: str | None
+    named: bool  # whether the user named the model or its terms, which are then fitted as asked
     target_mean: float
     rows: int  # with a target
     model: str  # the winner, in words
-    error: ErrorEstimate
+    error: ErrorEstimate | None  # None without validation
     test: ErrorEstimate | None
     new_groups: ErrorEstimate | None  # for rows of new subjects, if that is clearly worse; see the `groups` finding
     leaderboard: pl.DataFrame

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from oracles import mixed_table
+from oracles import complete_table, mixed_table
 from polars.testing import assert_frame_equal
 
 import foldwise as fw
@@ -38,11 +38,13 @@ CASES = [(model, *pair) for model, extras in PAIRS.items() for pair in zip(SCHEM
 FEW = [CASES[place] for place in (3, 5, 10, 14, 16, 21)]
 
 
-def panel(seed):
+def panel(seed, complete):
     """Every site on every day, in no order. Some rows have no weight, and some no target."""
     random, rows = np.random.default_rng(seed), SITES * DAYS
     day, site = np.divmod(random.permutation(rows), SITES)
-    table = mixed_table(seed, rows).with_columns(site=np.array([f"site {k}" for k in site]), day=day)
+    table = (complete_table if complete else mixed_table)(seed, rows).with_columns(
+        site=np.array([f"site {k}" for k in site]), day=day
+    )
     table[np.arange(6, rows, 11), "w"] = 0.0
     table[np.arange(9, rows, 37), "y"] = None
     return table
@@ -50,7 +52,7 @@ def panel(seed):
 
 class Case:
     def __init__(self, model, scheme, extras, folder, seed=0):
-        self.table, self.new, self.folder = panel(seed), panel(seed + 1), folder
+        self.table, self.new, self.folder = panel(seed, model == "ols"), panel(seed + 1, model == "ols"), folder
         self.options = {"model": model, "cv": 3, "seed": seed, **SCHEMES[scheme]}
         self.options |= {"weights": "w"} if "weights" in extras else {"drop": "w"}
         self.options |= {"effort": "quick"} if model == "auto" else {}
@@ -61,8 +63,10 @@ class Case:
             self.options["test"] = folder / "test.csv"
         self.fit = self.refit(self.table)
         self.present = self.counted(self.table)
-        # Least squares lists the rows that it was fitted to, and the split does not depend on the model.
-        self.used = np.isin(np.arange(SITES * DAYS), self.refit(self.table, model="ols", effort=None).influence["row"])
+        # Bayesian ridge lists the rows that it was fitted to, and the split does not depend on the model.
+        self.used = np.isin(
+            np.arange(SITES * DAYS), self.refit(self.table, model="bayes", effort=None).influence["row"]
+        )
 
     def refit(self, data, **changes):
         return fw.fit(data, "y", **self.options | changes)

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from oracles import mixed_table, pairs_of, pooled_mse, table_refit
+from oracles import complete_table, mixed_table, pairs_of, pooled_mse, table_refit
 
 import foldwise as fw
 from foldwise.solvers.choice import KernelBudget
@@ -22,7 +22,7 @@ MODELS = ["ols", "ridge", "bayes", "lad", "kernel", "auto"]
 @settings(max_examples=12)
 @given(seed=st.integers(0, 99), folds=st.integers(3, 10), model=st.sampled_from(["ridge", "ols"]))
 def test_plain_and_nested_scores_equal_refits(seed, folds, model):
-    table = mixed_table(seed)
+    table = (mixed_table if model == "ridge" else complete_table)(seed)
     y, weight = table["y"].to_numpy(), table["w"].to_numpy()
     options = {"alpha": ALPHAS} if model == "ridge" else {"degree": [1, 2, 3]}
     fit = fw.fit(table, "y", model=model, weights="w", cv=folds, seed=seed, **options)
@@ -47,14 +47,15 @@ def test_leave_one_out_equals_refits_even_at_leverage_one():
     table = mixed_table(0)
     y, weight, rows = table["y"].to_numpy(), table["w"].to_numpy(), np.arange(70)
     refit = table_refit(table, 0)
-    fit = fw.fit(table, "y", model="ols", weights="w", cv="loo")
+    fit = fw.fit(table, "y", model="ridge", alpha=0, weights="w", cv="loo")
     expected = np.concatenate([refit(*pair) for pair in pairs_of(rows)])
     assert_allclose(fit.held_out["prediction"], expected, atol=1e-9)
     assert_allclose(fit.influence["loo_residual"], y - expected, atol=1e-9)
     assert fit.influence["leverage"][5] == 1
 
+    table = complete_table(0)
     nested = fw.fit(table, "y", model="ols", degree=[1, 2], weights="w", cv="loo")
-    refits = [refit, table_refit(table, 0, 2)]
+    refits = [table_refit(table, 0), table_refit(table, 0, 2)]
 
     def choose(train, test):
         return min(refits, key=lambda one: pooled_mse(one, y, pairs_of(rows, train), weight))(train, test)
@@ -212,7 +213,7 @@ def test_scores_do_not_depend_on_units_offsets_or_column_order(model, change):
     [{"model": "ols", "degree": 3}, {"model": "ridge", "alpha": 4, "degree": 2}, {"model": "bayes"}, {"model": "lad"}],
 )
 def test_integer_weights_fit_as_repeated_rows_do(options):
-    table = mixed_table(7)
+    table = (complete_table if options["model"] == "ols" else mixed_table)(7)
     table[np.arange(0, 70, 9), "w"] = 0.0
     repeated = table[np.repeat(np.arange(70), table["w"].to_numpy().astype(int))]
     weighted, plain = fw.fit(table, "y", weights="w", **options), fw.fit(repeated, "y", drop="w", **options)

@@ -108,8 +108,11 @@ def test_terms_and_intervals_match_a_formula(intercept):
     ("ours", "theirs"),
     [
         ({"std_errors": "hc3"}, {"cov_type": "HC3"}),
-        ({"group": "site"}, {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(70) % 9}}),
-        ({"time": "day"}, {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}}),
+        (
+            {"group": "site", "std_errors": "cluster"},
+            {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(70) % 9}},
+        ),
+        ({"time": "day", "std_errors": "hac"}, {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}}),
     ],
 )
 def test_robust_errors_follow_groups_and_time(ours, theirs):

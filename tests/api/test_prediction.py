@@ -91,11 +91,13 @@ def test_dates_become_a_trend_and_calendar_terms():
     assert fit.predict({"day": ["2022-06-04"]})["prediction"][0] == pytest.approx(0.01 * (len(days) + 2) + 5)
 
 
-def test_a_hundred_thousand_labels_are_pooled():
+def test_a_hundred_thousand_labels_are_pooled_by_the_search_and_refused_by_ridge():
     random = np.random.default_rng(0)
     label = np.where(random.random(200_000) < 0.3, random.integers(3, size=200_000), np.arange(200_000))
     table = pl.DataFrame({"label": label, "y": (label == 1) + 0.1 * random.normal(size=200_000)})
-    fit = fw.fit(table, "y", model="ridge", categorical="label")
+    with pytest.raises(fw.FoldwiseError, match=r"140,045 labels.*--model ols"):
+        fw.fit(table, "y", model="ridge", categorical="label")
+    fit = fw.fit(table, "y", features="label", categorical="label", degree=1)
     assert fit.coefficients.height == 4
     assert fit.error.rmse == pytest.approx(0.1, rel=0.02)
 

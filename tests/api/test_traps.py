@@ -299,7 +299,7 @@ def test_absolute_loss_is_least_and_one_wild_target_barely_moves_it():
 
 def test_the_posterior_mode_and_the_linear_kernel_are_ridge_and_a_wide_prior_is_least_squares():
     table = mixed_table(4)
-    ridge, ols = predicted(fitted(table, "ridge", alpha=3), table), predicted(fitted(table, "ols"), table)
+    ridge, ols = predicted(fitted(table, "ridge", alpha=3), table), predicted(fitted(table, "ridge", alpha=0), table)
     assert_allclose(predicted(fitted(table, "bayes", noise_var=6, prior_var=2), table), ridge, atol=1e-10)
     assert_allclose(predicted(fitted(table, "bayes", noise_var=6, prior_var=1e12), table), ols, atol=1e-9)
     whole = table.drop("b", "c")

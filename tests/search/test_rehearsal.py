@@ -55,7 +55,7 @@ def test_changing_every_later_row_leaves_a_fold_alone(options):
     early = before.filter(pl.col("fold") < pl.col("fold").max() // 2 + 1 - 2 * ("group" in options))
     later = pl.int_range(pl.len()) > early["row"].max()
     changed = table.with_columns(
-        price=pl.when(later).then(pl.col("price").fill_null(1) * -300).otherwise("price"),
+        price=pl.when(later).then(pl.col("price") * -300).otherwise("price"),
         shop=pl.when(later).then(pl.format("new {}", pl.int_range(pl.len()))).otherwise("shop"),
         y=pl.when(later).then(-50 * pl.col("y")).otherwise("y"),
     )

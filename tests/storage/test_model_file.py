@@ -166,9 +166,8 @@ def test_every_stored_field_matters_to_some_released_model(migrated, tmp_path):
     # The fields that format 3 lacked can only hold the one value that stands for that.
     added = {(tag, key) for tag, keys in ADDED_TO_3.items() for key in keys}
     assert seen - matters - added == {("category", "reference")}
-    assert {tag for tag, _ in seen} >= {
-        one.tag for kind in (schema.TERM, schema.CURVE, schema.KERNEL) for one in kind.records
-    }
+    kinds = {one.tag for kind in (schema.TERM, schema.CURVE, schema.KERNEL) for one in kind.records}
+    assert kinds - {tag for tag, _ in seen} == {"product", "absorbed"}  # which no release has written yet
 
 
 def test_renaming_an_attribute_cannot_go_unnoticed():

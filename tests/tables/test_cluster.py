@@ -60,6 +60,12 @@ def test_a_cluster_gives_the_answer_of_memory(client, table, parts, options):
     assert_same(fw.fit(parts, "y", scheduler=client.scheduler.address, **options), fw.fit(table, "y", **options))
 
 
+@pytest.mark.parametrize("errors", [{}, {"cluster": "site"}, {"cluster": "site,day", "std_errors": "cluster"}], ids=str)
+def test_a_formula_with_fixed_effects_gives_the_answer_of_memory(client, table, parts, errors):
+    options = {"formula": "log(y + 20) ~ poly(a, 2) + b*side | site + kind", "weights": "1/w", "cv": 2, **errors}
+    assert_same(fw.fit(parts, scheduler=client.scheduler.address, **options), fw.fit(table, **options))
+
+
 def test_nystrom_features_on_a_cluster_give_the_answer_of_memory(client, table, parts, monkeypatch):
     monkeypatch.setattr("foldwise.search.families.kernel.NESTED_WIDTH_SEARCH", KernelBudget(100, 20, 8))
     options = {"model": "kernel", "features": "a,b,c", "cv": 3}

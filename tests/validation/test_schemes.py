@@ -66,7 +66,7 @@ def test_groups_and_time_hold_at_both_levels(seed, cv, grouped, timed, gap, repe
 
 
 def test_folds_are_balanced_and_follow_the_seed():
-    first, again, other = (fw.fit(mixed_table(0), "y", model="ols", cv=8, seed=seed) for seed in (1, 1, 2))
+    first, again, other = (fw.fit(mixed_table(0), "y", model="bayes", cv=8, seed=seed) for seed in (1, 1, 2))
     assert set(first.folds["held_out_rows"]) == {8, 9}
     assert first.held_out.equals(again.held_out)
     assert not first.held_out["fold"].equals(other.held_out["fold"])
@@ -123,7 +123,7 @@ def test_the_nested_error_in_time_equals_a_nested_loop_of_refits(gap):
         own = fw.fit(
             table[train],
             "y",
-            model="ols",
+            model="bayes",
             weights="w",
             time="day",
             drop="day",
@@ -157,8 +157,9 @@ def test_a_folds_own_targets_never_reach_its_predictions(model, scheme):
 @pytest.mark.parametrize("scheme", [{}, {"group": "site"}, {"time": "day"}])
 def test_changing_the_test_rows_changes_nothing_but_the_test_score(tmp_path, model, scheme):
     table = timed_table(3, 100)
+    table = table.fill_null(0).fill_null("none") if model == "ols" else table
     before = fw.fit(table, "y", model=model, test=0.2, **scheme)
-    used = fw.fit(table, "y", model="ols", test=0.2, **scheme).influence["row"].to_numpy()
+    used = fw.fit(table, "y", model="bayes", test=0.2, **scheme).influence["row"].to_numpy()
     aside = np.setdiff1d(np.arange(100), used)
     assert len(aside) == before.test.rows
     assert "group" not in scheme or not set(table["site"][aside]) & set(table["site"][used])

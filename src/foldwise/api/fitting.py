@@ -12,7 +12,7 @@ from foldwise.linalg.threads import callers_blas_threads
 from foldwise.search.job import Job
 from foldwise.search.options import Options
 from foldwise.search.pipeline import run
-from foldwise.search.roles import Roles
+from foldwise.search.roles import Roles, resolved, weight_expression
 from foldwise.tables.cluster import runner
 from foldwise.tables.forks import refuse_dead_pool
 from foldwise.tables.reading.needs import Needs
@@ -20,18 +20,21 @@ from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.sources import open_table
 from foldwise.tables.table import check_usable, name_key
 from foldwise.tables.writing import check_outputs
+from foldwise.terms.formulas.formula import columns_named, has_dot
+from foldwise.terms.formulas.parsing import Written
 
 Names = Sequence[str] | str
 
 
 def fit(
     data: Any,
-    target: str,
+    target: str | None = None,
     *,
+    formula: str | None = None,
     features: Names | None = None,
     drop: Names = (),
     categorical: Names = (),
-    model: str = "auto",
+    model: str | None = None,
     degree: int | Iterable[int] | str | None = None,
     intercept: bool = True,
     standardize: bool = True,
@@ -43,6 +46,7 @@ def fit(
     series: str | None = None,
     horizon: int | None = None,
     weights: str | None = None,
+    cluster: Names | None = None,
     test: Any = None,
     alpha: float | Iterable[float] | str | None = None,
     noise_var: float | None = None,
@@ -74,25 +78,27 @@ def fit(
     data : path, glob, list of paths, or table of shape (rows, columns)
         Files may be CSV, text, gzip, Parquet or xlsx. A table may be of polars, pandas, Arrow or Dask, or a dict of
         columns.
-    target : str
-        The column to predict. Rows that lack it are left out.
+    target : str, default=None
+        The column to predict. Rows that lack it are left out. Give this or a formula.
+    formula : str, default=None
+        The target and the terms, as in "log(wage) ~ education*gender | state". It uses complete rows only.
     features : list of str, default=None
         The columns to use. None is all but the target, the weights and the group.
     drop : list of str, default=()
         Columns to leave out.
     categorical : list of str, default=()
         Columns to read as labels, exactly as they are written.
-    model : {"auto", "ols", "ridge", "bayes", "lad", "kernel"}, default="auto"
-        The model to fit, or "auto" to search among many.
+    model : {"auto", "ols", "ridge", "bayes", "lad", "kernel"}, default=None
+        The model to fit, or "auto" to search among many. None is "ols" with a formula, and otherwise "auto".
     degree : int, list of int or str, default=None
         The powers of each number to try, such as 3 or "1-10". Degree 0 is the mean.
     intercept : bool, default=True
         Whether to fit an intercept.
     standardize : bool, default=True
         Whether the penalty acts on standardised numbers.
-    cv : int, float or "loo", default=None
-        A number of folds, a share of the rows to hold out, or leave-one-out. None is 10 folds, or 5 where they are
-        costly.
+    cv : int, float, "loo" or "none", default=None
+        A number of folds, a share of the rows to hold out, leave-one-out, or no validation. None is 10 folds, or 5
+        where they are costly.
     repeats : int, default=1
         How many times to reshuffle the folds.
     group : str, default=None
@@ -106,7 +112,9 @@ def fit(
     horizon : int, default=None
         How many time steps each fold holds out. None shares the later times among the folds.
     weights : str, default=None
-        A column with each row's weight. A row of weight zero is absent.
+        A column with each row's weight, or arithmetic such as "1/conc^2". A row of weight zero is absent.
+    cluster : str or list of str, default=None
+        One or two columns by which to cluster the standard errors. The folds stay as they are.
     test : float, path or table, default=None
         Rows to score once, at the end: a share of `data`, or other rows.
     alpha : float or list of float, default=None
@@ -122,8 +130,8 @@ def fit(
     select : {"best", "simplest"}, default=None
         Take the lowest loss, or the simplest model within one standard error of it. None is "best" for a named model,
         while "auto" prefers a straight line that ties.
-    std_errors : {"classical", "hc3", "cluster", "hac"}, default=None
-        The standard errors of least squares. None follows the folds.
+    std_errors : {"classical", "hc3", "cluster", "cr2", "hac"}, default=None
+        The standard errors of least squares. None follows `cluster`, or else the folds.
     effort : {"quick", "normal", "deep"}, default=None
         How hard "auto" searches. None is "normal".
     seed : int, default=0
@@ -168,6 +176,7 @@ def fit(
     """
     options = Options.of(
         target=target,
+        formula=formula,
         features=features,
         drop=drop,
         model=model,
@@ -182,6 +191,7 @@ def fit(
         series=series,
         horizon=horizon,
         weights=weights,
+        cluster=cluster,
         test=test,
         alpha=alpha,
         noise_var=noise_var,
@@ -210,7 +220,7 @@ def fit(
 
 def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = ()) -> Fit:
     """`fit` from the command line's flags. It first checks that `outputs` can be written."""
-    options = Options.of(**{field.name: settings[field.name] for field in fields(Options)})
+    options = Options.of(**{name: settings[name] for name in Options.flags()})
     reading = Reading.of(**{field.name: settings[field.name] for field in fields(Reading) if field.name in settings})
     return _fit(data, options, reading, settings["scheduler"], settings["progress"], outputs)
 
@@ -232,9 +242,16 @@ def _fit(
         progress("Reading the table")
         labelling = replace(reading, categorical=(*reading.categorical, *_labelling(options)))
         table = open_table(data, labelling, needs=_needs(options))
+        options = resolved(table, options)
         roles, test_table = Roles.of(table, options), None
         if not isinstance(options.test, float | None):
-            needed = [roles.target, *roles.features, *filter(None, [roles.weights])]
+            computed, used = (
+                {one.name: one.reads for one in roles.computed},
+                (roles.target, *roles.features, roles.weights),
+            )
+            needed = table.find(
+                dict.fromkeys(name for one in used if one for name in computed.get(one.name, [one.name]))
+            )
             test_table = open_table(options.test, replace(reading, categorical=()), like=needed, every_record=False)
             check_usable(test_table.find(column.name for column in needed))
         if test_table and (
@@ -250,14 +267,21 @@ def _fit(
 
 
 def _needs(options: Options) -> Needs:
-    roles = filter(None, (options.target, options.weights, options.group, options.time, options.series))
-    named, numbers = [*roles, *(options.features or ())], [*filter(None, (options.target, options.weights))]
-    return Needs(named, options.features is not None, options.drop, options.choice.automatic, numbers)
+    weighting = weight_expression(options.weights) if options.weights else None
+    response, *terms = Written(options.formula).formula() if options.formula is not None else (None,)
+    numbers = [*filter(None, (options.target, options.weights)), *columns_named(filter(None, (response, weighting)))]
+    roles = [*filter(None, (options.group, options.time, options.series)), *(options.cluster or ())]
+    listed = options.features is not None or bool(terms and not has_dot(terms))
+    return Needs([*numbers, *roles, *_named_features(options)], listed, options.drop, options.choice.automatic, numbers)
+
+
+def _named_features(options: Options) -> Sequence[str]:
+    return columns_named(Written(options.formula).formula()[1:]) if options.formula else options.features or ()
 
 
 def _labelling(options: Options) -> list[str]:
     """A group is read as labels, so that long codes keep their digits, unless it is a feature as well."""
-    named = {name_key(name) for name in options.features or ()}
+    named = {name_key(name) for name in _named_features(options)}
     return [options.group] if options.group and name_key(options.group) not in named else []
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.threads import each
 from foldwise.predict.fitted import FittedModel, Predictions
+from foldwise.predict.inverse import InverseCurve
 from foldwise.present.flags import flag_texts
 from foldwise.solvers.uncertainty import checked_level
 from foldwise.tables.forks import refuse_dead_pool
@@ -20,7 +21,31 @@ from foldwise.tables.table import Part, Table, check_usable, verbatim_name
 OUTPUTS = ("prediction", "low", "high", "flags")
 
 
-def open_new_rows(fitted: FittedModel, data: Any, reading: Reading, keep: Sequence[str]) -> Table:
+def predict_table(
+    fitted: FittedModel,
+    data: Any,
+    reading: Reading,
+    level: float,
+    keep: Sequence[str],
+    interval: str,
+    inverse: bool,
+    replicates: str | None,
+) -> tuple[Table, Iterator[pl.DataFrame]]:
+    """The new rows, and their predictions a part at a time. Mistakes are raised at once, before any is made."""
+    if replicates and not inverse:
+        raise FoldwiseError("--replicates names the samples of an inverse prediction, so it needs --inverse.")
+    if not inverse:
+        return (table := _open_new_rows(fitted, data, reading, keep)), _predictions(
+            fitted, table, level, keep, interval
+        )
+    if interval != "calibrated":
+        raise FoldwiseError("--inverse has an interval of its own. Leave --interval out.")
+    curve, copied = InverseCurve(fitted), [*keep, *filter(None, [replicates])]
+    table = _open_new_rows(replace(fitted, columns=(curve.target,), others=()), data, reading, copied)
+    return table, _inverse_predictions(curve, table, level, keep, replicates)
+
+
+def _open_new_rows(fitted: FittedModel, data: Any, reading: Reading, keep: Sequence[str]) -> Table:
     """New rows, read as the training rows were."""
     refuse_dead_pool()
     reading = replace(reading, missing=fitted.missing + reading.missing)
@@ -28,20 +53,15 @@ def open_new_rows(fitted: FittedModel, data: Any, reading: Reading, keep: Sequen
     return open_table(data, reading, like=like, verbatim=keep, every_record=True)
 
 
-def predictions(
+def _predictions(
     fitted: FittedModel, table: Table, level: float, keep: Sequence[str], interval: str
 ) -> Iterator[pl.DataFrame]:
-    """The predictions a part at a time. Mistakes are raised at once, before any is made."""
     names = [column.name for column in fitted.columns]
     checked_level(level)
     fitted.check(interval)
-    readable = {column.name for column in table.columns if not column.problem}
-    names += [column.name for column in fitted.optional if column.name in readable - set(names)]
+    names += [column.name for column in fitted.optional if column.name in _readable(table) - set(names)]
     check_usable(table.find(names, unlike=names))
-    kept = {verbatim_name(column.name): column.name for column in table.find(keep)}
-    if clash := set(kept.values()) & set(OUTPUTS):
-        raise FoldwiseError(f"The output has its own column {clash.pop()!r}. Rename the one to --keep.")
-    step = fitted.predictor.design.rows_in(600_000, least=1000)
+    kept, step = _kept(table, keep), fitted.predictor.design.rows_in(600_000, least=1000)
 
     def on_part(part: Part) -> pl.DataFrame:
         # A model that reads no columns still needs to know how many rows there are.
@@ -52,6 +72,41 @@ def predictions(
         return pl.DataFrame([*copied, *found])
 
     return each(on_part, table.parts, work=np.inf)
+
+
+def _inverse_predictions(
+    curve: InverseCurve, table: Table, level: float, keep: Sequence[str], replicates: str | None
+) -> Iterator[pl.DataFrame]:
+    """Rows with the same label in `replicates` measure one sample, and each gets that sample's value."""
+    fitted, kept = curve.model, _kept(table, keep)
+    checked_level(level)
+    check_usable(table.find([name := curve.target.name]))
+    sample = [verbatim_name(column.name) for column in table.find(filter(None, [replicates]))]
+    weights = [one.name for one in fitted.optional if one is fitted.weights and one.name in _readable(table)]
+    frame = pl.concat(part.load(list(dict.fromkeys([name, *kept, *sample, *weights]))) for part in table.parts)
+    response = curve.fitted_scale(frame.get_column(name).to_numpy())
+    rows = pl.DataFrame(
+        {"y": response, "weight": fitted.weight(frame), "row": np.arange(frame.height)}, nan_to_null=True
+    )
+    label = frame.get_column(sample[0]).cast(pl.String).str.strip_chars().replace("", None) if sample else pl.lit(None)
+    key = pl.coalesce("label", pl.format("\x1f{}", "row"))  # a row with no label is a sample of its own
+    rows = rows.with_columns(label=label).select(pl.mean("y", "weight").over(key), count=pl.count("y").over(key))
+    found = curve.predict(rows["y"].to_numpy(), rows["count"].to_numpy(), rows["weight"].to_numpy(), level)
+    return iter(
+        [pl.DataFrame([*(frame.get_column(source).alias(to) for source, to in kept.items()), *_as_frame(found)])]
+    )
+
+
+def _readable(table: Table) -> set[str]:
+    return {column.name for column in table.columns if not column.problem}
+
+
+def _kept(table: Table, keep: Sequence[str]) -> dict[str, str]:
+    """The name of each column to copy, by the name that loads it as it was written."""
+    kept = {verbatim_name(column.name): column.name for column in table.find(keep)}
+    if clash := set(kept.values()) & set(OUTPUTS):
+        raise FoldwiseError(f"The output has its own column {clash.pop()!r}. Rename the one to --keep.")
+    return kept
 
 
 def _as_frame(found: Predictions) -> pl.DataFrame:

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from foldwise.api.predicting import open_new_rows, predictions
+from foldwise.api.predicting import predict_table
 from foldwise.errors import FoldwiseError, suggestion
+from foldwise.linalg.arrays import Floats
 from foldwise.predict.fitted import FittedModel
-from foldwise.results import Result
+from foldwise.results import Result, WaldTest
+from foldwise.solvers.hypotheses import Sampling
 from foldwise.storage import model_file
 from foldwise.storage.schema import Saved
 from foldwise.tables.reading.options import Reading, name_list
@@ -30,15 +32,22 @@ class Fit(Result):
     Attributes
     ----------
     target : str
-        The name of the target.
+        The name of the target, in whose units the predictions and errors are.
+    response : str
+        What the coefficients and the leaderboard are of: the target, or a formula's transform of it.
+    formula : str or None
+        The formula, if one was given.
+    named : bool
+        Whether the model or its terms were named, and so fitted as asked.
     target_mean : float
         Its mean over the training rows.
     rows : int
         The rows with a target and some weight, test rows included.
     model : str
         The chosen model, in words.
-    error : ErrorEstimate
-        How wrong it will be on new rows: `rmse` with the interval `low` to `high`, `mae`, `r2`, and baselines.
+    error : ErrorEstimate or None
+        How wrong it will be on new rows: `rmse` with the interval `low` to `high`, `mae`, `r2`, and baselines. None
+        without validation.
     test : ErrorEstimate or None
         The same on the test rows, if there were any.
     new_groups : ErrorEstimate or None
@@ -49,6 +58,12 @@ class Fit(Result):
         Whose coefficients are shown, and how their standard errors were found.
     coefficients : DataFrame of shape (terms, 9)
         Those of the chosen model, or of the best straight line if that has none.
+    covariance : DataFrame of shape (terms, terms + 1)
+        Their covariance.
+    anova : DataFrame of shape (terms of the formula, 5)
+        A joint test of each term's coefficients.
+    dfbetas : DataFrame of shape (rows, terms + 1)
+        How far each row moves each coefficient, for least squares.
     statistics : dict
         That model's R2, noise variance and other figures, as keys or as attributes.
     spectrum : DataFrame of shape (terms, 2)
@@ -91,7 +106,7 @@ class Fit(Result):
     >>> import foldwise as fw
     >>> fit = fw.fit("examples/penguins.csv", "body_mass_g", model="ols", features="species,sex")
     >>> fit.rows, fit.coefficients["term"][:3].to_list()
-    (342, ['intercept', 'species=Chinstrap', 'species=Gentoo'])
+    (333, ['intercept', 'species=Chinstrap', 'species=Gentoo'])
     """
 
     fitted: FittedModel
@@ -104,6 +119,8 @@ class Fit(Result):
         *,
         keep: Sequence[str] | str = (),
         interval: str = "calibrated",
+        inverse: bool = False,
+        replicates: str | None = None,
         **reading: Any,
     ) -> pl.DataFrame:
         """Predict each row of a table, with an interval and any reasons to doubt it.
@@ -119,6 +136,10 @@ class Fit(Result):
         interval : {"calibrated", "row", "mean"}, default="calibrated"
             Intervals calibrated on held-out errors or, for least squares and Bayes, the model's own for a new row or
             for the mean.
+        inverse : bool, default=False
+            For a monotone curve in one feature: read that feature back from each row's value of the target.
+        replicates : str, default=None
+            With `inverse`, a column that names the sample that each row measures. A sample's rows are averaged.
         **reading
             How to read a file, with the keywords of `fit`.
 
@@ -137,10 +158,69 @@ class Fit(Result):
         """
         keep = name_list(keep)
         for name in reading.keys() - Reading.__dataclass_fields__:
-            known = ["level", "keep", "interval", *Reading.__dataclass_fields__]
+            known = ["level", "keep", "interval", "inverse", "replicates", *Reading.__dataclass_fields__]
             raise FoldwiseError(f"predict has no keyword {name!r}. {suggestion(name, known)}")
-        table = open_new_rows(self.fitted, data, Reading.of(**reading), keep)
-        return pl.concat(predictions(self.fitted, table, level, keep, interval))
+        return pl.concat(
+            predict_table(self.fitted, data, Reading.of(**reading), level, keep, interval, inverse, replicates)[1]
+        )
+
+    @property
+    def covariance(self) -> pl.DataFrame:
+        """The covariance of the coefficients: a `term` column, and a column for each term."""
+        terms, matrix = self.coefficients["term"], self._sampling.covariance
+        return pl.DataFrame([terms, *_by_term(terms, matrix, "term")])
+
+    @property
+    def anova(self) -> pl.DataFrame:
+        """For each term, an F test that all its coefficients are zero, given the other terms."""
+        self._sampling.refuse_bias()
+        return self.estimation.anova
+
+    @property
+    def dfbetas(self) -> pl.DataFrame:
+        """How far each row moves each coefficient of least squares, in standard errors."""
+        found, terms = self.estimation.dfbetas, self.coefficients["term"]
+        if found.is_empty():
+            raise FoldwiseError(
+                "DFBETAS needs least squares with up to 1,000 coefficients, and few enough fixed effects to know each "
+                "row's leverage. A model from release 0.1.0 must be fitted again."
+            )
+        values = found["dfbetas"].to_numpy().reshape(-1, len(terms))
+        return pl.DataFrame([found["row"][:: len(terms)], *_by_term(terms, values, "row")])
+
+    def wald(self, hypotheses: str | Sequence[str]) -> WaldTest:
+        """Test linear hypotheses about the coefficients, jointly, with the fit's own standard errors.
+
+        Parameters
+        ----------
+        hypotheses : str or list of str
+            Equations in the terms as `coefficients` names them, such as "a = b" or "a + 2*b = 1, c = 0".
+
+        Returns
+        -------
+        WaldTest
+            `f`, `df`, `residual_df` and `p_value`. One hypothesis also has the `estimate` of its left side minus its
+            right, with `std_error` and a 95% interval from `low` to `high`.
+
+        Examples
+        --------
+        >>> import foldwise as fw
+        >>> fit = fw.fit("examples/penguins.csv", formula="body_mass_g ~ species + sex")
+        >>> round(fit.wald("species=Gentoo = species=Chinstrap").estimate, -1)
+        1350.0
+        """
+        from foldwise.api.hypotheses import wald
+
+        return wald(hypotheses, self.coefficients, self._sampling)
+
+    @property
+    def _sampling(self) -> Sampling:
+        if self.fitted.sampling is None:
+            raise FoldwiseError(
+                "This model has no covariance. That needs a linear model with up to 1,000 coefficients, and a model "
+                "from release 0.1.0 must be fitted again."
+            )
+        return self.fitted.sampling
 
     @property
     def holds_training_rows(self) -> bool:
@@ -224,15 +304,22 @@ class Fit(Result):
         return {
             "rows": self.rows,
             "target": self.target,
+            "response": self.response,
+            "formula": self.formula,
             "target_mean": self.target_mean,
             "columns": [asdict(column) for column in self.columns],
             "model": self.model,
-            "error": asdict(self.error),
+            "error": self.error and asdict(self.error),
             "test": self.test and asdict(self.test),
             "new_groups": self.new_groups and asdict(self.new_groups),
             "leaderboard": self.leaderboard.to_dicts(),
             "coefficients": self.coefficients.to_dicts(),
             "coefficients_model": self.estimation.model,
+            "std_errors": self.estimation.std_errors,
+            "references": self.estimation.references,
+            "absorbed": self.estimation.absorbed,
+            "clusters": self.estimation.clusters,
+            "anova": self.estimation.anova.to_dicts(),
             "statistics": self.estimation.statistics,
             "importances": self.importances.to_dicts(),
             "folds": self.folds.to_dicts(),
@@ -255,6 +342,12 @@ class Fit(Result):
     def _output(self, path: str | os.PathLike[str]) -> Path:
         check_outputs([Path(path)], self.inputs)
         return Path(path)
+
+
+def _by_term(terms: pl.Series, matrix: Floats, taken: str) -> list[pl.Series]:
+    """A column for each term. One that is named as the table's first column is gets backticks."""
+    names = (f"`{term}`" if term == taken else term for term in terms)
+    return [pl.Series(name, values, nan_to_null=True) for name, values in zip(names, matrix.T, strict=True)]
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

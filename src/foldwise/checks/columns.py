@@ -30,12 +30,12 @@ class Overlap:
             return None
         moments = Products.of(design.encode(sample.frame), sample.y[:, None], sample.weight)
         places, terms, columns, varies = [], [], [], moments.spread() > 0
-        for source, term, span in design.inputs:
+        for term, span in design.spans:
             for place, name in term.independent_columns().items():
-                if varies[span.start + place]:
+                if term.reads and varies[span.start + place]:
                     places.append(span.start + place)
                     terms.append(name)
-                    columns.append(source.column)
+                    columns.append(term.source.column if term.source else term.name)
         if not 0 < len(places) <= MOST_COLUMNS:
             return None
         return cls(
@@ -45,8 +45,12 @@ class Overlap:
             collinearity(moments.select(np.array(places))),
         )
 
-    def findings(self, rows: int, penalised: bool) -> list[Finding]:
-        """For a model whose coefficients are shown. `penalised` is whether it shrinks them already."""
+    def findings(self, rows: int, penalised: bool, asked_for: bool) -> list[Finding]:
+        """For a model whose coefficients are shown. `penalised` is whether it shrinks them already.
+
+        Where a formula `asked_for` the terms, or labels serve to control for one number, some overlap is intended.
+        The standard errors show its cost, so only an exact one is reported.
+        """
         single = "do not read single weights" if penalised else "prefer --model ridge, and do not read single weights"
         if len(self.terms) >= rows:
             message = (
@@ -67,12 +71,25 @@ class Overlap:
                 if exact
                 else f"their weights are up to {worst**0.5:,.0f} times less sure"
             )
-            remedy = "to read the weights, --drop one" if len(names) <= 6 else single
+            remedy = (
+                f"to read the weights, {'leave one out' if asked_for else '--drop one'}" if len(names) <= 6 else single
+            )
             if all(name in self.categorical for name in names) and 2 * len(group) <= sum(
                 one in names for one in self.columns
             ):
                 remedy = "nor do the weights of other labels"
             message = f"{listing(terms)} {cause}, so {effect}. Predictions do not suffer; {remedy}."
-            if len(names) > 1:
+            controls = sum(name not in self.categorical for name in names) == 1
+            if len(names) > 1 and (exact or not (asked_for or controls)):
                 found.setdefault(names, Finding("collinear", message, names))
         return list(found.values())
+
+
+def absorbed_finding(terms: list[str], columns: list[str]) -> Finding:
+    has = "it has no coefficient" if len(terms) == 1 else "they have no coefficients"
+    return Finding(
+        "absorbed",
+        f"The fixed effects, alone or with earlier terms, account for all of {listing(terms)}, so {has}. Such a "
+        "term can be estimated only with fewer fixed effects.",
+        tuple(dict.fromkeys(columns)),
+    )

@@ -31,14 +31,17 @@ def error_findings(
     prediction = first["prediction"].to_numpy()
     plain = first["actual"].to_numpy() - prediction
     residual = plain * np.sqrt(first["weight"].to_numpy())
-    found = [_no_gain(error)]
+    found, shown = [_no_gain(error)], residual
+    if transform := calibration.transform:  # what was assumed of the noise was assumed on this scale
+        prediction, actual = transform.apply(prediction), transform.apply(first["actual"].to_numpy())
+        residual = (plain := actual - prediction - calibration.plain.shift) * np.sqrt(first["weight"].to_numpy())
     if error.rmse > 1e-9 * error.baseline_rmse > 0:
         every = slice(None, None, len(residual) // 20_000 + 1)
         traced = calibration.weighted or calibration.plain
         uneven = _uneven_variance(residual[every], prediction[every]) if np.ptp(traced.sizes) else None
-        dominant = _dominant_rows(residual, traced.size(prediction), first["row"], error)
+        dominant = _dominant_rows(shown, residual / traced.size(prediction), first["row"], error)
         found += [
-            dominant or (_heavy_tails(residual) if error.heavy_tailed else None),
+            dominant or (_heavy_tails(shown) if error.heavy_tailed else None),
             uneven if advisable.robust_errors else None,
         ]
         # Uneven variance and outliers make heavy tails by themselves, and so do weights that are counts.
@@ -77,7 +80,8 @@ def _no_gain(error: ErrorEstimate) -> Finding | None:
     )
 
 
-def _dominant_rows(residual: Floats, size: Floats, rows: pl.Series, error: ErrorEstimate) -> Finding | None:
+def _dominant_rows(residual: Floats, scaled: Floats, rows: pl.Series, error: ErrorEstimate) -> Finding | None:
+    """`scaled` has the residuals over their usual size at each prediction."""
     squares, few = np.square(residual), min(max(len(residual) // 100, 1 + (len(residual) >= 100)), 10)
     if len(residual) < 20:
         return None
@@ -86,7 +90,7 @@ def _dominant_rows(residual: Floats, size: Floats, rows: pl.Series, error: Error
     worst = worst[squares[worst] > 0.05 * squares[worst[0]]]
     share = squares[worst].sum() / squares.sum()
     # A row is no outlier if errors are as large among its like.
-    apart = (scaled := squares / size**2)[worst].max() > 16 * np.delete(scaled, worst).mean()
+    apart = (scaled := scaled**2)[worst].max() > 16 * np.delete(scaled, worst).mean()
     if share < 0.4 or squares[worst[0]] < 25 * np.delete(squares, worst).mean() or not apart:
         return None
     numbers = rows[worst].to_list()

@@ -25,27 +25,27 @@ class Domain:
     unknown_spread: dict[str, float]  # how far off a prediction may be where a source is missing or its label is new
 
     @classmethod
-    def of(cls, predictor: Predictor, survey: Survey, importances: pl.DataFrame) -> "Domain":
+    def of(cls, predictor: Predictor, survey: Survey, sizes: dict[str, float]) -> "Domain":
+        """`sizes` has each source's importance."""
         design, sample = predictor.design, survey.sample
-        sizes = dict(importances.select("term", "importance").iter_rows())
         often_missing = {
             term.source.name
             for term, _ in design.spans_of(Number)
             if term.marked and sample.frame.get_column(term.source.column).null_count() >= SELDOM * len(sample.y)
         }
-        spread = {source.name: sizes[source.name] for source, _, _ in design.inputs if source.name not in often_missing}
+        spread = {name: size for name, size in sizes.items() if name not in often_missing}
         return cls(_gaps(predictor, survey), spread)
 
     def flags(self, design: Design, frame: pl.DataFrame, x: Floats) -> Flags:
         flags: Flags = {}
         doubted: list[Mask] = []  # rows whose flags or missing cells already explain anything unusual
-        for source, term, span in design.inputs:
-            own = term.flags(frame, x[:, span])
-            if (gap := self.gaps.get(source.name)) is not None:
+        for term, span in design.spans:
+            own, source = term.flags(frame, x[:, span]), term.source
+            if source and (gap := self.gaps.get(source.name)) is not None:
                 numbers = source.numbers(frame)
                 own[Flag("gap", source.name)] = (gap[0] < numbers) & (numbers < gap[1])
             doubted += own.values()
-            if own and source.numeric and source.name not in self.unknown_spread:
+            if own and source and source.numeric and source.name not in self.unknown_spread:
                 own.pop(Flag("missing", source.name), None)  # the model has learned what that means
             flags |= own
         if design.ellipsoid and (outside := design.ellipsoid.outside(x)).any():

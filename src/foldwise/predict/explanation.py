@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from foldwise.linalg.arrays import Integers
 from foldwise.predict.predictor import Change, Predictor
 from foldwise.tables.dataset import Chunk
 from foldwise.validation.calibration import Calibration
@@ -14,16 +15,19 @@ GRID_POINTS, LONE_GRID_POINTS = 21, 120  # the second is for the curve of a mode
 EFFECT_COLUMNS = {"term": pl.String, "kind": pl.String, "x": pl.Float64, "label": pl.String}
 
 
+def probed_rows(sample: Chunk, count: int, seed: int) -> Integers:
+    random = np.random.default_rng(seed)
+    rows = random.permutation(len(sample.y))[:count]
+    return rows if sample.weight is None else random.choice(len(sample.y), count, p=sample.weight / sample.weight.sum())
+
+
 class Probe:
     """A seeded sample of rows, on which the predictor is tried with one input changed at a time."""
 
     def __init__(self, predictor: Predictor, sample: Chunk, seed: int) -> None:
         self.predictor, self.sample, self.inputs = predictor, sample, predictor.design.inputs
         work = len(self.inputs) * max(predictor.stored_entries, 1)
-        count, random = int(np.clip(PROBING_WORK / (work + 1), *PROBED_ROWS)), np.random.default_rng(seed)
-        rows = random.permutation(len(sample.y))[:count]
-        if sample.weight is not None:
-            rows = random.choice(len(sample.y), count, p=sample.weight / sample.weight.sum())
+        rows = probed_rows(sample, int(np.clip(PROBING_WORK / (work + 1), *PROBED_ROWS)), seed)
         self.x = predictor.design.encode(sample.frame[rows])
         self.usual = predictor.evaluate(self.x)[0]
 
@@ -47,6 +51,10 @@ class Probe:
         names = {"term": [source.name for source in sources], "column": [source.column for source in sources]}
         table = pl.DataFrame(names | {"importance": sizes}, schema_overrides=dict.fromkeys(names, pl.String))
         return table.sort("importance", descending=True, maintain_order=True)
+
+    def sizes(self, importances: pl.DataFrame) -> dict[str, float]:
+        """The importance of each source."""
+        return dict(importances.select("term", "importance").iter_rows())
 
     def effects(self, importances: pl.DataFrame, calibration: Calibration) -> pl.DataFrame:
         """The mean prediction as one input runs through its values and the others keep theirs."""

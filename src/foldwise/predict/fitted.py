@@ -11,9 +11,11 @@ from foldwise.errors import FoldwiseError, suggestion
 from foldwise.linalg.arrays import Floats
 from foldwise.predict.domain import Domain
 from foldwise.predict.predictor import Predictor
+from foldwise.solvers.hypotheses import Sampling
 from foldwise.solvers.uncertainty import Uncertainty
+from foldwise.tables.expressions import Expression, with_computed
 from foldwise.tables.table import Column
-from foldwise.terms.term import Flag, Flags
+from foldwise.terms.term import Concern, Flag, Flags
 from foldwise.validation.calibration import Calibration
 
 INTERVALS = ("calibrated", "row", "mean")
@@ -39,13 +41,17 @@ class FittedModel:
     uncertainty: Uncertainty | None  # for the intervals that assume the model is right
     weights: Column | None  # new rows may have this column too, and their intervals then follow it
     usual_weight: float  # the weight of a row with the training rows' mean noise variance
-    time: tuple[Column, ...] = ()  # that is no feature; intervals widen with the distance ahead where new rows have it
+    others: tuple[Column, ...] = ()  # that intervals follow where new rows have them: a time, or what weights come from
     new_subjects: "NewSubjects | None" = None
+    computed: tuple[Expression, ...] = ()  # further columns, which a formula or the weights are made of
+    target: Column | None = None  # as an inverse prediction reads it
+    sampling: Sampling | None = None  # of the coefficients that are shown
 
     @property
     def optional(self) -> list[Column]:
         """The columns that are read if new rows have them."""
-        return [*filter(None, [self.weights]), *self.time]
+        computed = {one.name for one in self.computed}
+        return [column for column in (self.weights, *self.others) if column and column.name not in computed]
 
     @property
     def stored_entries(self) -> int:
@@ -55,7 +61,8 @@ class FittedModel:
         if interval not in INTERVALS:
             raise FoldwiseError(f"There is no interval {interval!r}. {suggestion(interval, INTERVALS)}")
         if interval != "calibrated" and self.uncertainty is None:
-            raise FoldwiseError(f"An interval for the {interval} needs --model ols or bayes. Leave --interval out.")
+            needs = "needs --model ols or bayes, with no absorbed effects"
+            raise FoldwiseError(f"An interval for the {interval} {needs}. Leave --interval out.")
 
     def predict(self, frame: pl.DataFrame, level: float, interval: str) -> Predictions:
         found = self._own(frame, level, interval)
@@ -72,7 +79,12 @@ class FittedModel:
         return found
 
     def _own(self, frame: pl.DataFrame, level: float, interval: str) -> Predictions:
-        frame, infinite = self._without_infinities(frame)
+        numbers = [column.name for column in self.columns if column.kind == "number"]
+        frame, infinite = _without_infinities(frame, numbers, "infinite")
+        if self.computed:
+            needed = [one.name for one in self.computed if one.name in self.predictor.design.names]
+            frame, undefined = _without_infinities(with_computed(frame, self.computed), needed, "undefined")
+            infinite |= undefined
         with np.errstate(over="ignore", invalid="ignore"):
             x = self.predictor.design.encode(frame)
             prediction, capped = self.predictor.evaluate(x)
@@ -95,29 +107,24 @@ class FittedModel:
     def _interval(
         self, frame: pl.DataFrame, x: Floats, prediction: Floats, level: float, interval: str
     ) -> tuple[Floats, Floats]:
-        weight = self._weight(frame)
+        weight = self.weight(frame)
         if self.uncertainty is None or interval == "calibrated":
             return self.calibration.interval(prediction, level, weight, self.calibration.factor(frame))
-        noise = self.uncertainty.noise_variance / np.nan_to_num(weight, nan=self.usual_weight)
-        variance = self.uncertainty.mean_variance(x)[:, 0] + (interval == "row") * noise
-        reach = self.uncertainty.quantile(level) * np.sqrt(variance)
-        return prediction - reach, prediction + reach
+        reach = self.reach(x, np.nan_to_num(weight, nan=self.usual_weight) if interval == "row" else np.inf, level)
+        return self.predictor.around(x, prediction, reach, interval == "mean")
 
-    def _weight(self, frame: pl.DataFrame) -> Floats:
+    def reach(self, x: Floats, weight: Floats | float, level: float) -> Floats:
+        """Half the width of the model's own interval for a row of this weight, on the scale that was fitted."""
+        assert self.uncertainty
+        variance = self.uncertainty.mean_variance(x)[:, 0] + self.uncertainty.noise_variance / weight
+        return np.asarray(self.uncertainty.quantile(level) * np.sqrt(variance))
+
+    def weight(self, frame: pl.DataFrame) -> Floats:
         """Each row's weight, or NaN where it has none."""
         if not (self.weights and self.weights.name in frame):
             return np.full(frame.height, np.nan)
         weight = frame.get_column(self.weights.name).to_numpy()
         return np.where(np.isfinite(weight) & (weight > 0), weight, np.nan)
-
-    def _without_infinities(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, Flags]:
-        """The frame with its infinite cells missing, and a flag for each column that had any."""
-        flags = {}
-        for cells in (frame.get_column(column.name) for column in self.columns if column.kind == "number"):
-            if not math.isfinite(cells.sum()) and (infinite := np.isinf(cells.to_numpy())).any():
-                flags[Flag("infinite", cells.name)] = infinite
-                frame = frame.with_columns(cells.scatter(np.flatnonzero(infinite), None))
-        return frame, flags
 
 
 @dataclass(frozen=True)
@@ -126,3 +133,13 @@ class NewSubjects:
 
     column: str
     model: FittedModel
+
+
+def _without_infinities(frame: pl.DataFrame, names: list[str], concern: Concern) -> tuple[pl.DataFrame, Flags]:
+    """The frame with these columns' infinite cells missing, and a flag for each column that had any."""
+    flags = {}
+    for cells in map(frame.get_column, names):
+        if cells.dtype.is_float() and not math.isfinite(cells.sum()) and (infinite := np.isinf(cells.to_numpy())).any():
+            flags[Flag(concern, cells.name)] = infinite
+            frame = frame.with_columns(cells.scatter(np.flatnonzero(infinite), None))
+    return frame, flags

@@ -13,6 +13,8 @@ WORDS: dict[Concern, str] = {
     "unseen": "{} is an unseen category",
     "rare": "{} is a rare or unseen category",
     "infinite": "{} is infinite",
+    "undefined": "{} is undefined",
+    "unreached": "the curve never reaches this {}",
     "capped": "the prediction is capped",
     "unusual": "these values are unusual together",
 }

@@ -53,7 +53,7 @@ def charts(result: Result) -> "dict[str, alt.TopLevelMixin]":
 
 def _tables(result: Result, most_terms: int) -> dict[str, Any]:
     board, terms = leaders(result), result.coefficients
-    terms = clearest(terms, 0 if is_curve(terms) else most_terms)
+    terms = clearest(terms, 0 if is_curve(terms) else most_terms, result.named)
     board = board.with_columns(train=pl.col("train_mse").sqrt(), held_out=pl.col("cv_mse").sqrt())
     return {
         "result": result,

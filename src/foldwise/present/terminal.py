@@ -29,18 +29,16 @@ from foldwise.present.text import (
 from foldwise.results import Result
 
 MOST_CANDIDATES = 6
-MOST_TERMS = 12
+MOST_TERMS, MOST_FORMULA_TERMS = 12, 30
 WIDTH = 80
 
 
 def summary(result: Result) -> RenderableType:
-    sections = [
-        _headline(result),
-        _leaderboard(result),
-        _coefficients(result),
-        _findings(result),
-        _reading(result),
-    ]
+    title = _text(f"{result.formula or result.target}: {result.model}; {result.rows:,} rows", "bold")
+    sections: list[Iterable[RenderableType]] = [[title, *_error(result)], _leaderboard(result), _coefficients(result)]
+    if result.formula and not result.coefficients.is_empty():
+        sections = [[title], _coefficients(result), _tests(result), _error(result), _leaderboard(result)]
+    sections += [_findings(result), _reading(result)]
     filled = [parts for section in sections if (parts := list(section))]
     return Group(*[part for parts in filled for part in (Text(), *parts)][1:])
 
@@ -51,9 +49,13 @@ def plain_summary(result: Result) -> str:
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
-def _headline(result: Result) -> Iterator[RenderableType]:
-    error = result.error
-    yield _text(f"{result.target}: {result.model}; {result.rows:,} rows", "bold")
+def _error(result: Result) -> Iterator[RenderableType]:
+    tested = [(f"On {one.rows:,} test rows", f"RMSE {with_interval(one)}", "bold") for one in [result.test] if one]
+    if not (error := result.error):
+        r2 = result.statistics.get("r2")
+        fitted = [] if r2 is None else [("On the training rows", f"R2 {r_squared(r2)}", "")]
+        yield _labelled([("Error on new rows", "not measured, under --cv none", "bold cyan"), *fitted, *tested])
+        return
     squared, others = f"RMSE {with_interval(error)}", f"MAE {number(error.mae)}, R2 {r_squared(error.r2)}"
     first, second = (
         (f"MAE {number(error.mae)}", f"{squared}, which a few huge errors rule")
@@ -77,8 +79,7 @@ def _headline(result: Result) -> Iterator[RenderableType]:
             ("Absolute loss", f"{number(error.loss)}; {number(error.baseline_loss)} for the best constant", "")
         )
     lines += [(f"Last-{what} baseline", f"RMSE {words}", "") for what, words in naive_forecasts(error).items()]
-    if result.test:
-        lines.append((f"On {result.test.rows:,} test rows", f"RMSE {with_interval(result.test)}", "bold"))
+    lines += tested
     method = error.method
     if error.selection_rmse is not None and error.rmse and error.last_value_rmse is None:
         gap = 1 - error.selection_rmse / error.rmse
@@ -121,8 +122,9 @@ def _coefficients(result: Result) -> Iterator[RenderableType]:
         if words := ", ".join(f"{row['term']} {number(row['importance'], 3)}" for row in top):
             yield _labelled([("Importance", words, "")])
     if table.is_empty():
+        yield from [_text(coefficients_caption(result), "dim")] * bool(result.estimation.absorbed)
         return
-    shown = clearest(table, MOST_TERMS)
+    shown = clearest(table, MOST_FORMULA_TERMS if result.formula else MOST_TERMS, result.named)
     columns = {
         "estimate": "Estimate",
         "std_error": "Std error",
@@ -135,12 +137,21 @@ def _coefficients(result: Result) -> Iterator[RenderableType]:
         for name, title in columns.items()
         if name == "estimate" or shown[name].is_not_null().any()
     }
+    cells["Estimate"] = [figure or "absorbed" for figure in cells["Estimate"]]
     if "95% low" in cells and sum(2 + max(map(len, [title, *words])) for title, words in cells.items()) > WIDTH + 2:
         del cells["Std error"]  # the interval says as much, and the names need the room
     yield _table(list(cells), zip(*cells.values(), strict=True), left=1)
     more = f"All {table.height:,} terms are in --json. " * (table.height > shown.height)
     if caption := more + coefficients_caption(result):
         yield _text(caption, "dim")
+
+
+def _tests(result: Result) -> Iterator[RenderableType]:
+    """Those of the terms that have several coefficients."""
+    tests = [row for row in result.estimation.anova.iter_rows(named=True) if row["df"] > 1][:MOST_TERMS]
+    rows = [[row["term"], f"{row['df']:,}", number(row["f"]), p_value(row["p_value"])] for row in tests]
+    if rows:
+        yield _table(["Joint test", "df", "F", "p"], rows, left=1)
 
 
 def _findings(result: Result) -> Iterator[RenderableType]:
@@ -165,7 +176,7 @@ def _reading(result: Result) -> Iterator[RenderableType]:
     }.items():
         columns = [use for use in result.columns if use.kind == kind and (use.role != "target" or use.note)]
         names = [
-            f"{use.name} ({use.note})" if use.note else use.name
+            f"{use.name} ({use.note})" if use.note and not use.note.startswith("not in ") else use.name
             for use in sorted(columns, key=lambda use: not use.note)
         ]
         if names:

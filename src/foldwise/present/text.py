@@ -5,7 +5,8 @@ import unicodedata
 
 import polars as pl
 
-from foldwise.results import ErrorEstimate, Finding, Result
+from foldwise.errors import listing
+from foldwise.results import ErrorEstimate, Estimation, Finding, Result
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -55,13 +56,16 @@ def by_absolute_loss(board: pl.DataFrame) -> bool:
     return not board["cv_loss"].equals(board["cv_mse"], check_names=False)
 
 
-def clearest(coefficients: pl.DataFrame, count: int) -> pl.DataFrame:
+def clearest(coefficients: pl.DataFrame, count: int, named: bool = False) -> pl.DataFrame:
     """The intercept and the terms that lie most standard errors from zero, in the table's order.
 
     A column's second term counts for half, and so on, so that one category's labels do not crowd out the rest.
+    In a `named` model, a column with more labels than can be shown is there as a control, so its labels come last.
     """
     strength = (pl.col("estimate") / pl.col("std_error")).abs().fill_nan(0).fill_null(0)
     strength /= strength.rank("ordinal", descending=True).over("column")
+    if named:
+        strength = pl.when(pl.len().over("column") > count).then(-1 / (1 + strength)).otherwise(strength)
     strength = pl.when(pl.col("column").is_null()).then(math.inf).otherwise(strength)
     return coefficients.filter(strength.rank("ordinal", descending=True) <= count)
 
@@ -79,7 +83,7 @@ def subject_of(result: Result) -> str:
 
 def scope_caption(result: Result) -> str:
     """Which new rows the error holds for."""
-    if steps := result.error.horizon:
+    if steps := result.error and result.error.horizon:
         return f"for forecasts {'up to ' * (steps > 1)}{steps:,} time step{'s' * (steps > 1)} ahead"
     return f"for more rows of a known {subject_of(result)}" if result.new_groups else ""
 
@@ -108,7 +112,7 @@ def naive_forecasts(error: ErrorEstimate) -> dict[str, str]:
 def measure_caption(result: Result) -> str:
     """What a reader of the error might otherwise mistake."""
     words = [f"Errors are weighted by {use.name}." for use in result.columns if use.role == "weights"]
-    if result.error.last_value_rmse is not None and result.folds.height > 1:
+    if result.error and result.error.last_value_rmse is not None and result.folds.height > 1:
         words.append(
             f"Early folds have little past to learn from; the latest has RMSE {number(result.folds['rmse'][-1])}."
         )
@@ -117,9 +121,12 @@ def measure_caption(result: Result) -> str:
 
 def choice_caption(result: Result) -> str:
     """Why the lowest score may not have won."""
+    if result.leaderboard.is_empty():
+        return ""
     best = result.leaderboard.sort("cv_loss").row(0, named=True)
     tuned = "The kernel was tuned on these rows, so its score here is a little too good. " * bool(best["optimistic"])
-    return (tuned + "A simpler model that ties is preferred." * (not best["chosen"])).strip()
+    scale = f" These scores are of {result.response}." * (result.response != result.target)
+    return (tuned + "A simpler model that ties is preferred." * (not best["chosen"]) + scale).strip()
 
 
 def candidate_name(row: dict[str, object]) -> str:
@@ -129,22 +136,41 @@ def candidate_name(row: dict[str, object]) -> str:
     )
 
 
+def error_kind(estimation: Estimation) -> str:
+    """The kind of standard errors in a few words."""
+    by = " and ".join(estimation.clusters) or "group"
+    kinds = {"hc3": "HC3", "cluster": f"by {by}", "cr2": f"by {by} (CR2)", "hac": "Newey-West"}
+    return kinds.get(estimation.std_errors, estimation.std_errors)
+
+
 def coefficients_caption(result: Result) -> str:
-    estimation = result.estimation
-    whose = (
-        ""
-        if estimation.model == result.model
-        else (
-            f"Those of the best linear model, {estimation.model}, whose held-out RMSE is {number(estimation.cv_rmse)}. "
+    estimation, words = result.estimation, []
+    if estimation.model != result.model:
+        error = number(estimation.cv_rmse)
+        words.append(f"Those of the best linear model, {estimation.model}, whose held-out RMSE is {error}.")
+    if result.response != result.target:
+        words.append(f"Coefficients are on the scale of {result.response}.")
+    if estimation.references:
+        words.append(
+            f"Labels are against {listing((f'{name}={to}' for name, to in estimation.references.items()), 8)}."
         )
-    )
+    if estimation.absorbed:
+        effects = listing(f"{name} ({count:,} labels)" for name, count in estimation.absorbed.items())
+        within = estimation.statistics.get("within_r2")
+        words.append(f"Fixed effects: {effects}{'' if within is None else f'; within R2 {r_squared(within)}'}.")
+    by = " and ".join(f"{name} ({count:,})" for name, count in estimation.clusters.items()) or "group"
     kinds = {
-        "classical": "",
-        "posterior": "Standard errors are posterior standard deviations. ",
-        "hc3": "Standard errors are HC3. ",
-        "cluster": "Standard errors are clustered by group. ",
-        "hac": "Standard errors allow for autocorrelation. ",
+        "posterior": "Standard errors are posterior standard deviations.",
+        "hc3": "Standard errors are HC3.",
+        "cluster": f"Standard errors are clustered by {by}.",
+        "cr2": f"Standard errors are clustered by {by}, with the CR2 correction for few clusters.",
+        "hac": "Standard errors allow for autocorrelation.",
     }
-    shrunk = "Shrunk by the penalty, so no p-values. " if "alpha" in estimation.statistics else ""
-    selected = "The model was selected on these rows, so the errors are somewhat too small." * estimation.selected
-    return (whose + kinds.get(estimation.std_errors, "") + shrunk + selected).strip()
+    words.append(kinds.get(estimation.std_errors, ""))
+    if "alpha" in estimation.statistics:
+        words.append("Shrunk by the penalty, so no p-values.")
+    if estimation.selected:
+        words.append("The model was selected on these rows, so the errors are somewhat too small.")
+    if estimation.coefficients["term"].str.contains(r" is missing$|=\(missing\)$").any() and not result.named:
+        words.append("Filling missing cells can bias these; --model ols uses complete rows.")
+    return " ".join(filter(None, words))

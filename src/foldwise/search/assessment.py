@@ -8,11 +8,13 @@ import polars as pl
 
 from foldwise.linalg.arrays import EPSILON, Integers
 from foldwise.predict.predictor import Predictor, predict_by_fold
+from foldwise.predict.retransformed import Retransformed
 from foldwise.results import ErrorEstimate
 from foldwise.search import policy
 from foldwise.search.comparison import Comparison, compare, too_few_to_nest
 from foldwise.search.families.family import Candidate, Family
 from foldwise.search.options import Options
+from foldwise.search.original_units import in_original_units, retransformed
 from foldwise.search.planning import Dependence, check_rows, features_of, plan_folds
 from foldwise.search.rehearsal import for_each_past, past_of
 from foldwise.search.training import TrainingSet
@@ -44,7 +46,12 @@ class Validation:
     dependence: Dependence
     training: TrainingSet
     comparison: Comparison
-    assessment: Assessment
+    assessed: Assessment | None  # None under --cv none
+
+    @property
+    def assessment(self) -> Assessment:
+        assert self.assessed
+        return self.assessed
 
 
 @dataclass(frozen=True)
@@ -60,26 +67,29 @@ def assess(
     """`features` are those that were asked for, since each forward fold looks for identifiers by itself."""
     plan, winner = training.plan, comparison.winner
     models = _fold_models(training, comparison, options, features, dependence)
+    fitted, training = training, in_original_units(training, options)
     series = GroupUnits.of(training.dataset, (dependence.series,), 0, complete=False) if dependence.series else None
     history = History.of(training.dataset, plan.times, None if plan.groups else series) if plan.times else None
-    held_out_pass = _by_fold(training, models, history, options.gap) if models else _left_out(training, winner)
+    held_out_pass = (
+        _by_fold(training, models, history, options.gap) if models else _left_out(fitted, training, winner, options)
+    )
     errors = held_out_pass.run(training.dataset, options.seed, plan.repeats)
     folds = _fold_table(training, errors, models, winner)
     first_typical = int(len(folds) * EARLY) if plan.times else 0
 
-    method, own = plan.description, comparison.selection.mse(winner)
+    method, (own, trained) = plan.description, comparison.leaderboard.filter("chosen")["cv_mse", "train_mse"].row(0)
     if comparison.nested:
         method = f"nested: {len(models) // plan.repeats} outer folds, choosing by {plan.description}"
-    trained = comparison.leaderboard.filter("chosen")["train_mse"].item()
+    transformed = fitted is not training  # then the leaderboard is on another scale
     inner = [selection.mse(selection.winner) for selection in comparison.inner]
     refitting = Refitting(
-        optimism=errors.mean("squared") / trained if trained > 0 else np.inf,
+        optimism=(own if transformed else errors.mean("squared")) / trained if trained > 0 else np.inf,
         share=float(folds["train_rows"].to_numpy()[first_typical:].mean()) / training.dataset.count,
         penalised=winner.form.kind.penalised,
         gain=float(own / np.mean(inner)) if any(inner) and winner.form.kind.learns_slowly else 1.0,
     )
     error = errors.estimate(method, refitting, plan.repeats, timed=plan.times is not None)
-    error = replace(error, selection_rmse=own**0.5 if comparison.nested else None)
+    error = replace(error, selection_rmse=own**0.5 if comparison.nested and not transformed else None)
     error, notes = _with_naive_forecasts(error, errors, history) if history else error, []
     if history and history.series:
         notes.append(f"Each {dependence.series!r} is one series, for the baselines.")
@@ -92,6 +102,8 @@ def assess(
 
 
 def score_test_rows(training: TrainingSet, predictor: Predictor, test: Dataset, options: Options) -> ErrorEstimate:
+    training = in_original_units(training, options)
+    test = replace(test, target=training.dataset.target)
     baseline, design = training.targets.mean(training.everything), predictor.design
 
     def predict(chunk: Chunk) -> list[HeldOut]:
@@ -122,14 +134,19 @@ def _fold_models(
         predictor = candidate.family.fit(split.train, candidate)
         if options.choice.automatic:
             predictor = predictor.guarded(training.sample_within(split.train), fills=False)
+        if options.resolved and options.resolved.transform:
+            predictor = retransformed(predictor, training.sample_within(split.train), candidate, options)
         return FoldModel(split, predictor, str(candidate))
 
     def own_fit(split: Split, family: Family, candidate: Candidate) -> FoldModel:
         past = family.training
-        return FoldModel(split, family.fit(past.everything, candidate).guarded(past.survey.sample), str(candidate))
+        predictor = family.fit(past.everything, candidate).guarded(past.survey.sample)
+        return FoldModel(split, retransformed(predictor, past.survey.sample, candidate, options), str(candidate))
 
     def searched(split: Split) -> FoldModel | None:
-        chosen = _search_of_the_past(training.within(split.train), options, features, dependence)
+        chosen = _search_of_the_past(
+            training.within(split.train), options, features, dependence, training.survey.beside
+        )
         return own_fit(split, chosen.family, chosen) if chosen else None
 
     if not comparison.nested:
@@ -143,16 +160,16 @@ def _fold_models(
 
 
 def _search_of_the_past(
-    past: Dataset, options: Options, features: Sequence[Column], dependence: Dependence
+    past: Dataset, options: Options, features: Sequence[Column], dependence: Dependence, beside: Sequence[str]
 ) -> Candidate | None:
     """The winner of a user's own run on these rows, with the default folds if they are too few for those asked for.
 
     None if they are too few for any.
     """
-    surveyed = survey(past, features, options.seed, beside=dependence.columns)
+    surveyed = survey(past, features, options.seed, beside := [*beside, *dependence.columns])
     if options.drops_identifiers:
         used = features_of(features, check_rows(surveyed, past, options, dependence), options, dependence)
-        surveyed = surveyed.of_columns(used) or survey(past, used, options.seed, beside=dependence.columns)
+        surveyed = surveyed.of_columns(used) or survey(past, used, options.seed, beside)
     for cv in dict.fromkeys([options.cv, None]):
         try:
             plan = plan_folds(past, len(surveyed.columns), replace(options, cv=cv), dependence)
@@ -210,15 +227,22 @@ def _with_naive_forecasts(error: ErrorEstimate, errors: HeldOutErrors, history: 
     return error
 
 
-def _left_out(training: TrainingSet, candidate: Candidate) -> HeldOutPass:
-    residuals = candidate.family.left_out(candidate)
+def _left_out(fitted: TrainingSet, training: TrainingSet, candidate: Candidate, options: Options) -> HeldOutPass:
+    """`fitted` has the response, and `training` the target. The bias of a transform is corrected as for all rows."""
+    residuals, response, outer = candidate.family.left_out(candidate), fitted.dataset.target, None
+    if fitted is not training:
+        outer = retransformed(
+            candidate.family.fit(fitted.everything, candidate), fitted.survey.sample, candidate, options
+        )
     mean, total = training.targets.mean(training.everything), training.targets.weight(training.everything)
 
     def predict(chunk: Chunk) -> list[HeldOut]:
         baseline = chunk.y - (chunk.y - mean) * total / np.maximum(total - chunk.weights, EPSILON * total)
-        return [HeldOut(np.zeros(len(chunk.y), dtype=int), chunk.y - residuals[chunk.number], baseline, chunk.number)]
+        values = chunk.frame[response].to_numpy() - residuals[chunk.number]
+        prediction = outer.smeared(values) if isinstance(outer, Retransformed) else values
+        return [HeldOut(np.zeros(len(chunk.y), dtype=int), prediction, baseline, chunk.number)]
 
-    return HeldOutPass([], 1, predict, _row_numbers)
+    return HeldOutPass([response], 1, predict, _row_numbers)
 
 
 def _row_numbers(chunk: Chunk) -> Integers:

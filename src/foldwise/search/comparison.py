@@ -1,15 +1,17 @@
 """Comparing the candidates: on all the rows to choose one, and within each outer fold to learn what that is worth."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
+from foldwise.errors import FoldwiseError
 from foldwise.search import policy
 from foldwise.search.families.family import Candidate, Lineup, Scored
 from foldwise.search.options import Options
 from foldwise.search.rehearsal import rehearsed
-from foldwise.search.selection import Rule
+from foldwise.search.selection import LEADERBOARD, Rule
 from foldwise.search.training import TrainingSet
 from foldwise.validation.plans import TooFewRows
 
@@ -32,20 +34,24 @@ class Selection:
 
 @dataclass(frozen=True)
 class Comparison:
-    selection: Selection  # on all the rows
-    leaderboard: pl.DataFrame
+    winner: Candidate
+    candidates: Sequence[Candidate]  # in the order of the leaderboard
+    leaderboard: pl.DataFrame  # with no rows, if there was no validation
     nested: bool  # whether there was a choice to make, which each outer fold must make again
     inner: list[Selection]  # within each outer fold, unless those run forward in time
     notes: list[str]
 
-    @property
-    def winner(self) -> Candidate:
-        return self.selection.winner
+    def scores(self, candidate: Candidate) -> dict[str, Any] | None:
+        """Its row of the leaderboard."""
+        places = [place for place, one in enumerate(self.candidates) if one is candidate]
+        return self.leaderboard.row(places[0], named=True) if places else None
 
 
 def compare(training: TrainingSet, options: Options, progress: Progress = lambda _: None) -> Comparison:
     plan, lineup = training.plan, options.choice.lineup(training, options)
     nested = len(lineup.families) > 1 or not lineup.families[0].single
+    if options.cv == "none":
+        return _unvalidated(lineup, nested, options)
     if nested and not plan.outer:
         raise too_few_to_nest(plan.description)
     runs = [plan.selection, *(fold.selection for fold in plan.outer if nested and fold.selection)]
@@ -66,7 +72,14 @@ def compare(training: TrainingSet, options: Options, progress: Progress = lambda
         Selection(one, rule.choose(one, rows(run.among))) for one, run in zip(scored, runs, strict=True)
     )
     leaderboard = rule.leaderboard(selection.scored, selection.winner, rows(training.everything))
-    return Comparison(selection, leaderboard, nested, inner, notes)
+    return Comparison(selection.winner, selection.scored.candidates, leaderboard, nested, inner, notes)
+
+
+def _unvalidated(lineup: Lineup, nested: bool, options: Options) -> Comparison:
+    if nested:
+        remedy = "Give one --alpha" if options.model == "ridge" and not options.degree else "Name one linear model"
+        raise FoldwiseError(f"With --cv none there is no way to choose among candidates. {remedy}, or leave --cv out.")
+    return Comparison(lineup.families[0].only_candidate(), (), pl.DataFrame(schema=LEADERBOARD), False, [], [])
 
 
 def too_few_to_nest(description: str) -> TooFewRows:

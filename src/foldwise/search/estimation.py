@@ -1,7 +1,8 @@
 """The final fit of a linear model: its coefficients in the table's own units, and their inference."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,27 +10,28 @@ import polars as pl
 from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.linalg.compensated import Double
 from foldwise.predict.predictor import Model
+from foldwise.search.inference_tables import dfbetas, most_influential, ridge_path_table
+from foldwise.search.options import Options
+from foldwise.search.std_errors import LeastSquares, StandardErrors, standard_errors
 from foldwise.search.training import TrainingSet
 from foldwise.solvers import inference
 from foldwise.solvers.bayes import Posterior
+from foldwise.solvers.fixed_effects import WithinFit
 from foldwise.solvers.folded import FoldedRows
+from foldwise.solvers.hypotheses import LEVEL, Sampling
 from foldwise.solvers.leave_one_out import NEAR_ONE, residuals_left_out
-from foldwise.solvers.linear import Linear
 from foldwise.solvers.output import Output
 from foldwise.solvers.path import Path, Specification
-from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.refinement import solve
-from foldwise.solvers.uncertainty import Uncertainty
 from foldwise.tables.blocks import Block
-from foldwise.terms.contrasts import matrix
+from foldwise.terms.absorbed import Absorbed
+from foldwise.terms.contrasts import Contrast, matrix
 from foldwise.terms.design import Design
 from foldwise.terms.rows import DesignRows
-from foldwise.validation.plans import Assignment
 
-LEVEL = 0.95
 ALWAYS_REFINED = 300_000  # entries of the design; below this, the last digits cost too little to leave
 COEFFICIENTS = ("estimate", "std_error", "t", "p_value", "low", "high")
-MOST_PATH_TERMS = 300
+MOST_COVARYING = 1000  # coefficients whose covariance is kept
 
 
 @dataclass(frozen=True)
@@ -38,32 +40,60 @@ class Inferred:
 
     model: Model
     coefficients: Double  # the weights, then the prediction at the centre
-    used: Mask
-    uncertainty: Uncertainty
-    std_errors: str
+    contrasts: list[Contrast]  # what is reported
+    errors: StandardErrors
     statistics: dict[str, float]
     biased: bool = False  # shrunken weights get no p-values
     ridge_path: pl.DataFrame = field(default_factory=pl.DataFrame)
     influence: pl.DataFrame = field(default_factory=pl.DataFrame)
+    dfbetas: pl.DataFrame = field(default_factory=pl.DataFrame)
+    coordinates: Floats | None = None  # of the contrasts, where X'WX is the identity
+    absorbed: frozenset[int] = frozenset()  # the places of the columns that fixed effects account for
     basis: Any = None  # sparse, if the uncertainty is of fewer amounts: each coefficient as a combination of those
 
-    def table(self, intercept: bool) -> pl.DataFrame:
-        design, uncertainty = self.model.design, self.uncertainty
-        terms = design.contrasts(self.used, uncertainty.centre, intercept)
+    @cached_property
+    def table(self) -> pl.DataFrame:
+        terms, errors = self.contrasts, self.errors
         batches = [terms[:1], *(terms[at : at + 128] for at in range(1, len(terms), 128))]
-        variances = [self._variance(*matrix(batch, design.width)) for batch in batches]
+        variances = np.vstack([self._variance(*matrix(batch, self._width)) for batch in batches])[:, 0]
         estimates = np.array([term.estimate(self.coefficients) for term in terms])
-        columns = uncertainty.tests(estimates, np.vstack(variances)[:, 0], LEVEL)
-        hidden = ("t", "p_value", *(() if self.std_errors == "posterior" else ("low", "high"))) if self.biased else ()
+        estimates[self._lost] = variances[self._lost] = np.nan
+        freedom = None
+        if errors.clusters and self.coordinates is not None:
+            freedom = np.min([way.degrees_of_freedom(self.coordinates) for way in errors.clusters], axis=0)
+        columns = errors.uncertainty.tests(estimates, variances, LEVEL, freedom)
+        hidden = ("t", "p_value", *(() if errors.kind == "posterior" else ("low", "high"))) if self.biased else ()
         columns |= dict.fromkeys(hidden, np.full(len(terms), np.nan))
         names = {"term": [term.term for term in terms]}
         table = pl.DataFrame(names | columns | {"column": [term.column for term in terms]}, nan_to_null=True)
         return table.cast({"term": pl.String, "column": pl.String})
 
+    @cached_property
+    def sampling(self) -> Sampling | None:
+        if self.basis is not None or (amounts := _amounts(self.contrasts, self._width)) is None:
+            return None
+        uncertainty, clusters = self.errors.uncertainty, self.errors.clusters
+        root = np.where(self._lost[:, None], np.nan, uncertainty.spread(amounts=amounts))
+        return Sampling(
+            root, uncertainty.degrees_of_freedom, self.biased, self.coordinates if clusters else None, clusters
+        )
+
+    @property
+    def absorbed_terms(self) -> list[Contrast]:
+        return [term for term, lost in zip(self.contrasts, self._lost, strict=True) if lost]
+
+    @property
+    def _width(self) -> int:
+        return len(self.coefficients.high) - 1
+
+    @cached_property
+    def _lost(self) -> Mask:
+        return np.array([not self.absorbed.isdisjoint(term.amounts) for term in self.contrasts], dtype=bool)
+
     def _variance(self, places: Integers, amounts: Floats) -> Floats:
         if self.basis is None:
-            return self.uncertainty.variance_among(places, amounts)
-        return self.uncertainty.variance(type(self.basis)(amounts) @ self.basis[np.append(places, -1)])
+            return self.errors.uncertainty.variance_among(places, amounts)
+        return self.errors.uncertainty.variance(type(self.basis)(amounts) @ self.basis[np.append(places, -1)])
 
 
 @dataclass(frozen=True)
@@ -75,82 +105,94 @@ class LinearProblem:
     data: FoldedRows
     specification: Specification  # without imputation, since the design already holds these rows' means
     output: Output
+    within: WithinFit | None = None  # if the design ends with fixed effects
 
 
 def infer_from_path(
-    problem: LinearProblem, path: Path, alpha: float, bayes: Posterior | None, std_errors: str | None
+    problem: LinearProblem, path: Path, alpha: float, bayes: Posterior | None, options: Options
 ) -> Inferred:
-    training, design, specification, rows = problem.training, problem.design, problem.specification, problem.data.rows
-    used = np.ones(design.width, dtype=bool) if specification.used is None else specification.used
-    alpha = bayes.alpha if bayes else alpha
-    curved = (design.layout.degree[used] > 1).any()
-    exact_rows = DesignRows(training.dataset, design, with_rounding=True) if curved else rows
-    solution = solve(exact_rows, path, alpha, always=rows.count * rows.width <= ALWAYS_REFINED)
-    error = solution.squared_error
-    uncertainty = bayes.uncertainty(path) if bayes else inference.classical(path, error, alpha)
+    training, design, within, rows = problem.training, problem.design, problem.within, problem.data.rows
+    absorption, alpha = within.absorption if within else None, bayes.alpha if bayes else alpha
+    listed = Design(tuple(term for term in design.terms if not isinstance(term, Absorbed))) if within else design
+    used = np.ones(listed.width, dtype=bool) if problem.specification.used is None else problem.specification.used
+    curved = (listed.layout.degree[used] > 1).any()
+    exact = within.rows if within else DesignRows(training.dataset, design, with_rounding=True) if curved else rows
+    solution = solve(exact, path, alpha, always=rows.count * rows.width <= ALWAYS_REFINED)
+    line, error = solution.model, solution.squared_error
+    usual = (
+        bayes.uncertainty(path)
+        if bayes
+        else inference.classical(path, error, alpha, absorption.rank if absorption else 0)
+    )
+    contrasts = listed.contrasts(used, usual.centre, path.intercept)
+    fit, errors = LeastSquares(training, design, rows, path, line, usual, absorption), None
+    amounts = None if alpha else _amounts(contrasts, listed.width)
+    coordinates = None if amounts is None else amounts @ usual.root[0]
+    if not (alpha or bayes):
+        errors = standard_errors(fit, options, coordinates)
+    influence, moves = _influence(problem, fit, alpha, coordinates)
+    return Inferred(
+        Model(design, within.function(line.weights) if within else line, problem.output),
+        solution.coefficients,
+        contrasts,
+        errors or StandardErrors("posterior" if bayes else "classical", usual),
+        _statistics(fit, error, alpha, bayes),
+        biased=bool(alpha),
+        ridge_path=ridge_path_table(listed, path, used, usual.noise_variance[0]) if alpha else pl.DataFrame(),
+        influence=influence,
+        dfbetas=moves,
+        coordinates=coordinates,
+        absorbed=frozenset(np.flatnonzero(~within.used).tolist() if within else ()),
+    )
 
-    figures = inference.statistics(path, error, training.targets.log_weights(training.everything))
+
+def _amounts(contrasts: list[Contrast], width: int) -> Floats | None:
+    """(contrasts, width + 1), unless they are too many."""
+    if len(contrasts) > MOST_COVARYING:
+        return None
+    places, some = matrix(contrasts, width)
+    amounts = np.zeros((len(contrasts), width + 1))
+    amounts[:, np.append(places, -1)] = some
+    return amounts
+
+
+def _statistics(fit: LeastSquares, error: Floats, alpha: float, bayes: Posterior | None) -> dict[str, float]:
+    path, training, absorbed = fit.path, fit.training, fit.absorption.rank if fit.absorption else 0
+    figures = inference.statistics(path, error, training.targets.log_weights(training.everything), absorbed)
     statistics = {name: float(value[0]) for name, value in figures.items()}
-    kind = "posterior" if bayes else "classical"
     if alpha:
         statistics = {name: statistics[name] for name in ("r2", "squared_error", "noise_variance_ml", "log_likelihood")}
-        noise = float(uncertainty.noise_variance[0])
+        noise = float(fit.usual.noise_variance[0])
         statistics |= {"alpha": alpha, "noise_variance": noise, "residual_sd": noise**0.5}
-        statistics["degrees_of_freedom"] = float(path.degrees_of_freedom(np.array([alpha]))[0])
+        statistics["degrees_of_freedom"] = float(path.degrees_of_freedom(np.array([alpha]))[0]) + absorbed
     if bayes:
         statistics |= {"prior_variance": bayes.prior_variance, "log_evidence": bayes.log_evidence}
-    elif not alpha:
-        # Rows that are validated as groups or as a series are not independent here either.
-        groups, times = training.plan.groups, training.plan.times
-        kind = std_errors or ("cluster" if groups and groups.are_subjects else "hac" if times else "classical")
-        units = {"cluster": groups, "hac": times}.get(kind)
-        labelling = Assignment(units.names, lambda chunk: units.numbers(chunk)[:, None]) if units else None
-        labelled = DesignRows(training.dataset, design, labelling)
-        uncertainty = inference.robust(labelled, path, solution.model, uncertainty, cast(inference.StdErrors, kind))
-
-    return Inferred(
-        Model(design, solution.model, problem.output),
-        solution.coefficients,
-        used,
-        uncertainty,
-        kind,
-        statistics,
-        biased=bool(alpha),
-        ridge_path=_ridge_path(design, path, used, uncertainty.noise_variance[0]) if alpha else pl.DataFrame(),
-        influence=_influence(problem, path, solution.model, uncertainty.noise_variance, alpha),
-    )
+    if fit.absorption:
+        total = float(path.training.target_spread()[0] + fit.absorption.explained[-1]) or np.nan
+        statistics |= {"within_r2": statistics["r2"], "r2": 1 - statistics["squared_error"] / total}
+        if not alpha:
+            statistics["adjusted_r2"] = 1 - statistics["noise_variance"] / (total / (fit.rows.count - 1))
+    return statistics
 
 
-def _ridge_path(design: Design, path: Path, used: Mask, noise: float) -> pl.DataFrame:
-    """Each term's estimate and sampling variance along the penalties. Of many terms, an even selection is kept."""
-    width = design.width
-    terms = [term for term in design.contrasts(used, np.zeros(width), path.intercept) if term.column]
-    terms = terms[:: len(terms) // MOST_PATH_TERMS + 1]
-    penalties = Penalties.spanning(1 / path.softness)
-    alphas = penalties.alphas[penalties.extension : -penalties.extension]
-    places, amounts = matrix(terms, width)
-    along, kept = amounts[:, :-1] @ path.directions[places], path.shrinkage(alphas)
-    estimates = path.combine(along, kept)[:, :, 0]
-    spread = np.sqrt(path.training.spread() / path.training.weight)
-    return pl.DataFrame(
-        {
-            "term": pl.Series([term.term for term in terms for _ in alphas], dtype=pl.String),
-            "alpha": np.tile(alphas, len(terms)),
-            "degrees_of_freedom": np.tile(path.degrees_of_freedom(alphas), len(terms)),
-            "estimate": estimates.ravel(),
-            "variance": (noise * along**2 @ kept.T**2).ravel(),
-            "standardised": (estimates * spread[[min(term.amounts) for term in terms], None]).ravel(),
-        },
-        nan_to_null=True,
-    )
-
-
-def _influence(problem: LinearProblem, path: Path, model: Linear, noise: Floats, alpha: float) -> pl.DataFrame:
-    sample = problem.design.affordable(problem.training.survey.sample)
+def _influence(
+    problem: LinearProblem, fit: LeastSquares, alpha: float, coordinates: Floats | None
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Each sampled row's influence and, given the coefficients' coordinates, its DFBETAS."""
+    if fit.absorption and not fit.absorption.has_leverage:
+        return pl.DataFrame(), pl.DataFrame()
+    sample, path, noise = problem.design.affordable(problem.training.survey.sample), fit.path, fit.usual.noise_variance
     block = Block(problem.design.encode(sample.frame), sample.y[:, None], sample.weight, sample.number)
-    columns = {name: values[:, 0] for name, values in inference.influence(block, path, model, noise, alpha).items()}
+    found = inference.influence(block, path, fit.line, noise, alpha, fit.absorption)
+    columns = {name: values[:, 0] for name, values in found.items()}
     # The shortcut loses its digits near leverage one. Those rows are refitted where the sample holds every row.
-    if columns["leverage"].max() > 1 - NEAR_ONE and problem.data.rows.count == block.count > 2 * len(path.softness):
+    near_one = columns["leverage"].max() > 1 - NEAR_ONE and not fit.absorption
+    if near_one and problem.data.rows.count == block.count > 2 * len(path.softness):
         marked = replace(problem.specification, marker=problem.design.layout.marker)
         columns["loo_residual"] = residuals_left_out(problem.data.rows, marked, alpha)[:, 0]
-    return pl.DataFrame({"row": sample.row} | columns, nan_to_null=True)
+    table = pl.DataFrame({"row": sample.row} | columns, nan_to_null=True)
+    if coordinates is None or not len(coordinates):
+        return table, pl.DataFrame()
+    kept = most_influential(table, len(coordinates))
+    along = inference.coordinates_and_residuals(block.take(kept), path, fit.line, fit.absorption)[0]
+    return table, dfbetas(table[kept], along, block.weights[kept], coordinates, fit.usual)

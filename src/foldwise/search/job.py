@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from foldwise.search.comparison import Progress
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles
-from foldwise.tables.dataset import Dataset
 from foldwise.tables.runners import Runner
 from foldwise.tables.table import Table
 
@@ -21,8 +20,3 @@ class Job:
     command: str
     version: str
     progress: Progress
-
-    def rows(self, table: Table) -> Dataset:
-        """The rows of a table that have a target and some weight."""
-        weights = self.roles.weights
-        return Dataset.of(table, self.roles.target.name, weights.name if weights else None, self.runner)

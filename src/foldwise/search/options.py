@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, get_args
 
-from foldwise.errors import FoldwiseError, suggestion
+from foldwise.errors import FoldwiseError, listing, suggestion
 from foldwise.search.families.registry import MODELS, model_named
 from foldwise.solvers.inference import StdErrors
 from foldwise.solvers.kernels import KERNELS
@@ -18,6 +18,7 @@ from foldwise.tables.reading.options import Reading, name_list
 
 if TYPE_CHECKING:
     from foldwise.search.families.family import ModelChoice
+    from foldwise.terms.formulas.formula import Formula
 
 MOST_DEGREE = 30
 MOST_REPEATS = 100
@@ -26,19 +27,20 @@ CHOICES: dict[str, Collection[str]] = {
     "kernel": KERNELS,
     "loss": ("squared", "absolute"),
     "select": ("best", "simplest"),
-    "std_errors": get_args(StdErrors),
+    "std_errors": (*get_args(StdErrors), "cr2"),
     "effort": ("quick", "normal", "deep"),
 }
 COLUMN_OPTIONS = ("target", "group", "time", "series", "weights")
 # These are refused unless the model takes them.
-MODEL_OPTIONS = ("alpha", "noise_var", "prior_var", "quantile", "kernel", "std_errors", "effort", "degree")
+MODEL_OPTIONS = ("alpha", "noise_var", "prior_var", "quantile", "kernel", "std_errors", "cluster", "effort", "degree")
 
 
 @dataclass(frozen=True)
 class Options:
     """None leaves a choice to foldwise. Each field is the flag of the same name."""
 
-    target: str
+    target: str | None = None
+    formula: str | None = None
     features: tuple[str, ...] | None = None
     drop: tuple[str, ...] = ()
     model: str = "auto"
@@ -53,6 +55,7 @@ class Options:
     series: str | None = None
     horizon: int | None = None
     weights: str | None = None
+    cluster: tuple[str, ...] | None = None
     test: Any = None
     alpha: tuple[float, ...] | None = None
     noise_var: float | None = None
@@ -64,18 +67,22 @@ class Options:
     std_errors: str | None = None
     effort: str | None = None
     seed: int = 0
+    resolved: "Formula | None" = None  # no flag: what the formula means, once the table is open
 
     @classmethod
     def of(cls, **given: Any) -> "Options":
         """Parse and check the options as a user gives them."""
         # A frame's columns may be named by numbers, which become text when it is read.
         given |= {name: str(given[name]) for name in COLUMN_OPTIONS if isinstance(given.get(name), Integral)}
+        if given.get("model") is None:
+            given["model"] = "auto" if given.get("formula") is None else "ols"
         raw = cls(**given)
         raw._check()
         options = replace(
             raw,
             features=None if raw.features is None else name_list(raw.features),
             drop=name_list(raw.drop),
+            cluster=None if raw.cluster is None else tuple(dict.fromkeys(name_list(raw.cluster))) or None,
             degree=None if raw.degree is None else _degrees(raw.degree),
             alpha=None if raw.alpha is None else _alphas(raw.alpha),
             cv=None if raw.cv is None else _scheme(raw.cv),
@@ -87,12 +94,20 @@ class Options:
             raise FoldwiseError("--repeats reshuffles folds, which --time and --cv loo do not shuffle. Leave it out.")
         if options.horizon and isinstance(options.cv, float):
             raise FoldwiseError("--horizon sets how much each fold holds out, so --cv must be a number of folds.")
+        if len(options.cluster or ()) > 2:
+            raise FoldwiseError(f"--cluster takes one column or two, not {listing(options.cluster or ())}.")
+        if options.cv == "none" and (options.repeats > 1 or options.horizon):
+            raise FoldwiseError("--repeats and --horizon describe folds, and --cv none has none. Leave one out.")
         return options
+
+    @classmethod
+    def flags(cls) -> list[str]:
+        return [field.name for field in fields(cls) if field.name != "resolved"]
 
     @property
     def choice(self) -> "ModelChoice":
         """The model that `model` names."""
-        return model_named(self.model)
+        return model_named(self.model, self.formula is not None)
 
     @property
     def drops_identifiers(self) -> bool:
@@ -104,8 +119,9 @@ class Options:
         return Loss((self.quantile or 0.5) if absolute else None)
 
     def _check(self) -> None:
+        self._check_formula()
         for name in COLUMN_OPTIONS:
-            if not isinstance(value := getattr(self, name), str if name == "target" else str | None):
+            if not isinstance(value := getattr(self, name), str | None):
                 raise FoldwiseError(f"{flag(name)} is the name of one column, not a {type(value).__name__}.")
         for name in ("intercept", "standardize"):
             if (value := getattr(self, name)) not in (True, False):
@@ -130,20 +146,35 @@ class Options:
         for name in ("series", "horizon"):
             if getattr(self, name) is not None and self.time is None:
                 raise FoldwiseError(f"{flag(name)} describes a forecast, so it needs --time and its column.")
-        if self.std_errors == "cluster" and self.group is None:
-            raise FoldwiseError("--std-errors cluster needs --group and the column that names the clusters.")
+        if self.std_errors in ("cluster", "cr2") and not (self.group or self.cluster):
+            raise FoldwiseError(
+                f"--std-errors {self.std_errors} needs --cluster and the column that names the clusters."
+            )
+        if self.cluster and self.std_errors not in (None, "cluster", "cr2"):
+            raise FoldwiseError(f"--std-errors {self.std_errors} has no clusters. Leave it or --cluster out.")
+
+    def _check_formula(self) -> None:
+        if self.formula is None:
+            if self.target is None:
+                raise FoldwiseError("Say what to predict, with --target or --formula.")
+        elif not isinstance(self.formula, str):
+            raise FoldwiseError(f"--formula is text such as 'y ~ a + b', not a {type(self.formula).__name__}.")
+        elif given := [name for name in ("features", "degree", "effort") if getattr(self, name) is not None]:
+            raise FoldwiseError(f"A formula sets the terms, so {flag(given[0])} does not apply. Leave it out.")
+        elif not self.intercept:
+            raise FoldwiseError("To fit a formula with no intercept, write 0 + at the start of its right side.")
 
     def command(self, sources: Sequence[str], reading: Reading) -> str:
         """The command line that repeats the run."""
         words = ["foldwise", "fit", *sources]
         for record in (self, reading):
-            for field in fields(record):
+            for field in (field for field in fields(record) if field.name != "resolved"):
                 value = getattr(record, field.name)
                 if field.name == "test" and not isinstance(value, float | str | None):
                     value = "TEST_FILE"
                 if isinstance(value, bool) and value != field.default:
                     words.append(flag(field.name if value else f"no_{field.name}"))
-                elif value != field.default or field.name == "seed":
+                elif value != field.default or field.name == "seed" or (field.name == "model" and self.formula):
                     words += [
                         flag(field.name),
                         _joined(value) if isinstance(value, tuple) else str(value),
@@ -187,14 +218,14 @@ def _alphas(value: Any) -> tuple[float, ...]:
 
 
 def _scheme(value: Any) -> int | float | str:
-    if str(value).lower() == "loo":
-        return "loo"
+    if str(value).lower() in ("loo", "none"):
+        return str(value).lower()
     number = _number(value)
     if number is not None and 0 < number < 1:
         return number
     if number is not None and number >= 2 and number.is_integer():
         return int(number)
-    raise FoldwiseError(f"--cv is a number of folds (2 or more), a share to hold out (like 0.2) or loo, not {value!r}.")
+    raise FoldwiseError(f"--cv is a number of folds (2 or more), a share such as 0.2, loo or none, not {value!r}.")
 
 
 def _test(value: Any) -> Any:

@@ -13,7 +13,7 @@ from foldwise.search.roles import Roles
 from foldwise.tables.dataset import Dataset
 from foldwise.tables.table import Column
 from foldwise.terms.survey import Survey
-from foldwise.validation.plans import MOST_FOLDS, Plan, crossed, forward_plan, in_share, shuffled_plan
+from foldwise.validation.plans import MOST_FOLDS, Plan, crossed, forward_plan, in_share, shuffled_plan, single_fit_plan
 from foldwise.validation.units import GroupUnits, RowUnits, TimeUnits
 
 
@@ -38,7 +38,7 @@ class Dependence:
 
     def is_free(self, options: Options) -> bool:
         """Whether the options leave it open which rows are held out together."""
-        return not (self.columns or options.cv == "loo")
+        return not (self.columns or options.cv in ("loo", "none"))
 
     def with_what_was_found(self, structure: Structure, options: Options) -> "Dependence":
         if not self.is_free(options):
@@ -65,6 +65,8 @@ class Dependence:
 
 
 def check_rows(survey: Survey, dataset: Dataset, options: Options, known: Dependence) -> Structure:
+    if options.cv == "none":
+        return Structure(())  # these checks are of the folds
     thorough, grouped = options.choice.automatic, bool(known.group)
     return find_structure(
         survey, dataset.target, grouped=grouped, time=known.time, series=known.series, thorough=thorough
@@ -107,6 +109,8 @@ def plan_folds(dataset: Dataset, columns: int, options: Options, dependence: Dep
     groups, times = dependence.groups(dataset, options.seed), dependence.times(dataset)
     rows, scheme, choice = dataset.count, options.cv, options.choice
     units = groups or RowUnits(rows, options.seed)
+    if scheme == "none":
+        return replace(single_fit_plan(), groups=groups, times=times)
     sparing = choice.automatic or (scheme is None and choice.costly(rows, columns))
     most_outer = policy.FEWER_FOLDS if sparing else policy.MOST_OUTER_FOLDS
     if (
@@ -125,11 +129,12 @@ def plan_folds(dataset: Dataset, columns: int, options: Options, dependence: Dep
         )
     if times:
         return forward_plan(times, scheme, options.gap, most_outer, options.horizon)
-    if scheme == "loo" and not (choice.shortcut or groups):
+    absorbs = options.resolved and options.resolved.absorbed
+    if scheme == "loo" and not groups and (absorbs or not choice.shortcut):
         if rows > MOST_FOLDS:
             raise FoldwiseError(
-                f"--model {options.model} has no leave-one-out shortcut, and refitting is limited to {MOST_FOLDS:,} "
-                f"rows, not {rows:,}. Use --cv 10."
+                f"{'A model with fixed effects' if absorbs else f'--model {options.model}'} has no leave-one-out "
+                f"shortcut, and refitting is limited to {MOST_FOLDS:,} rows, not {rows:,}. Use --cv 10."
             )
         return replace(shuffled_plan(units, max(rows, 2), 1, most_outer), description="leave-one-out")
     return shuffled_plan(units, scheme, options.repeats, most_outer)

@@ -20,6 +20,11 @@ WORSE_FOR_NEW_SUBJECTS = 1.15
 SEASONAL_GAIN = 0.95  # a season is reported if repeating it has under this share of the last value's RMSE
 LONGER_SEASON_GAIN = 0.8  # and a longer one replaces it under this share, since two years repeat as well as one
 
+# Standard errors. Their coverage is measured under "Coefficients".
+FEW_CLUSTERS = 30  # degrees of freedom: if CR2 gives any coefficient fewer, it replaces CR1
+MANY_TIMES = 200  # with fewer, Newey-West errors are too small, so stretches of time serve as clusters
+STRETCHES, LEAST_STRETCHES = 0.4, 4  # their number, over times^(2/3): the rule of Lazarus and others for cosine terms
+
 # Selection by the automatic search. Each is measured under "Selection rules".
 LINE_MARGIN = 1.0  # the best straight line wins unless it is this many standard errors behind the best
 SIMPLER_LINE_MARGIN = 0.5  # then a simpler line, or the mean, may be this many further behind
@@ -50,6 +55,7 @@ QUANTILE_WORK = 1e7  # in rows * (columns + 10)^2
 ROWS_PER_QUANTILE_COLUMN = 3  # with fewer, an unpenalised absolute-loss fit all but passes through the rows
 WIDE = 150  # past this many columns, least squares is tried only at degree one, and penalties have a floor
 WIDE_FLOOR = 2e-8  # of the columns' total spread: just above where cross-products need a second pass
+ROOM_IF_READ_OFTEN, ROOM_WITH_EFFECTS = 3, 8  # times 40 MB: a design that is read dozens of times is kept in memory
 MOST_INDICATOR_ENTRIES = 10_000_000  # 80 MB; past this, ridge on more labels than rows counts them instead
 
 # The learned kernel. Its accuracy as a whole is measured under "Accuracy"; its constants were not tuned one by one.

@@ -13,13 +13,17 @@ from foldwise.results import Estimation
 from foldwise.search.comparison import Comparison
 from foldwise.search.estimation import COEFFICIENTS, Inferred
 from foldwise.search.families.family import Candidate
+from foldwise.search.inference_tables import anova
 from foldwise.search.options import Options
+from foldwise.search.original_units import retransformed
 from foldwise.search.training import TrainingSet
 from foldwise.solvers.uncertainty import Uncertainty
+from foldwise.terms.absorbed import Absorbed
 from foldwise.terms.category import Category
+from foldwise.terms.design import Design
 from foldwise.terms.number import Number
+from foldwise.terms.product import Product
 from foldwise.terms.recipes import OVERVIEW
-from foldwise.terms.survey import MOST_LABELS
 
 
 @dataclass(frozen=True)
@@ -34,49 +38,53 @@ class Refit:
 def refit(training: TrainingSet, comparison: Comparison, options: Options) -> Refit:
     winner = shown = comparison.winner
     if not winner.family.has_coefficients:
-        losses = zip(comparison.leaderboard["cv_loss"], comparison.selection.scored.candidates, strict=True)
-        lines = [pair for pair in losses if pair[1].family.has_coefficients and pair[1].form.degree == 1]
+        losses = zip(comparison.leaderboard["cv_loss"], comparison.candidates, strict=True)
+        lines = [pair for pair in losses if pair[1].family.has_coefficients and pair[1].form.degree in (1, None)]
         shown = min(lines, key=lambda pair: pair[0])[1] if lines else winner
     inferred = shown.family.infer(shown) if shown.family.has_coefficients else None
     own = inferred if shown is winner else None
     with for_matrices(len(training.survey.sources)):
-        predictor = (own.model if own else winner.family.fit(training.everything, winner)).guarded(
-            training.survey.sample
-        )
-
+        predictor = own.model if own else winner.family.fit(training.everything, winner)
+        predictor = retransformed(predictor.guarded(training.survey.sample), training.survey.sample, winner, options)
     notes = [_pooling_note(term) for term, _ in predictor.design.spans_of(Category) if term.pooled]
-    notes += filter(None, (_merging_note(training, term) for term, _ in predictor.design.spans_of(Category)))
+    notes += filter(None, (_merging_note(training, term) for term in _categories(predictor.design)))
     if own and (winner.form.degree or 0) > 1:
         notes += filter(None, (_taming_note(term) for term, _ in predictor.design.spans_of(Number)))
-    if options.std_errors and inferred and inferred.std_errors != options.std_errors:
-        notes.append("--std-errors applies to least squares, which did not win. Add --model ols.")
-    return Refit(predictor, own.uncertainty if own and winner.form.kind.gaussian else None, shown, inferred, notes)
+    if (options.std_errors or options.cluster) and (shown.form.kind.penalised or not shown.form.kind.gaussian):
+        asked = "--cluster" if options.cluster else "--std-errors"
+        notes.append(f"{asked} applies to least squares, which did not win. Add --model ols.")
+    gaussian = winner.form.kind.gaussian and not any(predictor.design.spans_of(Absorbed))
+    return Refit(predictor, own.errors.uncertainty if own and gaussian else None, shown, inferred, notes)
 
 
 def estimation_of(
-    training: TrainingSet, comparison: Comparison, final: Refit, overlap: Overlap | None, intercept: bool
+    training: TrainingSet, comparison: Comparison, final: Refit, overlap: Overlap | None, options: Options
 ) -> Estimation:
-    inferred, row = final.inferred, comparison.leaderboard.row(comparison.selection.place(final.shown), named=True)
+    inferred, row = final.inferred, comparison.scores(final.shown)
     schema = {"term": pl.String} | dict.fromkeys(COEFFICIENTS, pl.Float64) | {"column": pl.String}
-    table = inferred.table(intercept) if inferred else pl.DataFrame(schema=schema)
+    table = inferred.table if inferred else pl.DataFrame(schema=schema)
     statistics = dict(inferred.statistics) if inferred else {}
     if inferred:
         slopes = table.filter(pl.col("column").is_not_null())["std_error"]
         statistics["weight_error"] = float(np.square(slopes.to_numpy()).sum())
-    if "r2" not in statistics:
+    if row and "r2" not in statistics:
         sample = training.encoder.design(OVERVIEW).affordable(training.survey.sample)
-        centred = sample.y - training.targets.mean(training.everything) * intercept
+        centred = sample.y - training.targets.mean(training.everything) * options.intercept
         variance = np.average(centred**2, weights=sample.weights)
         statistics["r2"] = float(1 - row["train_mse"] / variance) if variance else np.nan
     inflation = dict(zip(overlap.terms, overlap.figures.inflation.tolist(), strict=True)) if overlap else {}
     eigenvalues = overlap.figures.eigenvalues if overlap else np.zeros(0)
     if overlap:
         statistics["condition_number"] = overlap.figures.condition_number
+    design = inferred.model.design if inferred else Design(())
+    terms = options.resolved.terms if options.resolved else ()
+    titles = {":".join(one.name for one in term): ":".join(one.title for one in term) for term in terms}
     return Estimation(
         model=str(final.shown),
-        cv_rmse=row["cv_mse"] ** 0.5,
+        cv_rmse=row["cv_mse"] ** 0.5 if row else None,
+        rows=training.dataset.count,
         selected=comparison.leaderboard.height > 1,
-        std_errors=inferred.std_errors if inferred else "",
+        std_errors=inferred.errors.kind if inferred else "",
         coefficients=table.with_columns(
             vif=pl.Series([inflation.get(term) for term in table["term"]], dtype=pl.Float64)
         ),
@@ -84,12 +92,32 @@ def estimation_of(
         spectrum=pl.DataFrame({"component": np.arange(len(eigenvalues)) + 1, "eigenvalue": eigenvalues}),
         ridge_path=inferred.ridge_path if inferred else pl.DataFrame(),
         influence=inferred.influence if inferred else pl.DataFrame(),
+        anova=anova(table, inferred.sampling if inferred else None, titles),
+        dfbetas=inferred.dfbetas if inferred else pl.DataFrame(),
+        references=_references(design, set(table["term"])),
+        absorbed={term.name: term.numbering.count for term, _ in design.spans_of(Absorbed)},
+        clusters=inferred.errors.counts if inferred else {},
     )
 
 
 def _pooling_note(term: Category) -> str:
-    more = f" A named --model keeps up to {MOST_LABELS}." * (term.width == OVERVIEW.most_labels)
-    return f"All but the {len(term.labels):,} commonest labels of {term.name!r} were pooled.{more}"
+    return (
+        f"All but the {len(term.labels):,} commonest labels of {term.name!r} were pooled. A named --model pools none."
+    )
+
+
+def _references(design: Design, listed: set[str]) -> dict[str, str]:
+    """The reference of each category that has coefficients measured from one."""
+    against = [one for one, _ in design.spans_of(Category) if any(f"{one.name}={to}" in listed for to in one.levels)]
+    against = [one for one in against if f"{one.name}={one.levels[one.reference]}" not in listed]
+    for product, _ in design.spans_of(Product):
+        factors = (one.term for one in product.factors if one.against_reference or product.against_reference)
+        against += [term for term in factors if isinstance(term, Category)]
+    return {one.name: one.levels[one.reference] for one in against}
+
+
+def _categories(design: Design) -> list[Category]:
+    return [part for part in design.parts if isinstance(part, Category)]
 
 
 def _merging_note(training: TrainingSet, term: Category) -> str | None:

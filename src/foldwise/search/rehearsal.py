@@ -32,7 +32,7 @@ SCORED_ROWS = 20_000  # at a time, which bounds the memory of every candidate's 
 def past_of(training: TrainingSet, among: Mask, seed: int) -> TrainingSet:
     """The rows of these subfolds as a training set of their own, with a survey of their own."""
     dataset, plan = training.within(among), replace(single_fit_plan(), times=training.plan.times)
-    return TrainingSet.of(dataset, survey(dataset, training.survey.columns, seed), plan)
+    return TrainingSet.of(dataset, survey(dataset, training.survey.columns, seed, training.survey.beside), plan)
 
 
 def for_each_past(training: TrainingSet, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
@@ -61,7 +61,7 @@ def rehearsed(training: TrainingSet, options: Options, by_family: Sequence[Score
         def added(a: list[Scores], b: list[Scores]) -> list[Scores]:
             return [one + other for one, other in zip(a, b, strict=True)]
 
-        names = [column.name for column in training.survey.columns]
+        names = [*(column.name for column in training.survey.columns), *training.survey.beside]
         return [training.within(split.test).reduce(names, on_rows, added, SCORED_ROWS) for split in group]
 
     groups = list(sharing.values())[::-1]  # the longest past takes longest, so it starts first

@@ -1,11 +1,46 @@
 """Whether another way to hold rows out gives a clearly worse error than shuffled folds do."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
 from foldwise.checks.order import Order
+from foldwise.checks.subjects import new_subject_finding
+from foldwise.results import ErrorEstimate, Finding
 from foldwise.search import policy
 from foldwise.search.assessment import Validation
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """What else the rows might have needed, and what validating that way gave."""
+
+    order: Order | None  # along a column
+    streaks: Order | None = None  # along the rows
+    shuffled: ErrorEstimate | None = None  # the error that forward folds replaced, being clearly worse
+    forward: ErrorEstimate | None = None  # the error of forward folds that were not clearly worse
+    new_subjects: Validation | None = None  # with whole subjects held out, if that was clearly worse
+
+    @property
+    def suspected(self) -> Order | None:
+        return next((one for one in (self.order, self.streaks) if one and one.correlation), None)
+
+    def findings(self, error: ErrorEstimate) -> list[Finding]:
+        found = []
+        if (order := self.suspected) and not self.forward:
+            found.append(order.finding(self.shuffled.rmse if self.shuffled else None))
+        if self.new_subjects and (groups := self.new_subjects.training.plan.groups):
+            found.append(new_subject_finding(groups.names[0], error, self.new_subjects.assessment.error))
+        return found
+
+    def notes(self) -> list[str]:
+        if (order := self.suspected) and self.forward:
+            rmse = f"RMSE {self.forward.rmse:.4g}"
+            return [f"Folds forward in {order.name} were not clearly worse ({rmse}), so these are shuffled."]
+        if self.order and not self.suspected:
+            return [f"Folds ignore the order of {self.order.name}, so the error is not that of a forecast."]
+        return []
 
 
 def is_worse_forward(forward: Validation, shuffled: Validation, order: Order | None) -> bool:

@@ -1,11 +1,16 @@
 """Which column does what."""
 
+import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from foldwise.errors import FoldwiseError
 from foldwise.results import ColumnUse
 from foldwise.search.options import Options
-from foldwise.tables.table import Column, Table, check_usable
+from foldwise.tables.expressions import Expression
+from foldwise.tables.table import Column, Table, check_usable, name_key
+from foldwise.terms.formulas.formula import Formula, Reader
+from foldwise.terms.formulas.parsing import Written
 
 
 @dataclass(frozen=True)
@@ -16,27 +21,46 @@ class Roles:
     group: Column | None
     time: Column | None
     series: Column | None
+    clusters: tuple[Column, ...]
     left_out: dict[str, str]  # why, by name
+    surveyed: tuple[Column, ...]  # the features, or the variables of a formula's terms
+    computed: tuple[Expression, ...]  # the columns that a formula or the weights add to the table
 
     @classmethod
     def of(cls, table: Table, options: Options) -> "Roles":
-        (target,) = table.find([options.target])
-        named = (options.weights, options.group, options.time, options.series)
-        weights, group, time, series = (table.find([name])[0] if name else None for name in named)
+        """`options` must have been `resolved`."""
+        formula, weighting = options.resolved, _weighting(table, options.weights)
+        expressions = [formula.response, formula.target, *formula.inputs] if formula else []
+        computed = tuple(
+            {one.name: one for one in (*expressions, weighting) if one and one.operation != "column"}.values()
+        )
+        if clash := {one.name for one in computed} & {name for one in (*expressions, *computed) for name in one.reads}:
+            raise FoldwiseError(f"{clash.pop()} is both a column and an expression of the formula. Rename the column.")
+
+        def column_of(one: Expression) -> Column:
+            return table.find([one.name])[0] if one.operation == "column" else one.column
+
+        target = column_of(formula.target) if formula else table.find([options.target or ""])[0]
+        group, time, series = (
+            table.find([name])[0] if name else None for name in (options.group, options.time, options.series)
+        )
+        weights, clusters = column_of(weighting) if weighting else None, tuple(table.find(options.cluster or ()))
         taken = {column.name: role for role, column in (("weights", weights), ("group", group)) if column}
         if target.name in (*taken, time and time.name, series and series.name):
             raise FoldwiseError(
                 f"{target.name!r} is the target, so it cannot be the weights, group, time or series too."
             )
         dropped = {column.name for column in table.find(options.drop)}
-        if options.features is None:
+        if formula:
+            wanted, dropped = table.find(name for one in formula.inputs for name in one.reads), set()
+        elif options.features is None:
             wanted = [column for column in table.columns if column.name not in (target.name, *taken)]
         elif target in (wanted := table.find(options.features)):
             raise FoldwiseError(
                 f"{target.name!r} is the target, so it cannot be a feature too. Take it from --features."
             )
         features = tuple({column.name: column for column in wanted if column.name not in dropped}.values())
-        if group and not features and options.features is None and not dropped and options.degree != (0,):
+        if group and not (features or formula) and options.features is None and not dropped and options.degree != (0,):
             raise FoldwiseError(
                 f"{group.name!r} is the group, which leaves no features. To use it as one too, name it in --features."
             )
@@ -44,26 +68,36 @@ class Roles:
             "You can also leave a feature out with --drop or, if it holds text, read it as labels with --categorical."
         )
         faulty = any(column.problem for column in features)
-        check_usable(filter(None, (target, weights, group, time, series, *features)), remedy if faulty else "")
+        read = table.find(name for one in computed for name in one.reads)
+        used = filter(None, (target, weights, group, time, series, *clusters, *features, *read))
+        check_usable(used, remedy if faulty and not formula else "")
         for role, numeric in (("target", target), ("weights", weights)):
             if numeric and numeric.kind != "number":
                 raise _not_numbers(table, numeric, role)
         if time and time.kind == "category":
             raise _not_numbers(table, time, "time")
-        return cls(target, features, weights, group, time, series, dict.fromkeys(dropped, "dropped"))
+        surveyed = features
+        if formula:
+            columns = ((column_of(one.expression), one.labels) for one in formula.variables)
+            surveyed = tuple({one.name: as_labels(one) if labels else one for one, labels in columns}.values())
+        left_out = dict.fromkeys(dropped, "dropped")
+        return cls(target, features, weights, group, time, series, clusters, left_out, surveyed, computed)
 
     def with_features(self, features: tuple[Column, ...]) -> "Roles":
         """The features as the search used them. Any that it left out were identifiers."""
+        if self.surveyed is not self.features:
+            return self
         gone = {column.name for column in self.features} - {column.name for column in features}
         return replace(self, features=features, left_out=self.left_out | dict.fromkeys(gone, "an identifier"))
 
-    def uses(self, table: Table) -> tuple[ColumnUse, ...]:
+    def uses(self, table: Table, options: Options) -> tuple[ColumnUse, ...]:
+        unasked = "not in the formula" if options.formula else "not in --features"
         uses = {
-            column.name: ColumnUse(
-                column.name, "ignored", "unused", self.left_out.get(column.name, "not in --features")
-            )
+            column.name: ColumnUse(column.name, "ignored", "unused", self.left_out.get(column.name, unasked))
             for column in table.columns
         }
+        for column in self.clusters:
+            uses[column.name] = ColumnUse(column.name, "ignored", "cluster", "clusters the standard errors")
         if self.group:
             uses[self.group.name] = ColumnUse(self.group.name, "ignored", "group", "keeps rows together in folds")
         if self.weights:
@@ -73,8 +107,57 @@ class Roles:
         uses |= {
             column.name: ColumnUse(column.name, column.kind, "feature", column.reading) for column in self.features
         }
+        if formula := options.resolved:
+            numbers = {name for one in formula.variables if not one.labels for name in one.expression.reads}
+            uses |= {
+                one.name: replace(uses[one.name], kind="category") for one in self.features if one.name not in numbers
+            }
+            uses |= {name: ColumnUse(name, "number", "target") for name in formula.response.reads}
         uses[self.target.name] = ColumnUse(self.target.name, "number", "target", self.target.reading)
         return tuple(uses.values())
+
+
+def resolved(table: Table, options: Options) -> Options:
+    """The options, with their formula and their clusters read against the table."""
+    if options.cluster:
+        options = replace(options, cluster=tuple(dict.fromkeys(column.name for column in table.find(options.cluster))))
+    if options.formula is None:
+        return options
+    named = [*options.drop, *filter(None, [options.group]), *(options.cluster or ())]
+    weighting = _weighting(table, options.weights)
+    reserved = [*(column.name for column in table.find(named)), *([weighting.name] if weighting else ())]
+    formula = Formula.of(options.formula, table, reserved)
+    if options.target and table.find([options.target])[0].name != formula.target.name:
+        raise FoldwiseError(
+            f"The formula's target is {formula.target.name!r}, not {options.target!r}. Leave --target out."
+        )
+    if formula.transform and not formula.transform.rises and options.quantile not in (None, 0.5):
+        raise FoldwiseError(f"{formula.response.name} turns the target's quantiles over. Use a transform that rises.")
+    if not (formula.terms or formula.intercept):
+        raise FoldwiseError("The formula has neither a term nor an intercept. For the mean alone, write ~ 1.")
+    formula = formula if options.choice.absorbs else formula.with_effects_as_labels()
+    return replace(options, resolved=formula, intercept=formula.intercept)
+
+
+def as_labels(column: Column) -> Column:
+    return column if column.kind == "category" else Column(column.name, "category", literal=True)
+
+
+def weight_expression(text: str) -> Expression | None:
+    """None if the text is only a name, or no expression at all."""
+    with suppress(FoldwiseError, ValueError):
+        (found,) = Written(text).expressions() if re.search(r"[*/^(]", text) else ()
+        return found
+    return None
+
+
+def _weighting(table: Table, text: str | None) -> Expression | None:
+    """The weights are a column or, if none has that name, arithmetic on columns."""
+    if text is None:
+        return None
+    if name_key(text) in {name_key(one.name) for one in table.columns} or not (found := weight_expression(text)):
+        return Expression("column", (), table.find([text])[0].name)
+    return Reader(Written(text, "--weights"), table).number(found)
 
 
 def _not_numbers(table: Table, column: Column, role: str) -> FoldwiseError:

@@ -15,6 +15,16 @@ from foldwise.search.training import TrainingSet
 from foldwise.terms.survey import Survey
 from foldwise.validation.selection import Ranking
 
+LEADERBOARD = {
+    "model": pl.String,
+    "degree": pl.Int64,
+    **dict.fromkeys(("alpha", "train_mse", "cv_mse", "cv_se"), pl.Float64),
+    **dict.fromkeys(("chosen", "tied"), pl.Boolean),
+    **dict.fromkeys(("cv_loss", "gamma"), pl.Float64),
+    "transform": pl.String,
+    "optimistic": pl.Boolean,
+}
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -30,7 +40,7 @@ class Rule:
         plan, (low, high) = training.plan, training.targets.extent(training.everything)
         rounding = options.selecting_loss.of(np.array(1e3 * EPSILON * (high - low) + 4 * EPSILON * max(-low, high)))
         rule = cls("simplest" if options.select == "simplest" else "best", plan.repeats, float(rounding))
-        if options.choice.automatic and not (options.select or options.degree or options.alpha):
+        if options.model == "auto" and not (options.select or options.degree or options.alpha):
             replicated = not (plan.groups or plan.times) and _repeats_settings(training.survey)
             return replace(rule, name="readable", replicated=replicated)
         return rule
@@ -50,19 +60,20 @@ class Rule:
         assert scores.training is not None
         return pl.DataFrame(
             {
-                "model": pl.Series([one.form.kind.key for one in candidates], dtype=pl.String),
-                "degree": pl.Series([one.form.degree for one in candidates], dtype=pl.Int64),
-                "alpha": pl.Series([one.alpha for one in candidates], dtype=pl.Float64),
+                "model": [one.form.kind.key for one in candidates],
+                "degree": [one.form.degree for one in candidates],
+                "alpha": [one.alpha for one in candidates],
                 "train_mse": scores.training[:, 0],
                 "cv_mse": squared.mean,
                 "cv_se": squared.std_error(),
                 "chosen": [one is winner for one in candidates],
                 "tied": _handicapped(ranking, candidates, rows).tied() | ranking.tied(),
                 "cv_loss": ranking.mean,
-                "gamma": pl.Series([one.gamma for one in candidates], dtype=pl.Float64),
-                "transform": pl.Series([one.transform for one in candidates], dtype=pl.String),
+                "gamma": [one.gamma for one in candidates],
+                "transform": [one.transform for one in candidates],
                 "optimistic": [one.optimism > 0 for one in candidates],
-            }
+            },
+            LEADERBOARD,
         )
 
     def _ranking(self, scored: Scored) -> Ranking:

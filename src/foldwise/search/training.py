@@ -1,6 +1,6 @@
 """The training set that every family of models works from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,13 +32,13 @@ class Encoder:
             self._designs[recipe] = recipe.design(self._survey, self._dataset.count)
         return self._designs[recipe]
 
-    def rows(self, recipe: Recipe, power: float = 1.0, read_often: bool = False) -> FoldedRows:
+    def rows(self, recipe: Recipe, power: float = 1.0, room: int = 1) -> FoldedRows:
         """Their targets are raised to the power, or at zero are logarithms."""
         if (key := (recipe, power)) not in self._rows:
             require_summary_memory(self._dataset.count, self.design(recipe).width, len(self._targets.sizes))
             target = np.asarray if power == 1 else Output(power=power).transformed
             rows = DesignRows(self._dataset, self.design(recipe), self._plan.assignment, target)
-            self._rows[key] = FoldedRows(rows.kept(read_often), self._targets.sizes, self._plan.everything)
+            self._rows[key] = FoldedRows(rows.kept(room), self._targets.sizes, self._plan.everything)
         return self._rows[key]
 
 
@@ -61,6 +61,14 @@ class TrainingSet:
     @property
     def everything(self) -> Mask:
         return self.plan.everything
+
+    def of_target(self, name: str) -> "TrainingSet":
+        """The same rows and folds with another target, which the survey's sample must hold."""
+        if name == self.dataset.target:
+            return self
+        dataset, sample = replace(self.dataset, target=name), self.survey.sample
+        surveyed = replace(self.survey, sample=replace(sample, y=sample.frame[name].to_numpy()), dataset=dataset)
+        return replace(self, dataset=dataset, survey=surveyed, targets=TargetSummary.of(dataset, self.plan))
 
     def sample_within(self, among: Mask) -> Chunk:
         """The surveyed rows that are in these subfolds."""

@@ -108,10 +108,14 @@ class Uncertainty:
         weights = [self.variance_among(some, np.eye(len(some), len(some) + 1)) for some in subsets]
         return np.vstack([self.variance(np.append(-self.centre, 1.0)[None]), *weights])
 
-    def spread(self, target: int = 0) -> Floats:
-        """A matrix whose product with its own transpose is the covariance of the intercept and the weights."""
-        amounts = np.eye(len(self.centre) + 1, k=-1)
-        amounts[0] = np.append(-self.centre, 1.0)
+    def spread(self, target: int = 0, amounts: Floats | None = None) -> Floats:
+        """A matrix whose product with its own transpose is the covariance of these combinations.
+
+        By default they are the intercept and the weights.
+        """
+        if amounts is None:
+            amounts = np.eye(len(self.centre) + 1, k=-1)
+            amounts[0] = np.append(-self.centre, 1.0)
         spread: Floats = amounts @ self.root[target % len(self.root)] * self.scale[target]
         if self.span is None:
             return spread
@@ -141,16 +145,20 @@ class Uncertainty:
         """The half-width of a two-sided interval at this level, in standard errors."""
         return float(scipy.special.stdtrit(self.degrees_of_freedom, (1 + checked_level(level)) / 2))
 
-    def tests(self, estimate: Floats, variance: Floats, level: float) -> dict[str, Floats]:
+    def tests(
+        self, estimate: Floats, variance: Floats, level: float, freedom: Floats | None = None
+    ) -> dict[str, Floats]:
+        """`freedom` gives each combination degrees of freedom of its own."""
+        degrees = self.degrees_of_freedom if freedom is None else freedom
         std_error = np.sqrt(variance)
         with np.errstate(divide="ignore", invalid="ignore"):
             t = estimate / std_error
-        reach = self.quantile(level) * std_error
+        reach = scipy.special.stdtrit(degrees, (1 + checked_level(level)) / 2) * std_error
         return {
             "estimate": estimate,
             "std_error": std_error,
             "t": t,
-            "p_value": 2 * scipy.special.stdtr(self.degrees_of_freedom, -np.abs(t)),
+            "p_value": 2 * scipy.special.stdtr(degrees, -np.abs(t)),
             "low": estimate - reach,
             "high": estimate + reach,
         }

@@ -5,6 +5,7 @@ that the schema refuses it.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 Document = dict[str, Any]
@@ -38,8 +39,9 @@ ADDED_TO_3: dict[str, Document] = {
     "ellipsoid": {"unit": [], "spreads": [], "fills": False},
     "output": {"least": "-inf", "most": "inf"},
     "single": {"fallback": None},
-    "calibration": {"features": None, "distance": None, "least": "-inf", "most": "inf"},
-    "model": {"time": [], "new_subjects": None},
+    "calibration": {"features": None, "distance": None, "least": "-inf", "most": "inf", "transform": None},
+    "model": {"others": [], "new_subjects": None, "computed": [], "target": None, "sampling": None},
+    "estimation": {"anova": {}, "dfbetas": {}, "references": {}, "absorbed": {}, "clusters": {}},
     "column": {
         "missing_codes": [],
         "unit": None,
@@ -102,7 +104,12 @@ def _record_from_format_3(tag: str, record: Document) -> Document:
             if isinstance(board["degree"], dict):
                 board["degree"] = board["degree"]["integers"]
             board["optimistic"] = [transform.startswith("learned") for transform in board["transform"]]
-            return {"type": "fit", "result": {"type": "result", "new_groups": None} | record, "model": model}
+            # Test rows that were a share of the table were counted in its rows.
+            words = record["command"].split()
+            shared = record["test"] and any(a == "--test" and b.startswith("0.") for a, b in pairwise(words))
+            record["estimation"]["rows"] = record["rows"] - (record["test"]["rows"] if shared else 0)
+            added = {"new_groups": None, "response": record["target"], "formula": None, "named": "--model" in words}
+            return {"type": "fit", "result": {"type": "result"} | added | record, "model": model}
     return {"type": TAGS_3.get(tag, tag)} | record
 
 

@@ -12,8 +12,12 @@ from foldwise.predict.domain import Domain
 from foldwise.predict.fallback import Fallback
 from foldwise.predict.fitted import FittedModel, NewSubjects
 from foldwise.predict.predictor import Model
+from foldwise.predict.retransformed import Retransformed
 from foldwise.results import ColumnUse, ErrorEstimate, Estimation, Finding, Result
 from foldwise.solvers.expansion import Expansion, ScaledKernel
+from foldwise.solvers.few_clusters import Clusters
+from foldwise.solvers.fixed_effects import WithEffects
+from foldwise.solvers.hypotheses import Sampling
 from foldwise.solvers.kernels import Kernel
 from foldwise.solvers.linear import Linear
 from foldwise.solvers.mixture import Mixture
@@ -37,13 +41,18 @@ from foldwise.storage.codecs import (
     Record,
     Table,
 )
+from foldwise.tables.expressions import LABELS, LEAVES, OPERATIONS, Expression
 from foldwise.tables.table import Column
+from foldwise.terms.absorbed import Absorbed
 from foldwise.terms.category import Category
 from foldwise.terms.curves import Polynomial, Ramps, Spline
 from foldwise.terms.design import Design
 from foldwise.terms.ellipsoid import Ellipsoid
+from foldwise.terms.formulas.transform import Step, Transform
 from foldwise.terms.interactions import Interactions
 from foldwise.terms.number import Logarithm, Number
+from foldwise.terms.numbering import Numbering
+from foldwise.terms.product import Factor, Product
 from foldwise.terms.sources import Source
 from foldwise.validation.calibration import Calibration, Spread
 from foldwise.validation.error_size import DistanceFactor, FeatureFactor
@@ -69,32 +78,50 @@ CURVE = OneOf(
     Record("spline", Spline, shift=FLOAT, unit=FLOAT, knots=VECTOR, mixing=MATRIX),
     Record("ramps", Ramps, knots=VECTOR, unit=FLOAT),
 )
-TERM = OneOf(
-    Record(
-        "number",
-        Number,
-        source=SOURCE,
-        low=FLOAT,
-        high=FLOAT,
-        fill=VECTOR,
-        marked=BOOLEAN,
-        origin=FLOAT,
-        logarithm=Maybe(Record("logarithm", Logarithm, shift=FLOAT, low=FLOAT)),
-        curve=Maybe(CURVE),
-        bounds=Maybe(Many(FLOAT)),
-    ),
-    Record(
-        "category",
-        Category,
-        source=SOURCE,
-        labels=Many(TEXT),
-        reference=INTEGER,
-        pooled=BOOLEAN,
-        matching=Choice("exact", "caseless"),
-        unseen=FLOAT,
-    ),
-    Record("interactions", Interactions, columns=PLACES, bounds=MATRIX, centre=VECTOR, unit=VECTOR),
+NUMBER = Record(
+    "number",
+    Number,
+    source=SOURCE,
+    low=FLOAT,
+    high=FLOAT,
+    fill=VECTOR,
+    marked=BOOLEAN,
+    origin=FLOAT,
+    logarithm=Maybe(Record("logarithm", Logarithm, shift=FLOAT, low=FLOAT)),
+    curve=Maybe(CURVE),
+    bounds=Maybe(Many(FLOAT)),
 )
+CATEGORY = Record(
+    "category",
+    Category,
+    source=SOURCE,
+    labels=Many(TEXT),
+    reference=INTEGER,
+    pooled=BOOLEAN,
+    matching=Choice("exact", "caseless"),
+    unseen=FLOAT,
+)
+FACTOR = Record("factor", Factor, term=OneOf(NUMBER, CATEGORY), degree=INTEGER, against_reference=BOOLEAN)
+TERM = OneOf(
+    NUMBER,
+    CATEGORY,
+    Record("interactions", Interactions, columns=PLACES, bounds=MATRIX, centre=VECTOR, unit=VECTOR),
+    Record("product", Product, factors=Many(FACTOR), against_reference=BOOLEAN),
+    Record(
+        "absorbed", Absorbed, source=SOURCE, numbering=Record("numbering", Numbering, labels=Many(TEXT), numbers=VECTOR)
+    ),
+)
+EXPRESSION: Record = Record(
+    "expression",
+    Expression,
+    unsaved=("start",),
+    operation=Choice(*LEAVES, LABELS, *OPERATIONS),
+    arguments=Many(Later(lambda: EXPRESSION)),
+    word=TEXT,
+    written=TEXT,
+)
+STEP = Record("step", Step, operation=Choice("add", "multiply", "power", "log", "exp"), constant=FLOAT)
+TRANSFORM = Record("transform", Transform, steps=Many(STEP))
 ELLIPSOID = Record(
     "ellipsoid", Ellipsoid, columns=PLACES, centre=VECTOR, whitening=MATRIX, unit=VECTOR, spreads=VECTOR, fills=BOOLEAN
 )
@@ -116,6 +143,7 @@ KERNEL = OneOf(
 LINEAR = Record("linear", Linear, centre=VECTOR, weights=MATRIX, level=VECTOR)
 FUNCTION = OneOf(
     LINEAR,
+    Record("with_effects", WithEffects, line=LINEAR, effects=Many(MATRIX)),
     Record(
         "kernel_sum",
         Expansion,
@@ -127,7 +155,18 @@ FUNCTION = OneOf(
 )
 OUTPUT = Record("output", Output, low=FLOAT, high=FLOAT, power=FLOAT, factor=FLOAT, least=FLOAT, most=FLOAT)
 FALLBACK = Record("fallback", Fallback, columns=PLACES, bounds=MATRIX, function=LINEAR)
-PREDICTOR = OneOf(Record("single", Model, design=DESIGN, function=FUNCTION, output=OUTPUT, fallback=Maybe(FALLBACK)))
+PREDICTOR: OneOf = OneOf(
+    Record("single", Model, design=DESIGN, function=FUNCTION, output=OUTPUT, fallback=Maybe(FALLBACK)),
+    Record(
+        "retransformed",
+        Retransformed,
+        inner=Later(lambda: PREDICTOR),
+        transform=TRANSFORM,
+        shifts=VECTOR,
+        low=FLOAT,
+        high=FLOAT,
+    ),
+)
 
 # What a prediction needs beside its predictor.
 COLUMN = Record(
@@ -170,6 +209,7 @@ CALIBRATION = Record(
     ),
     least=FLOAT,
     most=FLOAT,
+    transform=Maybe(TRANSFORM),
 )
 UNCERTAINTY = Record(
     "uncertainty",
@@ -182,6 +222,15 @@ UNCERTAINTY = Record(
     span=Maybe(Record("span", Span, unit=VECTOR, offset=VECTOR, basis=Maybe(MATRIX))),
     prior_variance=VECTOR,
 )
+SAMPLING = Record(
+    "sampling",
+    Sampling,
+    root=MATRIX,
+    degrees_of_freedom=FLOAT,
+    biased=BOOLEAN,
+    coordinates=Maybe(MATRIX),
+    clusters=Many(Record("clusters", Clusters, shares=Array(3))),
+)
 MODEL: Record = Record(
     "model",
     FittedModel,
@@ -193,7 +242,10 @@ MODEL: Record = Record(
     uncertainty=Maybe(UNCERTAINTY),
     weights=Maybe(COLUMN),
     usual_weight=FLOAT,
-    time=Many(COLUMN),
+    others=Many(COLUMN),
+    computed=Many(EXPRESSION),
+    target=Maybe(COLUMN),
+    sampling=Maybe(SAMPLING),
     new_subjects=Maybe(Record("new_subjects", NewSubjects, column=TEXT, model=Later(lambda: MODEL))),
 )
 
@@ -225,7 +277,8 @@ ESTIMATION = Record(
     "estimation",
     Estimation,
     model=TEXT,
-    cv_rmse=FLOAT,
+    cv_rmse=Maybe(FLOAT),
+    rows=INTEGER,
     selected=BOOLEAN,
     std_errors=TEXT,
     coefficients=Table(
@@ -237,23 +290,31 @@ ESTIMATION = Record(
         term=str, alpha=float, degrees_of_freedom=float, estimate=float, variance=float, standardised=float
     ),
     influence=Table(row=int, residual=float, leverage=float, cooks_distance=float, loo_residual=float),
+    anova=Table(term=str, df=int, f=float, p_value=float, residual_df=float),
+    dfbetas=Table(row=int, coefficient=int, dfbetas=float),
+    references=ByName(TEXT),
+    absorbed=ByName(INTEGER),
+    clusters=ByName(INTEGER),
 )
 COLUMN_USE = Record(
     "column_use",
     ColumnUse,
     name=TEXT,
     kind=Choice("number", "category", "date", "ignored"),
-    role=Choice("target", "feature", "weights", "group", "time", "unused"),
+    role=Choice("target", "feature", "weights", "group", "time", "cluster", "unused"),
     note=TEXT,
 )
 RESULT = Record(
     "result",
     Result,
     target=TEXT,
+    response=TEXT,
+    formula=Maybe(TEXT),
+    named=BOOLEAN,
     target_mean=FLOAT,
     rows=INTEGER,
     model=TEXT,
-    error=ERROR,
+    error=Maybe(ERROR),
     test=Maybe(ERROR),
     new_groups=Maybe(ERROR),
     leaderboard=Table(

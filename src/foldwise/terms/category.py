@@ -1,16 +1,17 @@
 """A categorical term: an indicator for each label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 import polars as pl
 
+from foldwise.errors import FoldwiseError, suggestion
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.terms.contrasts import Amounts, Baseline, Contrast
 from foldwise.terms.labels import KEYS, Matching
 from foldwise.terms.sources import Source
-from foldwise.terms.survey import MOST_LABELS, Survey
+from foldwise.terms.survey import Survey
 from foldwise.terms.term import Flag, Flags, Grid, Term
 
 OTHER = "(other)"
@@ -33,16 +34,25 @@ class Category(Term):
     unseen: float = 0.0  # each indicator's value for a new label; with no intercept, they must still sum to one
 
     @classmethod
-    def fit(cls, source: Source, survey: Survey, most: int = MOST_LABELS, *, intercept: bool = True) -> "Category":
+    def fit(cls, source: Source, survey: Survey, most: int | None, *, intercept: bool = True) -> "Category":
         """Past `most` labels, the rarer ones are pooled. The commonest label is the reference."""
-        found = survey.labels[source]
+        found = survey.labels[source] if most else survey.every_label(source)
         common = list(rows := found.ranking.rows)
-        if pooled := found.listed is None or len(common) > most:
-            common = [label for label in common[: most - 1] if rows[label] > 1]
+        if pooled := most is not None and (found.listed is None or len(common) > most):
+            common = [label for label in common[: (most or 0) - 1] if rows[label] > 1]
         labels = tuple(sorted(common, key=source.place))
         named = [label for label in common if label] or common
         unseen = 0.0 if intercept else 1 / (len(labels) + pooled)
         return cls(source, labels, labels.index(named[0]) if named else 0, pooled, found.ranking.matching, unseen)
+
+    def against(self, reference: str | None) -> "Category":
+        """The term with this label as its reference, if one is given."""
+        if reference is None:
+            return self
+        if (place := self.codes(pl.DataFrame({self.source.column: [reference]}))[0]) == len(self.labels):
+            remedy = suggestion(reference, self.labels)
+            raise FoldwiseError(f"No row that is fitted has the reference {reference!r} for {self.name!r}. {remedy}")
+        return replace(self, reference=int(place))
 
     @property
     def name(self) -> str:

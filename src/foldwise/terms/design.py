@@ -43,6 +43,11 @@ class Design:
         return [(term.source, term, span) for term, span in self.spans if term.source]
 
     @cached_property
+    def parts(self) -> list[Term]:
+        """A term for each source, whether that is an input or only a factor of an interaction."""
+        return list({part.name: part for term in self.terms for part in term.parts}.values())
+
+    @cached_property
     def width(self) -> int:
         return self.spans[-1][1].stop if self.terms else 0
 

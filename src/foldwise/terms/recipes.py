@@ -9,7 +9,7 @@ from foldwise.terms.category import Category
 from foldwise.terms.design import Design
 from foldwise.terms.interactions import Interactions
 from foldwise.terms.number import Knots, Number, Powers
-from foldwise.terms.survey import MOST_LABELS, Survey
+from foldwise.terms.survey import Survey
 from foldwise.terms.term import Term
 
 # A design may have this many columns, or this many rows and any number of columns up to the second limit.
@@ -52,7 +52,7 @@ class EveryColumn(Recipe):
     logs: bool = False  # of skewed columns
     tame: bool = False
     interactions: bool = False
-    most_labels: int = MOST_LABELS
+    most_labels: int | None = None  # past which the rarer ones are pooled
 
     def terms(self, survey: Survey) -> Sequence[Term]:
         terms = tuple(

@@ -15,7 +15,6 @@ from foldwise.terms.design import Design
 Summary = TypeVar("Summary")
 
 KEPT_ENTRIES = 5_000_000  # a design matrix up to this size is built once and kept
-OFTEN = 3  # or this many times the size, if it will be read dozens of times
 
 
 class Labelling(Protocol):
@@ -59,7 +58,7 @@ class DesignRows:
     def gather(self) -> Block:
         return concatenate(self.reduce(lambda block: [block], operator.add))
 
-    def kept(self, often: bool) -> Rows:
-        """These rows, in memory if they are few."""
-        small = self.count * (self.width + 4) <= KEPT_ENTRIES * (OFTEN if often else 1) or self.count <= self.width
+    def kept(self, room: int) -> Rows:
+        """These rows, in memory if they take no more than `room` times the usual limit."""
+        small = self.count * (self.width + 4) <= KEPT_ENTRIES * room or self.count <= self.width
         return ArrayRows(self.gather()) if small else self

@@ -1,6 +1,7 @@
 """What a column contributes: its own values, or for a date a trend and parts of the calendar."""
 
 import calendar
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.linalg.arrays import Floats
+from foldwise.tables.expressions import as_text
 from foldwise.tables.table import Column
 
 Aspect = Literal["number", "category", "days", "month", "weekday", "hour", "sine", "cosine"]
@@ -41,16 +43,17 @@ class Source:
     def labels(self, frame: pl.DataFrame) -> pl.Series:
         """Empty where missing."""
         cells = frame.get_column(self.column).alias("")  # polars would take a name like ^x$ for a pattern
-        if cells.dtype.is_float():  # ids that were read as numbers
-            cells = cells.cast(pl.Int64, strict=False).cast(pl.String)
-        elif self.aspect != "category":
+        if self.aspect == "category":
+            cells = as_text(cells)  # numbers and dates can serve as labels
+        else:
             cells = cells.dt.strftime({"month": "%b", "weekday": "%a", "hour": "%Hh"}[self.aspect])
         return cells.fill_null("") if cells.has_nulls() else cells
 
-    def place(self, label: str) -> tuple[int, str]:
+    def place(self, label: str) -> tuple[int, float, str]:
         """A key that sorts labels as a reader expects them."""
         order = {"month": list(calendar.month_abbr), "weekday": list(calendar.day_abbr)}.get(self.aspect, [])
-        return (order.index(label) if label in order else len(order) + (not label), label.lower())
+        number = float(label) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", label) else np.inf
+        return (order.index(label) if label in order else len(order) + (not label), number, label.lower())
 
 
 def sources_of(column: Column) -> list[Source]:

@@ -1,7 +1,8 @@
 """A first pass, which does not look at the target: each column's range, mean and labels, and a sample of the rows."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from operator import or_
 
 import numpy as np
 
@@ -10,9 +11,11 @@ from foldwise.linalg.arrays import Floats
 from foldwise.tables.dataset import Chunk, Dataset, join_chunks, refuse_cells
 from foldwise.tables.table import Column
 from foldwise.terms.labels import Labels
+from foldwise.terms.numbering import Numbering
 from foldwise.terms.sources import CYCLES, WAVES, Source, sources_of
 
-MOST_LABELS = 500  # a column with more labels has its rarer ones pooled
+MOST_LABELS = 500  # that a survey lists. Past this, the automatic search pools labels and least squares absorbs them
+MOST_INDICATORS = 5000  # for one column
 SAMPLE_CELLS = 2_000_000
 SAMPLE_ROWS = (10_000, 100_000)
 LEAST_CYCLE_HOURS = 12  # times that span less of the day, as race times do, come nowhere near going round
@@ -37,6 +40,28 @@ class Survey:
     labels: dict[Source, Labels]
     sample: Chunk
     sampled: bool  # whether the sample leaves rows out
+    dataset: Dataset
+    beside: tuple[str, ...]  # the sample's other columns
+    _numberings: dict[str, Numbering] = field(default_factory=dict)
+
+    def numbering(self, column: str) -> Numbering:
+        """The distinct values of any of the dataset's columns, which takes a pass the first time."""
+        if column not in self._numberings:
+            self._numberings[column] = Numbering.of(self.dataset, column)
+        return self._numberings[column]
+
+    def every_label(self, source: Source) -> Labels:
+        """The labels with none left unlisted, which may take a pass."""
+        if (found := self.labels[source]).listed is not None:
+            return found
+        if (count := self.numbering(source.column).count) > MOST_INDICATORS:
+            raise FoldwiseError(
+                f"{source.name!r} has {count:,} labels, and this model needs a column for each, up to "
+                f"{MOST_INDICATORS:,}. Leave it out with --drop. Or use --model ols, which absorbs such a column "
+                "unless it is in an interaction, or --model auto without a formula, which pools its rarer labels."
+            )
+        listed = self.dataset.reduce([source.column], lambda chunk: frozenset(source.labels(chunk.frame).unique()), or_)
+        return Labels(source, self.sample, listed, found.literal)
 
     def of_columns(self, columns: Sequence[Column]) -> "Survey | None":
         """The survey of these columns, if each of them was surveyed as it stands."""
@@ -105,7 +130,8 @@ def survey(dataset: Dataset, columns: Sequence[Column], seed: int, beside: Seque
     sample = join_chunks(total.sample)
     literal = {column.name for column in columns if column.literal}
     counted = {source: Labels(source, sample, listed, source.column in literal) for source, listed in labels.items()}
-    return Survey(tuple(columns), tuple(filter(informative, sources)), extents, counted, sample, dataset.count > most)
+    kept = tuple(filter(informative, sources))
+    return Survey(tuple(columns), kept, extents, counted, sample, dataset.count > most, dataset, tuple(beside))
 
 
 def is_far(low: float, high: float) -> bool:

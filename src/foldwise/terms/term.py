@@ -11,7 +11,9 @@ from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.terms.contrasts import Baseline, Contrast
 from foldwise.terms.sources import Source
 
-Concern = Literal["outside", "gap", "missing", "unseen", "rare", "infinite", "capped", "unusual"]
+Concern = Literal[
+    "outside", "gap", "missing", "unseen", "rare", "infinite", "undefined", "unreached", "capped", "unusual"
+]
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,11 @@ class Term(ABC):
     def reads(self) -> list[str]:
         """The names of the table's columns that it needs."""
         return [self.source.column] if self.source else []
+
+    @property
+    def parts(self) -> "list[Term]":
+        """The terms of one source each that it is made of."""
+        return [self] if self.source else []
 
     @property
     def shaped_by_rows(self) -> bool:

@@ -14,6 +14,7 @@ import scipy
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.solvers.uncertainty import checked_level
 from foldwise.terms.design import Design
+from foldwise.terms.formulas.transform import Transform
 from foldwise.terms.survey import Survey, quantiles
 from foldwise.validation.dependence import effective_rows
 from foldwise.validation.error_size import DistanceFactor, FeatureFactor, laplace_cost
@@ -106,6 +107,7 @@ class Calibration:
     distance: DistanceFactor | None = None
     least: float = -np.inf  # the target's natural bounds
     most: float = np.inf
+    transform: Transform | None = None  # of the target, if the residuals were measured on that scale
 
     @classmethod
     def of(
@@ -163,13 +165,15 @@ class Calibration:
         self, prediction: Floats, level: float, weight: Floats | None = None, factor: Floats | float = 1.0
     ) -> tuple[Floats, Floats]:
         """The low and high ends. A weight of NaN is one that is not known."""
+        prediction = self.transform.apply(prediction) if self.transform else prediction
         middle, reach = prediction + self.plain.shift, self.plain.reach(prediction, level)
         if self.weighted and weight is not None:
             known, root = ~np.isnan(weight), np.sqrt(weight)
             middle = np.where(known, prediction + self.weighted.shift / root, middle)
             reach = np.where(known, self.weighted.reach(prediction, level) / root, reach)
         reach *= factor
-        return middle - reach, middle + reach
+        ends = middle - reach, middle + reach
+        return self.transform.undo_interval(*ends) if self.transform else ends
 
     def bounded(self, ends: Floats) -> Floats:
         return np.asarray(np.clip(ends, self.least, self.most)) if np.isfinite(self.least) else ends

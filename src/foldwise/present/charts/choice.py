@@ -15,7 +15,9 @@ SHAPES = {"Training rows": "diamond", "Held-out rows": "circle"}
 
 
 def answer(result: Result) -> Iterator[Figure]:
-    error, test, new = result.error, result.test, result.new_groups
+    if not (error := result.error):
+        return
+    test, new = result.test, result.new_groups
     naive = {"value": error.naive_rmse if error.horizon else error.last_value_rmse, "season": error.seasonal_naive_rmse}
     rows = [
         ("This model", error.rmse, error.low, error.high),
@@ -44,6 +46,8 @@ def answer(result: Result) -> Iterator[Figure]:
 
 
 def choice(result: Result) -> Iterator[Figure]:
+    if not result.error:
+        return
     yield from _leaderboard(result)
     yield from _folds(result)
     yield from _degree(result)
@@ -127,7 +131,7 @@ def _penalty(result: Result) -> Iterator[Figure]:
 
 
 def _folds(result: Result) -> Iterator[Figure]:
-    folds, forward = result.folds.head(MOST_FOLDS), result.error.last_value_rmse is not None
+    folds, forward = result.folds.head(MOST_FOLDS), bool(result.error and result.error.last_value_rmse is not None)
     if folds.height < 2:
         return
     train, held = pl.col("train_rows"), pl.col("held_out_rows")

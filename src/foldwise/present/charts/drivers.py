@@ -83,7 +83,7 @@ def _coefficients(result: Result) -> Iterator[Figure]:
     terms = result.coefficients.filter(
         pl.col("column").is_not_null(), pl.col("std_error") > 0, pl.col("low").is_finite()
     )
-    table = clearest(terms, MOST_LINES)
+    table = clearest(terms, MOST_LINES, result.named)
     if table.height < 2:
         return
     key = {"Clear of zero": g.BLUE, "Could be zero": g.GREY}

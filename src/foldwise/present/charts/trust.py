@@ -16,6 +16,9 @@ MOST_NAMED = 3
 
 
 def trust(result: Result) -> Iterator[Figure]:
+    if not result.error:
+        yield from _influence(result)
+        return
     rows = g.finite(result.held_out.filter(pl.col("repeat") == 0))
     rows = rows.with_columns(residual=pl.col("actual") - pl.col("prediction"))
     if rows.height < 3 or rows["actual"].n_unique() < 2:

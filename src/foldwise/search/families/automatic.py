@@ -116,6 +116,6 @@ def _lineup(training: TrainingSet, options: Options) -> Lineup:
 AUTO = ModelChoice(
     _lineup,
     (MEAN, LEAST_SQUARES, PENALISED, QUANTILE, SPLINE, INTERACTIONS, KERNEL_RIDGE),
-    ("alpha", "std_errors", "effort", "degree"),
+    ("alpha", "std_errors", "cluster", "effort", "degree"),
     automatic=True,
 )

@@ -44,14 +44,15 @@ class CountedRidgeFamily(RidgeFamily):
         narrow = super().infer(candidate)
         line = narrow.model.function
         assert isinstance(line, Linear)
-        wide, root = self._widened(line), narrow.uncertainty.root[0]
-        root = np.vstack(self._by_anchor(line.centre, root[:-1], root[-1]))
+        wide, uncertainty = self._widened(line), narrow.errors.uncertainty
+        root = np.vstack(self._by_anchor(line.centre, uncertainty.root[0, :-1], uncertainty.root[0, -1]))
+        used = self.asked.layout.degree <= (self.form.degree or np.inf)
         return replace(
             narrow,
             model=replace(narrow.model, design=self.asked, function=wide),
             coefficients=Double.of(np.vstack([wide.weights, wide.level])),
-            used=self.asked.layout.degree <= (self.form.degree or np.inf),
-            uncertainty=replace(narrow.uncertainty, centre=wide.centre, root=root[None]),
+            contrasts=self.asked.contrasts(used, wide.centre, self.options.intercept),
+            errors=replace(narrow.errors, uncertainty=replace(uncertainty, centre=wide.centre, root=root[None])),
             basis=scipy.sparse.block_diag([self._basis, [[1.0]]], format="csr"),
         )
 

@@ -39,6 +39,7 @@ class Kind:
     has_coefficients: bool = False  # whether `Family.infer` works, if its columns and target are not transformed
     gaussian: bool = False  # whether it has intervals of its own, which assume Gaussian noise
     learns_slowly: bool = False  # whether its error keeps falling with more rows, well past what a line's would
+    of_mean: bool = True  # whether it predicts the mean, and not a quantile
     shows_degree: bool = True
 
 
@@ -131,6 +132,10 @@ class Family(ABC):
         """For a single candidate under leave-one-out: every row's residual."""
         raise NotImplementedError
 
+    def only_candidate(self) -> Candidate:
+        """For a family that is `single`."""
+        raise NotImplementedError
+
     @property
     def single(self) -> bool:
         """Whether it has one candidate, so that alone it needs no nesting."""
@@ -188,7 +193,7 @@ class SolverFamily(Family):
     def data(self) -> FoldedRows:
         leaves_out = self.training.plan.selection.splits is None
         often = not self.options.choice.automatic and (self.read_often or leaves_out)
-        return self.training.encoder.rows(self.recipe, self.form.power, often)
+        return self.training.encoder.rows(self.recipe, self.form.power, policy.ROOM_IF_READ_OFTEN if often else 1)
 
     def compare(self, runs: Sequence[CrossValidation]) -> list[Scored]:
         solver = self.solver()
@@ -201,6 +206,9 @@ class SolverFamily(Family):
 
     def candidate(self, alpha: float) -> Candidate:
         return Candidate(self, alpha if self.form.kind.penalised else None, transform=self.form.transform)
+
+    def only_candidate(self) -> Candidate:
+        return self.candidate(self.options.alpha[0] if self.options.alpha else 0.0)
 
     def fit(self, among: Mask, candidate: Candidate) -> Predictor:
         function = self.solver(candidate.gamma).fit(among, np.array([candidate.alpha or 0.0]))
@@ -239,5 +247,7 @@ class ModelChoice:
     takes: tuple[str, ...] = ()  # which of the options for particular models it accepts
     automatic: bool = False  # whether it may leave out columns, cap predictions and prefer a simple model
     loss: str = "squared"  # that selects, unless the user names another
+    absorbs: bool = False  # whether it can absorb fixed effects; otherwise they are labels like any others
+    complete_rows: bool = False  # whether it leaves out rows with missing cells, instead of filling those
     shortcut: bool = True  # whether its solver can leave one row out without refitting
     costly: Callable[[int, int], bool] = lambda rows, columns: False  # whether it takes fewer folds by default

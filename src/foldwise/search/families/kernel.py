@@ -10,6 +10,7 @@ from foldwise.linalg.arrays import Floats, Mask
 from foldwise.search import policy
 from foldwise.search.families.family import Form, Kind, Lineup, ModelChoice, Scored, SolverFamily
 from foldwise.search.families.linear import ridge_family
+from foldwise.search.families.named import named_recipe
 from foldwise.search.options import Options
 from foldwise.search.training import TrainingSet
 from foldwise.solvers.choice import NESTED_WIDTH_SEARCH, kernel_solver
@@ -20,7 +21,6 @@ from foldwise.solvers.nystrom import landmarks
 from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.solver import Solver
 from foldwise.solvers.splits import CrossValidation
-from foldwise.terms.recipes import EveryColumn
 
 KERNEL_RIDGE = Kind("kernel", "kernel ridge", "a blend of similar rows", learns_slowly=True)
 
@@ -86,7 +86,7 @@ def _lineup(training: TrainingSet, options: Options) -> Lineup:
         raise FoldwiseError("A kernel needs at least one feature, and none is left. Check --features and --drop.")
     if options.alpha:
         Penalties.given(options.alpha, positive=True)
-    recipe, name = EveryColumn(intercept=options.intercept), options.kernel or "rbf"
+    recipe, name = named_recipe(options), options.kernel or "rbf"
     family = ridge_family if name == "linear" else KernelFamily  # the columns are the linear kernel's exact features
     return Lineup([family(training, options, Form(KERNEL_RIDGE, recipe, policy.KERNEL_TIER, transform=name))])
 

@@ -5,15 +5,18 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from foldwise.search import policy
+from foldwise.search.families.absorbed import AbsorbedFamily
 from foldwise.search.families.counted import CountedRidgeFamily
 from foldwise.search.families.family import Candidate, Family, Form, Kind, Lineup, ModelChoice
+from foldwise.search.families.named import absorbing_many_labels, named_degrees, named_recipe
 from foldwise.search.families.ridge import RidgeFamily
 from foldwise.search.options import Options
 from foldwise.search.training import TrainingSet
 from foldwise.solvers.bayes import BayesianSolver, Posterior
 from foldwise.solvers.path import Path
+from foldwise.terms.absorbed import Absorbing
 from foldwise.terms.category import Category
-from foldwise.terms.recipes import EveryColumn, NoColumns, powers
+from foldwise.terms.recipes import NoColumns
 
 MEAN = Kind("mean", "the mean", "the same guess for every row", has_coefficients=True, gaussian=True)
 LEAST_SQUARES = Kind("ols", "least squares", "least squares", penalised=False, has_coefficients=True, gaussian=True)
@@ -58,25 +61,40 @@ def _polynomials(
     family: Callable[[TrainingSet, Options, Form], Family], kind: Kind, training: TrainingSet, options: Options
 ) -> Lineup:
     """Every degree comes from the summaries of the highest."""
-    degrees = options.degree or (1,)
-    recipe = EveryColumn(powers(max(degrees), orthogonal=not kind.penalised), options.intercept)
-    return Lineup(
-        [
-            family(training, options, Form(kind, recipe, degree, degree))
-            if degree
-            else RidgeFamily(training, options, replace(THE_MEAN, recipe=recipe) if max(degrees) else THE_MEAN)
-            for degree in degrees
-        ]
-    )
+    degrees, families = named_degrees(options), list[Family]()
+    top = max(1 if degree is None else degree for degree in degrees)
+    recipe = named_recipe(options, top, orthogonal=not kind.penalised)
+    for degree in degrees:
+        own = named_recipe(options, degree or 1, orthogonal=not kind.penalised)
+        absorbing = own if kind.penalised else absorbing_many_labels(own, training, options)
+        form = Form(kind, recipe, degree or 1, degree, straight=degree is None)
+        if degree == 0:
+            shared = top and not isinstance(absorbing, Absorbing)
+            families.append(RidgeFamily(training, options, replace(THE_MEAN, recipe=recipe) if shared else THE_MEAN))
+        elif isinstance(absorbing, Absorbing):
+            families.append(AbsorbedFamily(training, options, replace(form, recipe=absorbing)))
+        else:
+            families.append(family(training, options, form))
+    return Lineup(families)
 
 
 def _is_wide(rows: int, columns: int) -> bool:
     return columns > rows and rows**2 * columns > policy.COSTLY_WIDE_RIDGE
 
 
-OLS = ModelChoice(partial(_polynomials, RidgeFamily, LEAST_SQUARES), (MEAN, LEAST_SQUARES), ("degree", "std_errors"))
+OLS = ModelChoice(
+    partial(_polynomials, RidgeFamily, LEAST_SQUARES),
+    (MEAN, LEAST_SQUARES),
+    ("degree", "std_errors", "cluster"),
+    absorbs=True,
+    complete_rows=True,
+)
 RIDGE = ModelChoice(
-    partial(_polynomials, ridge_family, PENALISED), (MEAN, PENALISED), ("degree", "alpha"), costly=_is_wide
+    partial(_polynomials, ridge_family, PENALISED),
+    (MEAN, PENALISED),
+    ("degree", "alpha"),
+    absorbs=True,
+    costly=_is_wide,
 )
 BAYES = ModelChoice(
     partial(_polynomials, BayesFamily, BAYESIAN), (MEAN, BAYESIAN), ("degree", "noise_var", "prior_var")

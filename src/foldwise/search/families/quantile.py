@@ -9,14 +9,23 @@ from foldwise.predict.predictor import Model
 from foldwise.search import policy
 from foldwise.search.estimation import Inferred
 from foldwise.search.families.family import Candidate, Form, Kind, Lineup, ModelChoice, SolverFamily
+from foldwise.search.families.named import named_degrees, named_recipe
 from foldwise.search.options import Options
+from foldwise.search.std_errors import StandardErrors
 from foldwise.search.training import TrainingSet
 from foldwise.solvers.path import Specification
 from foldwise.solvers.quantile.inference import quantile_inference, quantile_uncertainty
 from foldwise.solvers.quantile.solver import QuantileSolver
-from foldwise.terms.recipes import EveryColumn, NoColumns, Recipe, powers
+from foldwise.terms.recipes import NoColumns, Recipe
 
-QUANTILE = Kind("lad", "least absolute deviations", "least absolute deviations", penalised=False, has_coefficients=True)
+QUANTILE = Kind(
+    "lad",
+    "least absolute deviations",
+    "least absolute deviations",
+    penalised=False,
+    has_coefficients=True,
+    of_mean=False,
+)
 
 
 class QuantileFamily(SolverFamily):
@@ -29,7 +38,7 @@ class QuantileFamily(SolverFamily):
 
     @cached_property
     def _solver(self) -> QuantileSolver:
-        layout, powers = self.design.layout, self.design.layout.powers(self.form.degree or 0)
+        layout, powers = self.design.layout, self.design.layout.powers(self.design.layout.degree.max(initial=0))
         specification = Specification(self.options.intercept, marker=layout.marker, fill=layout.fill, powers=powers)
         return QuantileSolver(self.data, specification, self.options.quantile or 0.5)
 
@@ -46,22 +55,22 @@ class QuantileFamily(SolverFamily):
             "pinball_loss": fit.loss,
             "degrees_of_freedom": fit.rank,
         }
+        uncertainty = quantile_uncertainty(rows, fit, inference, intercept)
         return Inferred(
             Model(self.design, fit.model, self.output(self.training.everything)),
             Double.of(np.append(fit.weights, fit.level)[:, None]),
-            np.ones(rows.width, dtype=bool),
-            quantile_uncertainty(rows, fit, inference, intercept),
-            "sandwich",
+            self.design.contrasts(np.ones(rows.width, dtype=bool), uncertainty.centre, intercept),
+            StandardErrors("sandwich", uncertainty),
             statistics,
         )
 
 
-def quantile_form(recipe: Recipe, degree: int) -> Form:
-    return Form(QUANTILE, recipe, degree + policy.QUANTILE_TIER, degree)
+def quantile_form(recipe: Recipe, degree: int | None) -> Form:
+    return Form(QUANTILE, recipe, (1 if degree is None else degree) + policy.QUANTILE_TIER, degree)
 
 
 def _lineup(training: TrainingSet, options: Options) -> Lineup:
-    recipes = {k: EveryColumn(powers(k), options.intercept) if k else NoColumns() for k in options.degree or (1,)}
+    recipes = {k: NoColumns() if k == 0 else named_recipe(options, k or 1) for k in named_degrees(options)}
     return Lineup([QuantileFamily(training, options, quantile_form(recipe, k)) for k, recipe in recipes.items()])
 
 

@@ -16,11 +16,12 @@ MODELS = {
     "lad": "foldwise.search.families.quantile:LAD",
     "kernel": "foldwise.search.families.kernel:KERNEL",
 }
+FORMULA_SEARCH = "foldwise.search.families.formula_search:FORMULA_SEARCH"
 
 
 @cache
-def model_named(name: str) -> "ModelChoice":
-    choice: ModelChoice = resolve_name(MODELS[name])
+def model_named(name: str, formula: bool = False) -> "ModelChoice":
+    choice: ModelChoice = resolve_name(FORMULA_SEARCH if formula and name == "auto" else MODELS[name])
     return choice
 
 

@@ -47,7 +47,7 @@ class RidgeFamily(SolverFamily):
         specification = Specification(options.intercept, used, scaled, None, layout.marker, layout.fill)
         if self.penalties is None or self.penalties.alphas.any():
             return specification
-        return replace(specification.unpenalised(), powers=layout.powers(degree or 1))
+        return replace(specification.unpenalised(), powers=layout.powers(degree or layout.degree.max(initial=1)))
 
     @property
     def single(self) -> bool:
@@ -62,7 +62,7 @@ class RidgeFamily(SolverFamily):
 
         def work() -> Inferred:
             path = solver.final_path(alpha)
-            return infer_from_path(problem, path, alpha, self._posterior(path), self.options.std_errors)
+            return infer_from_path(problem, path, alpha, self._posterior(path), self.options)
 
         return solver.precisely(work)
 

@@ -1,0 +1,1 @@
+"""Formulas such as log(wage) ~ education*gender | state: parsed, never run, and turned into terms."""
