@@ -41,7 +41,7 @@ def fixest(frame, _, formula):
         script = f"""library(fixest); d <- as.data.frame(matrix(readBin("{file.name}", "double", {frame.height * frame.width}), {frame.height},
             byrow=TRUE)); names(d) <- strsplit("{" ".join(frame.columns)}", " ")[[1]]
             d$person <- as.integer(d$person); d$other <- as.integer(d$other)
-            times <- replicate(3, system.time(f <<- feols({formula}, d, cluster=~person, nthreads=1))[3])
+            times <- c(); for (k in 1:3) times[k] <- system.time(f <- feols({formula}, d, ~person, nthreads=1))[3]
             cat(min(times), format(t(coeftable(f)[, 1:2]), digits=15))"""
         if (done := subprocess.run(["Rscript", "-e", script], capture_output=True)).returncode:
             raise ImportError("fixest")

@@ -9,6 +9,7 @@ diagonal block d, so it is eliminated exactly. With C its joint weights with the
 S is decomposed if it is small, and is otherwise solved by conjugate gradients with a diagonal preconditioner.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -168,7 +169,12 @@ class _Schur:
         """B such that B B' is a generalised inverse of S."""
         weights = self._own.diagonal()
         unit = np.divide(1, np.sqrt(weights), out=np.zeros(len(weights)), where=weights > 0)
-        values, vectors = np.linalg.eigh(self._matrix.toarray() * unit * unit[:, None])
+        if 4 * self.cross.nnz > math.prod(self.cross.shape):  # as in a panel of people and years
+            cross = self.cross.toarray()
+            matrix = self._own.toarray() - (cross.T * self._inverse) @ cross
+        else:
+            matrix = self._matrix.toarray()
+        values, vectors = np.linalg.eigh(matrix * unit * unit[:, None])
         return np.asarray(unit[:, None] * vectors[:, values > 1e-11] / np.sqrt(values[values > 1e-11]))
 
     @cached_property

@@ -97,7 +97,11 @@ def coordinates_and_residuals(
     """
     block = within(absorption, block) if absorption else block
     along = np.empty((block.count, len(path.softness) + 1), order="F")
-    along[:, :-1], along[:, -1] = path.coordinates(block.x), path.intercept_leverage**0.5
+    along[:, -1] = path.intercept_leverage**0.5
+    if absorption:  # these rows are centred already
+        np.matmul(path.directions.T, block.x.T, out=along.T[:-1])
+        return along, block.y - block.x @ model.weights
+    along[:, :-1] = path.coordinates(block.x)
     return along, block.y - model.predict(dense(block.x))
 
 

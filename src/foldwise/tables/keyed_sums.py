@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from functools import partial
+
 import numpy as np
+import scipy
 
 from foldwise.linalg.arrays import Floats, Integers
 
+FEW_ENTRIES = 100_000
 ROOM = 4  # keys are counted in a table if that has no more than this many entries for each row
 
 
@@ -55,4 +59,12 @@ class KeyedSums:
 
 
 def _summed(places: Integers, columns: Sequence[Floats] | Floats, count: int) -> Floats:
-    return np.reshape([np.bincount(places, column) for column in columns], (len(columns), count))
+    """On many rows, a product with sparse indicators is about twice as quick as counting."""
+    sums, rows = np.empty((len(columns), count)), len(places)
+    if rows * len(columns) < FEW_ENTRIES:
+        add = partial(np.bincount, places)
+    else:
+        add = scipy.sparse.csc_array((np.ones(rows), places, np.arange(rows + 1)), (count, rows)).dot
+    for place, column in enumerate(columns):
+        sums[place] = add(column)
+    return sums

@@ -26,6 +26,9 @@ class TargetSummary:
 
         def summarise(chunk: Chunk) -> TargetSummary:
             sizes, sums, weight = np.zeros(count, dtype=int), np.zeros((3, count)), chunk.weights
+            if count == 1:
+                sums[:, 0] = weight.sum(), weight @ chunk.y, 0.0 if chunk.weight is None else np.log(weight).sum()
+                return cls(sizes + len(weight), sums, chunk.y.min(keepdims=True), chunk.y.max(keepdims=True))
             low, high = np.full(count, np.inf), np.full(count, -np.inf)
             for subfold in assignment(chunk).T.astype(np.intp):
                 sizes += np.bincount(subfold, minlength=count)

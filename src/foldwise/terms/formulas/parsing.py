@@ -1,7 +1,7 @@
 """From the text of a formula to trees of expressions. Operators have R's precedence."""
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from foldwise.errors import FoldwiseError
@@ -59,13 +59,13 @@ class Written:
         """The left side, the right side and, if there is one, what follows the bar."""
         if "~" not in self.text:
             raise FoldwiseError(f"{self.what} {self.text!r} has no '~'. Write it as in 'price ~ area + log(age)'.")
-        return self._parsed("formula", self.text)
+        return _parsed_formula(self)
 
     def expressions(self, masked: str | None = None) -> tuple[Expression, ...]:
         """Those that commas separate. `masked` is a text of the same length to parse instead."""
-        return self._parsed("list", masked or self.text)
+        return self.parsed("list", masked or self.text)
 
-    def _parsed(self, start: str, text: str) -> tuple[Expression, ...]:
+    def parsed(self, start: str, text: str) -> tuple[Expression, ...]:
         from lark import UnexpectedInput
 
         if len(self.text) > MOST_CHARACTERS:
@@ -110,6 +110,12 @@ class Written:
         for sign, one in zip(signs, operands[1:], strict=True):
             whole = Expression(sign, (whole, one), "", f"{whole.written}{sign}{one.written}", start)
         return replace(whole, written=written)
+
+
+@lru_cache(maxsize=1)
+def _parsed_formula(written: Written) -> tuple[Expression, ...]:
+    """A fit asks several times: for the columns to read, and then for what they mean."""
+    return written.parsed("formula", written.text)
 
 
 @cache
