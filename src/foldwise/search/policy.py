@@ -41,7 +41,7 @@ SPLINE_TIER, INTERACTIONS_TIER, KERNEL_TIER = 4, 5, 100
 REACH = 1.0
 TREND_REACH = 20.0  # a straight forecast is meant to leave the range that it has seen
 LEAST_SHARE_OF_LOWEST = 0.25  # a model of the target's logarithm or root stops at this share of the lowest target
-LOG_RANGE = 3.0  # over a smaller ratio of highest to lowest target, a logarithm is within 7% of the range from a line
+LOG_RANGE = 3.0  # over a smaller ratio of highest to lowest target, a logarithm is within 8% of the range from a line
 
 # Which candidates the automatic search tries. All are budgets, which `--effort` multiplies.
 EFFORT = {"quick": 0.15, "normal": 1.0, "deep": 6.0}
