@@ -38,8 +38,9 @@ def fixest(frame, _, formula):
         raise ImportError("R")
     with tempfile.NamedTemporaryFile() as file:
         frame.to_numpy(order="c").astype(float).tofile(file.name)
-        script = f"""library(fixest); d <- as.data.frame(matrix(readBin("{file.name}", "double", {frame.height * frame.width}), {frame.height},
-            byrow=TRUE)); names(d) <- strsplit("{" ".join(frame.columns)}", " ")[[1]]
+        script = f"""library(fixest); d <- readBin("{file.name}", "double", {frame.height * frame.width})
+            d <- as.data.frame(matrix(d, {frame.height}, byrow=TRUE))
+            names(d) <- strsplit("{" ".join(frame.columns)}", " ")[[1]]
             d$person <- as.integer(d$person); d$other <- as.integer(d$other)
             times <- c(); for (k in 1:3) times[k] <- system.time(f <- feols({formula}, d, ~person, nthreads=1))[3]
             cat(min(times), format(t(coeftable(f)[, 1:2]), digits=15))"""

@@ -94,6 +94,9 @@ def test_an_unseen_label_gets_the_average_effect_a_flag_and_a_wider_interval():
     assert new["prediction"].mean() == pytest.approx(known["prediction"].mean())
     assert set(new["flags"]) == {"person is an unseen category"} and set(known["flags"]) == {""}
     assert table["y"].is_between(new["low"], new["high"]).mean() > 0.85
+    logged = fw.fit(table.with_columns(y=(pl.col("y") / 3 - 600).exp()), formula="log(y) ~ a + b | person")
+    ends = logged.predict(table.with_columns(person=5))["low", "high"].to_numpy()
+    assert_allclose(3 * (np.log(ends) + 600), new["low", "high"], atol=0.5)
 
 
 @pytest.mark.parametrize("options", [{}, {"model": "ridge", "alpha": 30}], ids=str)

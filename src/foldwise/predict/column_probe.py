@@ -15,8 +15,10 @@ from foldwise.predict.explanation import (
     probed_rows,
 )
 from foldwise.predict.predictor import Predictor
+from foldwise.predict.retransformed import Retransformed
 from foldwise.tables.dataset import Chunk
 from foldwise.tables.expressions import Expression, as_text, with_computed
+from foldwise.terms.absorbed import Absorbed
 from foldwise.terms.category import MOST_DRAWN
 from foldwise.terms.number import Number
 from foldwise.terms.sources import Source
@@ -39,7 +41,7 @@ class ColumnProbe:
         )
         self.rows = sample.frame[probed_rows(sample, PROBED_ROWS[1], seed)]
         self.rows = pl.DataFrame([self.rows.get_column(name) for name in self.names], height=self.rows.height)
-        self.usual = self._predict(self.rows)
+        self.seed, self.usual = seed, self._predict(self.rows)
 
     def importances(self) -> pl.DataFrame:
         """The root mean squared change in the prediction when a column is shuffled, over root two."""
@@ -51,7 +53,9 @@ class ColumnProbe:
         return pl.DataFrame(names | {"importance": sizes}).sort("importance", descending=True, maintain_order=True)
 
     def sizes(self, importances: pl.DataFrame) -> dict[str, float]:
-        """The importance of each source, from those of the columns that it is made of."""
+        """The importance of each source on the scale that was fitted, from those of the columns that it is made of."""
+        if isinstance(self.predictor, Retransformed):
+            importances = ColumnProbe(self.predictor.inner, self.computed, self.sample, self.seed).importances()
         by_column = dict(importances.select("column", "importance").iter_rows())
         sources = (part.source for part in self.predictor.design.parts if part.source)
         return {one.name: max(by_column[name] for name in self.reads[one.column]) for one in sources}
@@ -60,7 +64,8 @@ class ColumnProbe:
         """The mean prediction as one column runs through its values and the others keep theirs."""
         alone, points, frames = len(self.names) == 1, [], []
         count = 1 if alone else min(self.rows.height, AVERAGED_ROWS)
-        for name in importances["term"][:MOST_CURVES]:
+        absorbed = {name for term, _ in self.predictor.design.spans_of(Absorbed) for name in self.reads[term.name]}
+        for name in [name for name in importances["term"] if name not in absorbed][:MOST_CURVES]:
             cells, found = self._grid(name, LONE_GRID_POINTS if alone else GRID_POINTS)
             rows = self.rows[np.tile(np.arange(count), len(cells))]
             frames.append(rows.with_columns(cells[np.repeat(np.arange(len(cells)), count)].alias(name)))
@@ -69,7 +74,7 @@ class ColumnProbe:
         if len(self.names) > 1:
             curves += self.usual.mean() - self.usual[:count].mean()  # a few rows give the shape, and all give the level
         table = pl.DataFrame([*pl.DataFrame(points, EFFECT_COLUMNS, orient="row"), pl.Series("prediction", curves)])
-        if not alone:
+        if not (alone and frames):
             return table
         ends = calibration.interval(curves, 0.9, None, calibration.factor(with_computed(frames[0], self.computed)))
         return table.with_columns(low=calibration.bounded(ends[0]), high=calibration.bounded(ends[1]))

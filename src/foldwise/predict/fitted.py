@@ -97,12 +97,20 @@ class FittedModel:
                 )
             low, high = self._interval(frame, x, prediction, level, interval)
             if np.any(unknown := self.domain.unknown_variance(self.predictor.design, frame, x, flags)):
-                half = (high - low) / 2
-                more = np.hypot(half, NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(unknown)) - half
-                low, high = low - more, high + more
+                low, high = self._widened(low, high, NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(unknown))
         if interval == "calibrated":
             low, high = self.calibration.bounded(low), self.calibration.bounded(high)
         return Predictions(prediction, np.maximum(low, self.predictor.least, out=low), high, flags)
+
+    def _widened(self, low: Floats, high: Floats, reach: Floats) -> tuple[Floats, Floats]:
+        """Add an independent error with this reach, on the scale that was fitted."""
+        if not (transform := self.calibration.transform):
+            more = np.hypot(half := (high - low) / 2, reach) - half
+            return low - more, high + more
+        first, second = transform.apply(low), transform.apply(high)
+        middle, half = (first + second) / 2, np.hypot((second - first) / 2, reach)
+        wider, used = transform.undo_interval(middle - half, middle + half), (reach > 0) & np.isfinite(middle)
+        return np.where(used, wider[0], low), np.where(used, wider[1], high)
 
     def _interval(
         self, frame: pl.DataFrame, x: Floats, prediction: Floats, level: float, interval: str

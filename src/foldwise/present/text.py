@@ -163,7 +163,7 @@ def coefficients_caption(result: Result) -> str:
         "posterior": "Standard errors are posterior standard deviations.",
         "hc3": "Standard errors are HC3.",
         "cluster": f"Standard errors are clustered by {by}.",
-        "cr2": f"Standard errors are clustered by {by}, with the CR2 correction for few clusters.",
+        "cr2": f"Standard errors are clustered by {by}, with the CR2 correction for few or uneven ones.",
         "hac": "Standard errors allow for autocorrelation.",
     }
     words.append(kinds.get(estimation.std_errors, ""))
