@@ -1,5 +1,7 @@
 """What a speed job is, and the data and processes that jobs share."""
 
+import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -78,6 +80,25 @@ def as_file(make):
         return path, folder
 
     return file
+
+
+def in_r(table, script, *answers):
+    """Run R on a pandas table, which it calls `d`, and give the numbers of each answer.
+
+    Packages may be in different installations, so each one on the path is tried.
+    """
+    import polars as pl
+
+    printing = "".join(f"; cat(format(c({answer}), digits=17), '\\n')" for answer in answers)
+    with tempfile.NamedTemporaryFile() as file:
+        pl.from_pandas(table.rename(columns=str)).write_csv(file.name, null_value="NA")
+        for program in filter(None, (shutil.which("Rscript", path=folder) for folder in os.get_exec_path())):
+            done = subprocess.run(
+                [program, "-e", f"d <- read.csv('{file.name}'); {script}{printing}"], capture_output=True
+            )
+            if not done.returncode:
+                return [np.array(line.split(), float) for line in done.stdout.splitlines()[-len(answers) :]]
+    raise ImportError(f"R, for: {script}")
 
 
 def process(*words):

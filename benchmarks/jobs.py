@@ -1,15 +1,12 @@
 """The headline jobs. Each gives its data, foldwise's way and the peers' ways, which must return the same answer."""
 
-import shutil
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import foldwise as fw
-from benchmarks.harness import ALPHAS, Job, Peer, Timed, as_file, as_frame, command, curved, linear, process
+from benchmarks.harness import ALPHAS, Job, Peer, Timed, as_file, as_frame, command, curved, in_r, linear, process
 
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 
@@ -112,15 +109,12 @@ def statsmodels_lad(x, y):
 
 
 def quantreg(x, y):
-    if not shutil.which("Rscript"):
-        raise ImportError("R")
-    with tempfile.NamedTemporaryFile() as file:
-        np.column_stack([y, np.ones(len(y)), x]).tofile(file.name)
-        script = f"""suppressMessages(library(quantreg)); d <- matrix(readBin("{file.name}", "double", 1e8), {len(y)},
-            byrow=TRUE); x <- d[, -1]; y <- d[, 1]; t <- system.time(f <- rq.fit.pfn(x, y))[3]
-            cat(t, format(sum(abs(y - x %*% f$coefficients)), digits=15))"""
-        seconds, loss = subprocess.run(["Rscript", "-e", script], capture_output=True, check=True).stdout.split()
-    return Timed(float(loss), float(seconds))
+    import pandas as pd
+
+    script = "library(quantreg); x <- as.matrix(d[, -1]); y <- d[, 1]; t <- system.time(f <- rq.fit.pfn(x, y))[3]"
+    table = pd.DataFrame(np.column_stack([y, np.ones(len(y)), x]))
+    (loss,), (seconds,) = in_r(table, script, "sum(abs(y - x %*% f$coefficients))", "t")
+    return Timed(loss, seconds)
 
 
 def catboost(x, y, _):

@@ -1,15 +1,12 @@
 """Formulas and fixed effects, beside fixest, pyfixest and statsmodels."""
 
-import shutil
-import subprocess
-import tempfile
 from functools import partial
 
 import numpy as np
 import polars as pl
 
 import foldwise as fw
-from benchmarks.harness import Job, Peer, Timed, linear
+from benchmarks.harness import Job, Peer, Timed, in_r, linear
 
 SLOPES = " + ".join(f"column_{j}" for j in range(10))
 
@@ -33,21 +30,11 @@ def ours(frame, _, formula, **options):
     return fw.fit(frame, formula=formula, cv="none", **options).coefficients["estimate", "std_error"].to_numpy()
 
 
-def fixest(frame, _, formula):
-    if not shutil.which("Rscript"):
-        raise ImportError("R")
-    with tempfile.NamedTemporaryFile() as file:
-        frame.to_numpy(order="c").astype(float).tofile(file.name)
-        script = f"""library(fixest); d <- readBin("{file.name}", "double", {frame.height * frame.width})
-            d <- as.data.frame(matrix(d, {frame.height}, byrow=TRUE))
-            names(d) <- strsplit("{" ".join(frame.columns)}", " ")[[1]]
-            d$person <- as.integer(d$person); d$other <- as.integer(d$other)
-            times <- c(); for (k in 1:3) times[k] <- system.time(f <- feols({formula}, d, ~person, nthreads=1))[3]
-            cat(min(times), format(t(coeftable(f)[, 1:2]), digits=15))"""
-        if (done := subprocess.run(["Rscript", "-e", script], capture_output=True)).returncode:
-            raise ImportError("fixest")
-    seconds, *answer = map(float, done.stdout.split())
-    return Timed(np.reshape(answer, (-1, 2)), seconds)
+def fixest(_, table, formula):
+    call = f"feols({formula}, d, ~person, nthreads=1)"
+    script = f"library(fixest); t <- c(); for (k in 1:3) t[k] <- system.time(f <- {call})[3]"
+    answer, (seconds,) = in_r(table, script, "coeftable(f)[, 1:2]", "min(t)")
+    return Timed(answer.reshape(2, -1).T, seconds)
 
 
 def pyfixest(_, table, formula):

@@ -84,6 +84,17 @@ class Estimation:
     clusters: dict[str, int]  # how many clusters the standard errors have, by the column that names them
 
 
+@dataclass(frozen=True)
+class Additive:
+    """The terms of an additive model: the winner, or the readable model beside one that is close to it."""
+
+    model: str
+    cv_rmse: float | None
+    noise_variance: float
+    terms: pl.DataFrame  # each curve's and set of labels' effective degrees of freedom; the variance between labels
+    curves: pl.DataFrame  # their estimates, with 95% credible bands
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     target: str  # in whose units the predictions and errors are
@@ -98,6 +109,7 @@ class Result:
     new_groups: ErrorEstimate | None  # for rows of new subjects, if that is clearly worse; see the `groups` finding
     leaderboard: pl.DataFrame
     estimation: Estimation
+    additive: Additive | None
     held_out: pl.DataFrame
     folds: pl.DataFrame
     importances: pl.DataFrame

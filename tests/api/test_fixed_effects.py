@@ -83,7 +83,7 @@ def test_columns_that_the_effects_account_for_are_named(method):
     assert [(one.code, one.columns) for one in fit.findings] == [("absorbed", ("born", "age", "twin", "g"))]
     assert_allclose(*(one.coefficients.drop_nulls("estimate")["estimate", "std_error"] for one in (fit, bare)))
     assert "absorbed" in fw.table(fit) and fit.anova["df"].to_list() == [0, 1, 0, 1, 0, 0]
-    with pytest.raises(fw.FoldwiseError, match="do not determine 'age'"):
+    with pytest.raises(fw.FoldwiseError, match="'age' has no standard error"):
         fit.wald("age = a")
 
 
@@ -172,6 +172,35 @@ def test_few_clusters_get_cr2_as_whole_matrices_give_it(factors, tmp_path):
     assert (joint.f, joint.residual_df) == pytest.approx((expected, freedom - 1), rel=1e-7)
 
 
+@pytest.mark.parametrize("spelling", ["long", "text"])
+@pytest.mark.parametrize("saved", [False, True])
+def test_ids_that_would_merge_as_numbers_stay_apart(spelling, saved, tmp_path):
+    table, person = panel(), pl.col("person")
+    ids = (
+        person + 10**17
+        if spelling == "long"
+        else pl.format("{}{}", pl.when(person % 2 == 0).then(pl.lit("0")).otherwise(pl.lit("")), person // 2)
+    )
+    table.with_columns(person=ids).write_csv(tmp_path / "t.csv")
+    data = tmp_path / "t.csv" if saved else table.with_columns(person=ids)
+    for formula in ("y ~ b | person", "y ~ b + C(person)", "y ~ b"):
+        fit, expected = (fw.fit(one, formula=formula, cluster="person", cv="none") for one in (data, table))
+        assert_allclose(*(one.coefficients.filter(term="b")["estimate", "std_error"] for one in (fit, expected)))
+        assert_allclose(fit.predict(data)["prediction"], expected.predict(table)["prediction"])
+
+
+def test_a_term_that_rests_on_one_cluster_gets_no_standard_error():
+    table = panel().with_columns(treated=(pl.col("town") == 0) & (pl.col("year") > 2))
+    fit = fw.fit(table, formula="y ~ treated + b | town + year", cluster="town", cv="none")
+    assert fit.coefficients["term"][0] == "treated=true"
+    assert fit.coefficients["p_value"].is_null().to_list() == [True, False] and "one cluster" in fit.notes[-1]
+
+
+def test_clusters_within_other_clusters_change_nothing():
+    both, one = (fw.fit(panel(), formula="y ~ b", cluster=ways, cv="none") for ways in ("person,town", "town"))
+    assert_allclose(both.coefficients["std_error"], one.coefficients["std_error"])
+
+
 def test_many_even_clusters_get_the_common_convention():
     assert fw.fit(panel(people=300), formula="y ~ b | year", cluster="person").estimation.std_errors == "cluster"
 
@@ -179,7 +208,7 @@ def test_many_even_clusters_get_the_common_convention():
 def test_a_group_that_is_also_an_effect_raises_no_alarm():
     table = panel().with_columns(a=pl.col("person") % 7 + pl.col("a") / 20, y=9 * pl.col("person").sin() + pl.col("b"))
     fit = fw.fit(table, "y", features="a,person", categorical="person", model="ols", group="person")
-    assert not fit.findings and "--cluster 'person'" in fit.notes[-1]
+    assert not fit.findings and "--cluster 'person'" in "".join(fit.notes)
 
 
 def test_slopes_in_a_short_panel_are_covered():

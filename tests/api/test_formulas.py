@@ -81,6 +81,19 @@ def test_cells_of_two_labels_are_measured_from_the_reference_cell():
     assert fit.estimation.references == {"g": "p", "h": "l"} and "g=p and h=l" in repr(fit)
 
 
+@pytest.mark.parametrize("model", ["ols", "ridge", "bayes", "lad", "auto"])
+def test_the_intercept_alone_is_a_formula(model):
+    fit = fw.fit(workers(), formula="y ~ 1", model=model)
+    assert fit.predict(workers())["prediction"].n_unique() == 1 and "intercept" in repr(fit)
+
+
+def test_an_empty_cell_of_two_labels_has_no_estimate():
+    fit = fw.fit(workers().filter((pl.col("g") != "r") | (pl.col("h") != "m")), formula="y ~ g*h")
+    assert fit.coefficients.filter(pl.col("estimate").is_null())["term"].to_list() == ["g=r:h=m"]
+    with pytest.raises(fw.FoldwiseError, match="is the reference"):
+        fit.wald("g=p = g=q")
+
+
 def test_a_column_can_be_a_number_and_labels_at_once_and_a_comparison_is_an_indicator():
     table = workers()
     fit = fw.fit(table, formula='y ~ C(k) + k:a + I(b > 3) + I(g == "q")')
@@ -247,6 +260,7 @@ def test_names_with_spaces_go_in_backticks_and_long_formulas_are_no_trouble():
         ("y ~ C(g, base='p')", "unknown argument"),
         ("y ~ a + log(y)", "uses its target"),
         ("y ~ a + 2", "constant '2'"),
+        ("y ~ a | g*h", "among its fixed effects"),
         ("y ~ 0", "neither a term nor an intercept"),
         (
             "y ~ abs(log(a - 2))",
@@ -271,6 +285,8 @@ def test_a_mistake_in_a_formula_is_pointed_to(formula, cause):
         ({"cluster": "g", "model": "lad"}, "--cluster does not apply"),
         ({"cluster": "g,h,k"}, "one column or two"),
         ({"cluster": "g", "std_errors": "hc3"}, "has no clusters"),
+        ({"weights": "1/day"}, "1/day at character 1 of --weights is undefined in data row 1, where day is 0"),
+        ({"drop": "a"}, "both in the formula and in --drop"),
         ({"weights": "1/z^2"}, "--weights names 'z'"),
     ],
 )

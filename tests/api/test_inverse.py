@@ -32,14 +32,18 @@ def test_a_line_gets_fiellers_interval_for_the_mean_of_the_replicates(sign):
         assert_allclose([row["prediction"], row["low"], row["high"]], expected, rtol=1e-9)
 
 
-def test_weights_that_follow_the_feature_give_intervals_that_hold_at_both_ends(tmp_path):
+@pytest.mark.parametrize("weights", ["1/conc^2", "1/(signal - 100)^2", "w"])
+def test_weights_that_follow_the_feature_give_intervals_that_hold_at_both_ends(weights, tmp_path):
     truth, covered = np.repeat([1.5, 40], 20), []
     for seed in range(25):
-        fw.fit(standards(seed, True), formula="signal ~ conc", weights="1/conc^2", cv="none").save(tmp_path / "m.fw")
+        table = standards(seed, True).with_columns(w=LEVELS**-2)
+        fw.fit(table, formula="signal ~ conc", weights=weights).save(tmp_path / "m.fw")
         signal = 100 + 3 * truth + 0.1 * truth * np.random.default_rng(100 + seed).normal(size=40)
         found = fw.load(tmp_path / "m.fw").predict({"signal": signal}, inverse=True)
-        covered.append((found["low"] < truth) & (truth < found["high"]))
-    assert_allclose(np.reshape(covered, (25, 2, 20)).mean(axis=(0, 2)), 0.9, atol=0.05)
+        covered.append((found["low"].to_numpy() < truth) & (truth < found["high"].to_numpy()))
+    assert_allclose(
+        np.reshape(covered, (25, 2, 20)).mean(axis=(0, 2)), 0.9, atol=0.05 if weights == "1/conc^2" else 0.09
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,7 +86,10 @@ def test_a_slope_that_could_be_zero_gives_an_unbounded_interval():
 
 @pytest.mark.parametrize(
     ("formula", "cause"),
-    [("signal ~ conc + other", "one column of numbers"), ("other ~ poly(conc, 2)", "turns back near conc = 2")],
+    [
+        ("signal ~ conc + other", "one column that it uses as a number"),
+        ("other ~ poly(conc, 2)", "turns back near conc = 2"),
+    ],
 )
 def test_a_model_with_no_single_inverse_is_refused(formula, cause):
     fit = fw.fit(standards().with_columns(other=(pl.col("conc") - 25) ** 2), formula=formula)

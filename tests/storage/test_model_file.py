@@ -167,7 +167,7 @@ def test_every_stored_field_matters_to_some_released_model(migrated, tmp_path):
     added = {(tag, key) for tag, keys in ADDED_TO_3.items() for key in keys}
     assert seen - matters - added == {("category", "reference")}
     kinds = {one.tag for kind in (schema.TERM, schema.CURVE, schema.KERNEL) for one in kind.records}
-    assert kinds - {tag for tag, _ in seen} == {"product", "absorbed"}  # which no release has written yet
+    assert kinds - {tag for tag, _ in seen} == {"product", "absorbed", "cycle"}  # which no release has written yet
 
 
 def test_renaming_an_attribute_cannot_go_unnoticed():

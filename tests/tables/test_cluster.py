@@ -66,6 +66,13 @@ def test_a_formula_with_fixed_effects_gives_the_answer_of_memory(client, table, 
     assert_same(fw.fit(parts, scheduler=client.scheduler.address, **options), fw.fit(table, **options))
 
 
+def test_an_additive_model_gives_the_answer_of_memory(client, table, parts, monkeypatch):
+    monkeypatch.setattr("foldwise.search.policy.MOST_DENSE_LABELS", 10)
+    options = {"formula": "y ~ a + s(c) + re(kind) + re(site)", "weights": "w", "cv": 2}
+    found, expected = fw.fit(parts, scheduler=client.scheduler.address, **options), fw.fit(table, **options)
+    assert_allclose(found.held_out["prediction"], expected.held_out["prediction"], atol=1e-6)
+
+
 def test_nystrom_features_on_a_cluster_give_the_answer_of_memory(client, table, parts, monkeypatch):
     monkeypatch.setattr("foldwise.search.families.kernel.NESTED_WIDTH_SEARCH", KernelBudget(100, 20, 8))
     options = {"model": "kernel", "features": "a,b,c", "cv": 3}

@@ -20,7 +20,7 @@ from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.sources import open_table
 from foldwise.tables.table import check_usable, name_key
 from foldwise.tables.writing import check_outputs
-from foldwise.terms.formulas.formula import columns_named, has_dot
+from foldwise.terms.formulas.formula import by_use, columns_named, uses
 from foldwise.terms.formulas.parsing import Written
 
 Names = Sequence[str] | str
@@ -88,8 +88,9 @@ def fit(
         Columns to leave out.
     categorical : list of str, default=()
         Columns to read as labels, exactly as they are written.
-    model : {"auto", "ols", "ridge", "bayes", "lad", "kernel"}, default=None
-        The model to fit, or "auto" to search among many. None is "ols" with a formula, and otherwise "auto".
+    model : {"auto", "ols", "ridge", "bayes", "lad", "kernel", "additive"}, default=None
+        The model to fit, or "auto" to search among many. None is "auto", but with a formula it is "ols", or
+        "additive" if that has `s()` or `re()`.
     degree : int, list of int or str, default=None
         The powers of each number to try, such as 3 or "1-10". Degree 0 is the mean.
     intercept : bool, default=True
@@ -271,8 +272,12 @@ def _needs(options: Options) -> Needs:
     response, *terms = Written(options.formula).formula() if options.formula is not None else (None,)
     numbers = [*filter(None, (options.target, options.weights)), *columns_named(filter(None, (response, weighting)))]
     roles = [*filter(None, (options.group, options.time, options.series)), *(options.cluster or ())]
-    listed = options.features is not None or bool(terms and not has_dot(terms))
-    return Needs([*numbers, *roles, *_named_features(options)], listed, options.drop, options.choice.automatic, numbers)
+    listed = options.features is not None or bool(terms and not uses(terms, "dot"))
+    labels, quantities = by_use(*terms) if terms else ([], [*(options.features or ())])
+    taken = set(map(name_key, (*numbers, *quantities, options.time or "")))
+    ids = [name for name in (*labels, *(options.cluster or ())) if name_key(name) not in taken]
+    named = [*numbers, *roles, *_named_features(options)]
+    return Needs(named, listed, options.drop, options.choice.automatic, numbers, ids)
 
 
 def _named_features(options: Options) -> Sequence[str]:

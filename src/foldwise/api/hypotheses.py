@@ -4,33 +4,42 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
 from foldwise.errors import FoldwiseError, suggestion
 from foldwise.linalg.arrays import Floats
-from foldwise.results import WaldTest
+from foldwise.results import Estimation, WaldTest
 from foldwise.solvers.hypotheses import Sampling
 from foldwise.tables.expressions import Expression
 from foldwise.terms.formulas.parsing import Written
 
 
-def wald(hypotheses: str | Sequence[str], coefficients: pl.DataFrame, sampling: Sampling) -> WaldTest:
+def wald(hypotheses: str | Sequence[str], estimation: Estimation, sampling: Sampling) -> WaldTest:
     sampling.refuse_bias()
     if not (
         isinstance(hypotheses, str | list | tuple) and all(isinstance(one, str) for one in hypotheses) and hypotheses
     ):
         raise FoldwiseError(f"A hypothesis is text such as 'a = b', not {hypotheses!r}.")
+    coefficients, text = estimation.coefficients, hypotheses if isinstance(hypotheses, str) else ", ".join(hypotheses)
     terms = coefficients["term"].to_list()
-    reader = _Reader(hypotheses if isinstance(hypotheses, str) else ", ".join(hypotheses), terms)
+    for reference in (f"{name}={label}" for name, label in estimation.references.items()):
+        if re.search(rf"(?<![\w.:]){re.escape(reference)}(?![\w.:])", text) and not any(
+            reference in one for one in terms
+        ):
+            raise FoldwiseError(f"{reference} is the reference label, so it has no coefficient. Write 0 in its place.")
+    reader = _Reader(text, terms)
     rows = np.array([reader.equation(one) for one in reader.parsed])
     amounts, values = rows[:, :-1], -rows[:, -1]
     if len(unknown := np.flatnonzero(amounts.any(axis=0) & np.isnan(sampling.root).any(axis=1))):
-        raise FoldwiseError(f"The rows do not determine {terms[unknown[0]]!r}, so it cannot be tested.")
+        raise FoldwiseError(f"{terms[unknown[0]]!r} has no standard error, so it cannot be tested.")
     if np.linalg.matrix_rank(amounts) < len(amounts):
         raise FoldwiseError(
             "One hypothesis names no coefficient, or follows from or contradicts the others. Remove it."
         )
-    return sampling.test(amounts, coefficients["estimate"].to_numpy(), values)
+    if np.isnan((found := sampling.test(amounts, coefficients["estimate"].to_numpy(), values)).f):
+        raise FoldwiseError(
+            "There are too few clusters, or too little noise, to test that. Test fewer hypotheses at once."
+        )
+    return found
 
 
 class _Reader:

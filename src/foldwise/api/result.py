@@ -72,6 +72,9 @@ class Fit(Result):
         Each coefficient along the penalties, for a penalised model.
     influence : DataFrame of shape (rows, 5)
         Each row's leverage and Cook's distance, for least squares, ridge and Bayes.
+    additive : Additive or None
+        For an additive winner, or one that is close to a winner with no coefficients: `terms`, with their effective
+        degrees of freedom and the variance between labels, and `curves`, with 95% credible bands.
     held_out : DataFrame
         Each row's fold, and its prediction and interval when it was held out.
     folds : DataFrame of shape (folds, 7)
@@ -181,10 +184,7 @@ class Fit(Result):
         """How far each row moves each coefficient of least squares, in standard errors."""
         found, terms = self.estimation.dfbetas, self.coefficients["term"]
         if found.is_empty():
-            raise FoldwiseError(
-                "DFBETAS needs least squares with up to 1,000 coefficients, and few enough fixed effects to know each "
-                "row's leverage. A model from release 0.1.0 must be fitted again."
-            )
+            raise self._lacking("DFBETAS", "least squares and each row's leverage")
         values = found["dfbetas"].to_numpy().reshape(-1, len(terms))
         return pl.DataFrame([found["row"][:: len(terms)], *_by_term(terms, values, "row")])
 
@@ -211,16 +211,18 @@ class Fit(Result):
         """
         from foldwise.api.hypotheses import wald
 
-        return wald(hypotheses, self.coefficients, self._sampling)
+        return wald(hypotheses, self.estimation, self._sampling)
 
     @property
     def _sampling(self) -> Sampling:
         if self.fitted.sampling is None:
-            raise FoldwiseError(
-                "This model has no covariance. That needs a linear model with up to 1,000 coefficients, and a model "
-                "from release 0.1.0 must be fitted again."
-            )
+            raise self._lacking("covariance", "a linear model")
         return self.fitted.sampling
+
+    def _lacking(self, what: str, needs: str) -> FoldwiseError:
+        if self.fitted.target is None:
+            return FoldwiseError(f"Release 0.1.0 saved no {what}. Fit the model again.")
+        return FoldwiseError(f"This fit has no {what}. That needs {needs}, with up to 1,000 coefficients.")
 
     @property
     def holds_training_rows(self) -> bool:
@@ -321,6 +323,7 @@ class Fit(Result):
             "clusters": self.estimation.clusters,
             "anova": self.estimation.anova.to_dicts(),
             "statistics": self.estimation.statistics,
+            "additive": self.additive and {"model": self.additive.model, "terms": self.additive.terms.to_dicts()},
             "importances": self.importances.to_dicts(),
             "folds": self.folds.to_dicts(),
             "findings": [asdict(finding) for finding in self.findings],
@@ -345,8 +348,11 @@ class Fit(Result):
 
 
 def _by_term(terms: pl.Series, matrix: Floats, taken: str) -> list[pl.Series]:
-    """A column for each term. One that is named as the table's first column is gets backticks."""
-    names = (f"`{term}`" if term == taken else term for term in terms)
+    """A column for each term. One whose name is taken, as by the table's first column, gets backticks."""
+    names: dict[str, None] = {taken: None}
+    for term in terms:
+        names[f"`{term}`" if term in names else term] = None
+    del names[taken]
     return [pl.Series(name, values, nan_to_null=True) for name, values in zip(names, matrix.T, strict=True)]
 
 

@@ -85,11 +85,12 @@ class Overlap:
         return list(found.values())
 
 
-def absorbed_finding(terms: list[str], columns: list[str]) -> Finding:
+def absorbed_finding(terms: list[str], columns: list[str], by_effects: bool) -> Finding:
     has = "it has no coefficient" if len(terms) == 1 else "they have no coefficients"
+    cause = "The fixed effects, alone or with earlier terms," if by_effects else "The intercept and the other terms"
+    remedy = "Such a term can be estimated only with fewer fixed effects." * by_effects
     return Finding(
         "absorbed",
-        f"The fixed effects, alone or with earlier terms, account for all of {listing(terms)}, so {has}. Such a "
-        "term can be estimated only with fewer fixed effects.",
+        f"{cause} account for all of {listing(terms)}, so {has}. {remedy}".strip(),
         tuple(dict.fromkeys(columns)),
     )

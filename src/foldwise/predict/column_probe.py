@@ -40,13 +40,13 @@ class ColumnProbe:
             sample,
         )
         self.rows = sample.frame[probed_rows(sample, PROBED_ROWS[1], seed)]
-        self.rows = pl.DataFrame([self.rows.get_column(name) for name in self.names], height=self.rows.height)
+        self.rows = pl.DataFrame([self.rows.get_column(name) for name in self.names or self.rows.columns[:1]])
         self.seed, self.usual = seed, self._predict(self.rows)
 
     def importances(self) -> pl.DataFrame:
         """The root mean squared change in the prediction when a column is shuffled, over root two."""
         rolled = np.roll(np.arange(self.rows.height), 1)
-        frames = [self.rows.with_columns(cells[rolled]) for cells in self.rows]
+        frames = [self.rows.with_columns(cells[rolled]) for cells in map(self.rows.get_column, self.names)]
         changes = np.ma.masked_invalid(np.reshape(self._each(frames), (-1, self.rows.height)) - self.usual)
         sizes = np.sqrt(np.square(changes).mean(axis=1).filled(0) / 2)
         names = dict.fromkeys(("term", "column"), pl.Series(self.names, dtype=pl.String))

@@ -13,7 +13,7 @@ from foldwise.linalg.arrays import Floats, Integers, Mask, runs
 from foldwise.predict.fitted import FittedModel, Predictions
 from foldwise.predict.retransformed import Retransformed
 from foldwise.tables.expressions import with_computed
-from foldwise.terms.number import RANGE_MARGIN, Number
+from foldwise.terms.number import Number
 from foldwise.terms.term import Flag
 
 POINTS = 129  # across the training range
@@ -35,7 +35,9 @@ class InverseCurve:
             or not model.columns[0].span
         ):
             has = listing(repr(column.name) for column in model.columns) or "none"
-            raise FoldwiseError(f"--inverse needs a model of one column of numbers, but this one reads {has}.")
+            raise FoldwiseError(
+                f"--inverse needs a model of one column that it uses as a number, but this one reads {has}."
+            )
         self.model, self.target, self.feature, self.sign = model, model.target, model.columns[0], 1.0
         outer = model.predictor
         self.inner = outer.inner if isinstance(outer, Retransformed) else outer
@@ -51,8 +53,9 @@ class InverseCurve:
         with np.errstate(invalid="ignore"):
             stops = np.flatnonzero(~(np.diff(curve := self._curve(grid)) > 0) | ~np.isfinite(curve[1:] + curve[:-1]))
         if len(turns := stops[(first <= stops) & (stops < last)]):
+            turn = turns[0] if turns[0] > first else turns[-1] + 1
             raise FoldwiseError(
-                f"The curve is level or turns back near {self.feature.name} = {grid[turns[0]]:.4g}, so a response "
+                f"The curve is level or turns back near {self.feature.name} = {grid[turn]:.4g}, so a response "
                 "there has no single inverse. Fit a lower degree, or only the rows on one side of that."
             )
         kept = slice(stops[stops < first].max(initial=-1) + 1, stops[stops >= last].min(initial=len(grid)) + 1)
@@ -71,17 +74,15 @@ class InverseCurve:
         flags = {
             Flag("missing", name): np.isnan(y),
             Flag("unreached", name): ~reached & ~np.isnan(y),
-            Flag("outside", self.feature.name): np.abs(found[0] - (low + high) / 2)
-            > (0.5 + RANGE_MARGIN) * (high - low),
+            Flag("outside", self.feature.name): np.abs(found[0] - (low + high) / 2) > (0.5 + 1e-9) * (high - low),
+            Flag("unbounded"): np.isinf(found[1:]).any(axis=0),
         }
         return Predictions(found[0], found[1], found[2], flags)
 
     def _solved(self, y: Floats, replicates: Integers, weight: Floats, level: float) -> Floats:
         grid, above = self.grid, np.clip(np.searchsorted(self.curve, y), 1, len(self.grid) - 1)
         estimate = _bisected(lambda x: self._curve(x) <= y, grid[above - 1], grid[above])
-        # Weights such as 1/x^2 are those at the estimate, since they mean nothing far from it.
-        given = self.model.weight(self._frame(estimate))
-        weight, ends = np.where(np.isnan(weight), given, weight), []
+        weight, ends = np.where(np.isnan(weight), self._weight_at(estimate, y), weight), []
         for side in (-1, 1):
 
             def holds(x: Floats, side: int = side) -> Mask:
@@ -94,6 +95,16 @@ class InverseCurve:
                 outer = np.where(inside, estimate + share * (end - estimate), outer)
             ends.append(np.where(holds(outer), side * np.inf, _bisected(holds, inner, outer)))
         return np.array([estimate, *ends])
+
+    def _weight_at(self, estimate: Floats, y: Floats) -> Floats:
+        """What the weights' expression gives there. Failing that, what uneven held-out errors imply, or NaN."""
+        model, spread, frame = self.model, self.model.calibration.plain, self._frame(estimate)
+        response = self.transform.undo(self.sign * y) if self.transform else self.sign * y
+        weight = model.weight(with_computed(frame.with_columns(pl.Series(self.target.name, response)), model.computed))
+        if not (model.uncertainty and np.ptp(spread.sizes)):
+            return weight
+        variance = np.square(spread.size(self.sign * y)) * np.mean(np.square(spread.scores))
+        return np.where(np.isnan(weight), model.uncertainty.noise_variance / variance, weight)
 
     def _edge(self, x: Floats, side: int, replicates: Integers, weight: Floats, level: float) -> Floats:
         """The upper or lower edge of the prediction band for the mean of the replicates."""

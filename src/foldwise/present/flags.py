@@ -15,6 +15,7 @@ WORDS: dict[Concern, str] = {
     "infinite": "{} is infinite",
     "undefined": "{} is undefined",
     "unreached": "the curve never reaches this {}",
+    "unbounded": "the curve is too flat or unsure here to bound the interval",
     "capped": "the prediction is capped",
     "unusual": "these values are unusual together",
 }

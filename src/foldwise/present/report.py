@@ -12,7 +12,7 @@ from foldwise.present.charts.drivers import drivers, is_curve
 from foldwise.present.charts.grammar import THEME, Figure, Spec
 from foldwise.present.charts.trust import trust
 from foldwise.present.templating import render
-from foldwise.present.text import by_absolute_loss, choice_caption, clearest, leaders
+from foldwise.present.text import by_absolute_loss, choice_caption, clearest, leaders, leading_terms
 from foldwise.results import Result
 from foldwise.search.families.registry import glossary
 
@@ -57,6 +57,7 @@ def _tables(result: Result, most_terms: int) -> dict[str, Any]:
     board = board.with_columns(train=pl.col("train_mse").sqrt(), held_out=pl.col("cv_mse").sqrt())
     return {
         "result": result,
+        "smooths": leading_terms(result.additive, most_terms).to_dicts() if result.additive else [],
         "board": board.to_dicts() if result.leaderboard.height > 1 else [],
         "meanings": glossary(),
         "by_loss": by_absolute_loss(board),

@@ -8,6 +8,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from foldwise.errors import listing
 from foldwise.present.text import error_kind, number, printable, r_squared
 from foldwise.results import Result
 
@@ -45,19 +46,32 @@ class Layout:
 
 def side_by_side(fits: dict[str, Result]) -> Layout:
     results = list(fits.values())
-    by_term = [{row["term"]: row for row in one.coefficients.iter_rows(named=True)} for one in results]
+    by_term = [{_key(row, one): row for row in one.coefficients.iter_rows(named=True)} for one in results]
     body = []
     for term in dict.fromkeys(term for rows in by_term for term in rows):
         estimates, errors = zip(*(_coefficient(rows.get(term)) for rows in by_term), strict=True)
-        body += [[Cell(printable(term)), *estimates], [Cell(), *errors]]
+        name = next(rows[term]["term"] for rows in by_term if term in rows)
+        body += [[Cell(printable(name)), *estimates], [Cell(), *errors]]
     head = [_row("", list(fits)), _row("Response", [one.response for one in results])]
     foot = [_row(title, words) for title, words in _facts(results) if any(words)]
-    references = dict.fromkeys(pair for one in results for pair in one.estimation.references.items())
-    notes = [
-        "Standard errors are in brackets. " + ", ".join(f"{'*' * k} p < {p:g}" for k, p in enumerate(STARS, 1)) + "."
+    stars = ", ".join(f"{'*' * count} p < {level:g}" for count, level in enumerate(STARS, 1))
+    notes = [f"Standard errors are in brackets. {stars}."]
+    references: dict[str, dict[str, list[str]]] = {}
+    for title, fit in fits.items():
+        for name, label in fit.estimation.references.items():
+            references.setdefault(name, {}).setdefault(label, []).append(title)
+    against = [
+        f"{name}={label}" + f" in {listing(titles)}" * (len(labels) > 1)
+        for name, labels in references.items()
+        for label, titles in labels.items()
     ]
-    notes += [f"Reference labels: {', '.join(f'{name}={label}' for name, label in references)}."] * bool(references)
+    notes += [f"Reference labels: {'; '.join(against)}."] * bool(against)
     return Layout(head, body, foot, [*map(printable, notes)])
+
+
+def _key(row: dict[str, Any], fit: Result) -> tuple[str, ...]:
+    """a:b and b:a are one row."""
+    return tuple(sorted(row["term"].split(":"))) if fit.formula and ":" in (row["column"] or "") else (row["term"],)
 
 
 def _row(title: str, words: list[str]) -> Row:

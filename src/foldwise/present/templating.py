@@ -32,6 +32,7 @@ def _environment() -> Environment:
         text.p_value,
         text.candidate_name,
         text.coefficients_caption,
+        text.additive_caption,
         text.measure_caption,
         text.scope_caption,
         text.naive_forecasts,

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from foldwise.errors import listing
 from foldwise.present.text import (
+    additive_caption,
     best_of_each,
     by_absolute_loss,
     candidate_name,
@@ -16,6 +17,7 @@ from foldwise.present.text import (
     clearest,
     coefficients_caption,
     leaders,
+    leading_terms,
     measure_caption,
     naive_forecasts,
     number,
@@ -35,9 +37,21 @@ WIDTH = 80
 
 def summary(result: Result) -> RenderableType:
     title = _text(f"{result.formula or result.target}: {result.model}; {result.rows:,} rows", "bold")
-    sections: list[Iterable[RenderableType]] = [[title, *_error(result)], _leaderboard(result), _coefficients(result)]
+    sections: list[Iterable[RenderableType]] = [
+        [title, *_error(result)],
+        _leaderboard(result),
+        _coefficients(result),
+        _additive(result),
+    ]
     if result.formula and not result.coefficients.is_empty():
-        sections = [[title], _coefficients(result), _tests(result), _error(result), _leaderboard(result)]
+        sections = [
+            [title],
+            _coefficients(result),
+            _additive(result),
+            _tests(result),
+            _error(result),
+            _leaderboard(result),
+        ]
     sections += [_findings(result), _reading(result)]
     filled = [parts for section in sections if (parts := list(section))]
     return Group(*[part for parts in filled for part in (Text(), *parts)][1:])
@@ -121,6 +135,8 @@ def _coefficients(result: Result) -> Iterator[RenderableType]:
         top = result.importances.head(5).iter_rows(named=True)
         if words := ", ".join(f"{row['term']} {number(row['importance'], 3)}" for row in top):
             yield _labelled([("Importance", words, "")])
+    if result.additive and result.estimation.model != result.model:
+        return  # the additive model stands in for the best straight line
     if table.is_empty():
         yield from [_text(coefficients_caption(result), "dim")] * bool(result.estimation.absorbed)
         return
@@ -146,12 +162,31 @@ def _coefficients(result: Result) -> Iterator[RenderableType]:
         yield _text(caption, "dim")
 
 
+def _additive(result: Result) -> Iterator[RenderableType]:
+    if not result.additive or result.additive.terms.is_empty():
+        return
+    shown, rows = leading_terms(result.additive, MOST_FORMULA_TERMS if result.formula else MOST_TERMS), []
+    for term, _, edf, variance in shown.rows():
+        shape = "no effect" if edf < 1e-6 else "a line" if edf == 1 and variance is None else ""
+        rows.append([term, shape, f"{edf:.2f}", "" if variance is None else number(variance**0.5)])
+    yield _table(
+        ["Term", "", "Effective df", "SD between labels" * shown["variance"].is_not_null().any()], rows, left=2
+    )
+    more = f" All {result.additive.terms.height:,} terms are in --json." * (result.additive.terms.height > shown.height)
+    noise = f"The noise has SD {number(result.additive.noise_variance**0.5)}. The report draws each term."
+    yield _text(f"{additive_caption(result)} {noise}{more}".strip(), "dim")
+
+
 def _tests(result: Result) -> Iterator[RenderableType]:
     """Those of the terms that have several coefficients."""
     tests = [row for row in result.estimation.anova.iter_rows(named=True) if row["df"] > 1][:MOST_TERMS]
     rows = [[row["term"], f"{row['df']:,}", number(row["f"]), p_value(row["p_value"])] for row in tests]
     if rows:
         yield _table(["Joint test", "df", "F", "p"], rows, left=1)
+        if any(":" in term for term in result.estimation.anova["term"]):
+            yield _text(
+                "A term that is also in an interaction is tested at the other's reference label, or at zero.", "dim"
+            )
 
 
 def _findings(result: Result) -> Iterator[RenderableType]:

@@ -6,7 +6,7 @@ import unicodedata
 import polars as pl
 
 from foldwise.errors import listing
-from foldwise.results import ErrorEstimate, Estimation, Finding, Result
+from foldwise.results import Additive, ErrorEstimate, Estimation, Finding, Result
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -124,7 +124,9 @@ def choice_caption(result: Result) -> str:
     if result.leaderboard.is_empty():
         return ""
     best = result.leaderboard.sort("cv_loss").row(0, named=True)
-    tuned = "The kernel was tuned on these rows, so its score here is a little too good. " * bool(best["optimistic"])
+    tuned = f"The {best['model']} model was tuned on these rows, so its score here is a little too good. " * bool(
+        best["optimistic"]
+    )
     scale = f" These scores are of {result.response}." * (result.response != result.target)
     return (tuned + "A simpler model that ties is preferred." * (not best["chosen"]) + scale).strip()
 
@@ -134,6 +136,26 @@ def candidate_name(row: dict[str, object]) -> str:
     return ", ".join(
         str(part) for part in (row["model"], degree and f"degree {row['degree']}", row["transform"]) if part
     )
+
+
+def leading_terms(additive: Additive, most: int) -> pl.DataFrame:
+    """The terms whose estimates vary most, in the model's order."""
+    if additive.curves.is_empty():
+        return additive.terms
+    spread = additive.curves.group_by("term", maintain_order=True).agg(pl.std("estimate", ddof=0))["estimate"]
+    return additive.terms.filter(spread.rank("ordinal", descending=True) <= most)
+
+
+def additive_caption(result: Result) -> str:
+    """Whose terms are shown, and on what scale."""
+    assert result.additive
+    model, words = result.additive.model, []
+    if model != result.model:
+        error = number(result.additive.cv_rmse)
+        words.append(f"These are of a readable model near the winner: {model}, whose held-out RMSE is {error}.")
+    if result.response != result.target or "log target" in model:
+        words.append(f"They are on the scale of {result.response if result.formula else f'log({result.target})'}.")
+    return " ".join(words)
 
 
 def error_kind(estimation: Estimation) -> str:

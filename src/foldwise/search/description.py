@@ -83,6 +83,7 @@ def describe(
         new_groups=apart.assessment.error if apart else None,
         leaderboard=comparison.leaderboard,
         estimation=estimation,
+        additive=final.additive,
         held_out=_with_intervals(training, assessment.held_out, model.calibration) if assessment else pl.DataFrame(),
         folds=assessment.folds if assessment else pl.DataFrame(),
         importances=importances,
@@ -115,9 +116,15 @@ def _in_columns(job: Job, validation: Validation, final: Refit) -> tuple[Overlap
     known = [(validation.dependence.series,)]  # a series is known ahead, however much it explains
     found = [one for one in leaks(overview, sample, training.dataset.target) if one.columns not in known]
     if final.inferred and (lost := final.inferred.absorbed_terms):
-        found.append(absorbed_finding([term.term for term in lost], [term.column or "" for term in lost]))
-    if absorbs:
-        return None, found  # the columns' overlap within the labels is not that of the table
+        found.append(
+            absorbed_finding(
+                [term.term for term in lost],
+                [term.column or "" for term in lost],
+                absorbs and not winner.form.kind.additive,
+            )
+        )
+    if absorbs or winner.form.kind.additive:
+        return None, found  # the overlap of the table's columns is not that of such a model's terms
     terms = final.predictor.design if formula else overview
     overlap = Overlap.of(terms, terms.affordable(sample))
     if overlap and winner.family.has_coefficients:
@@ -127,7 +134,7 @@ def _in_columns(job: Job, validation: Validation, final: Refit) -> tuple[Overlap
 
 def _unseen_group(job: Job, final: Refit) -> list[str]:
     """A note, if whole groups are held out though the model has a level for each."""
-    design, group = final.predictor.design, job.roles.group
+    design, group = final.predictor.design, None if final.shown.form.kind.additive else job.roles.group
     if job.options.cv == "none" or not (
         group and Source(group.name, "category") in [one.source for one in design.parts]
     ):
@@ -139,25 +146,16 @@ def _unseen_group(job: Job, final: Refit) -> list[str]:
 
 
 def _advisable(comparison: Comparison, final: Refit, options: Options) -> Advisable:
-    winner, classical = comparison.winner, final.inferred is not None and final.inferred.errors.kind == "classical"
-    own = final.shown is winner and final.inferred is not None
-    return Advisable(
-        robust_errors=own
-        and classical
-        and not (final.inferred and final.inferred.influence.is_empty())
-        and not (winner.form.kind.penalised or options.std_errors),
-        # The automatic search has tried absolute loss already.
-        absolute_loss=own
-        and not (
-            options.model == "auto"
-            or options.cluster
-            or any(final.predictor.design.spans_of(Absorbed))
-            or options.alpha
-            or options.noise_var
-            or options.prior_var
-            or options.std_errors
-        ),
+    winner, inferred = comparison.winner, final.inferred
+    if not (inferred and final.shown is winner):
+        return Advisable(False, False)
+    has_hc3 = inferred.influence.height and inferred.contrasts and not winner.form.kind.penalised
+    # The automatic search has tried absolute loss already, and it takes none of these options or terms.
+    unlike = options.cluster or options.alpha or options.noise_var or options.prior_var or options.std_errors
+    unlike = (
+        unlike or options.model == "auto" or winner.form.kind.additive or any(inferred.model.design.spans_of(Absorbed))
     )
+    return Advisable(bool(has_hc3) and inferred.errors.kind == "classical" and not options.std_errors, not unlike)
 
 
 def _with_intervals(training: TrainingSet, held_out: pl.DataFrame, calibration: Calibration) -> pl.DataFrame:

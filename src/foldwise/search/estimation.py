@@ -48,7 +48,9 @@ class Inferred:
     influence: pl.DataFrame = field(default_factory=pl.DataFrame)
     dfbetas: pl.DataFrame = field(default_factory=pl.DataFrame)
     coordinates: Floats | None = None  # of the contrasts, where X'WX is the identity
-    absorbed: frozenset[int] = frozenset()  # the places of the columns that fixed effects account for
+    absorbed: frozenset[int] = (
+        frozenset()
+    )  # the places of the columns that are constant, or that other terms account for
     basis: Any = None  # sparse, if the uncertainty is of fewer amounts: each coefficient as a combination of those
 
     @cached_property
@@ -58,10 +60,9 @@ class Inferred:
         variances = np.vstack([self._variance(*matrix(batch, self._width)) for batch in batches])[:, 0]
         estimates = np.array([term.estimate(self.coefficients) for term in terms])
         estimates[self._lost] = variances[self._lost] = np.nan
-        freedom = None
-        if errors.clusters and self.coordinates is not None:
-            freedom = np.min([way.degrees_of_freedom(self.coordinates) for way in errors.clusters], axis=0)
-        columns = errors.uncertainty.tests(estimates, variances, LEVEL, freedom)
+        if self._freedom is not None:
+            variances[np.isnan(self._freedom)] = np.nan
+        columns = errors.uncertainty.tests(estimates, variances, LEVEL, self._freedom)
         hidden = ("t", "p_value", *(() if errors.kind == "posterior" else ("low", "high"))) if self.biased else ()
         columns |= dict.fromkeys(hidden, np.full(len(terms), np.nan))
         names = {"term": [term.term for term in terms]}
@@ -73,7 +74,9 @@ class Inferred:
         if self.basis is not None or (amounts := _amounts(self.contrasts, self._width)) is None:
             return None
         uncertainty, clusters = self.errors.uncertainty, self.errors.clusters
-        root = np.where(self._lost[:, None], np.nan, uncertainty.spread(amounts=amounts))
+        root = np.where(
+            self.table["std_error"].is_null().to_numpy()[:, None], np.nan, uncertainty.spread(amounts=amounts)
+        )
         return Sampling(
             root, uncertainty.degrees_of_freedom, self.biased, self.coordinates if clusters else None, clusters
         )
@@ -83,12 +86,28 @@ class Inferred:
         return [term for term, lost in zip(self.contrasts, self._lost, strict=True) if lost]
 
     @property
+    def on_one_cluster(self) -> list[str]:
+        """The terms that have an estimate, but rest too much on single clusters to have a standard error."""
+        unseen = np.isnan(self._freedom) & ~self._lost if self._freedom is not None else ()
+        return [self.contrasts[place].term for place in np.flatnonzero(unseen)]
+
+    @cached_property
+    def _freedom(self) -> Floats | None:
+        """Each coefficient's own degrees of freedom, under CR2."""
+        if not self.errors.clusters or self.coordinates is None:
+            return None
+        return np.asarray(np.min([way.degrees_of_freedom(self.coordinates) for way in self.errors.clusters], axis=0))
+
+    @property
     def _width(self) -> int:
         return len(self.coefficients.high) - 1
 
     @cached_property
     def _lost(self) -> Mask:
-        return np.array([not self.absorbed.isdisjoint(term.amounts) for term in self.contrasts], dtype=bool)
+        return np.array(
+            [bool(term.column) and self.absorbed.issuperset(list(term.amounts)[:1]) for term in self.contrasts],
+            dtype=bool,
+        )
 
     def _variance(self, places: Integers, amounts: Floats) -> Floats:
         if self.basis is None:
@@ -142,7 +161,7 @@ def infer_from_path(
         influence=influence,
         dfbetas=moves,
         coordinates=coordinates,
-        absorbed=frozenset(np.flatnonzero(~within.used).tolist() if within else ()),
+        absorbed=frozenset(np.flatnonzero(~path.directions.any(axis=1)).tolist() if within or options.resolved else ()),
     )
 
 
@@ -169,7 +188,7 @@ def _statistics(fit: LeastSquares, error: Floats, alpha: float, bayes: Posterior
         statistics |= {"prior_variance": bayes.prior_variance, "log_evidence": bayes.log_evidence}
     if fit.absorption:
         total = float(path.training.target_spread()[0] + fit.absorption.explained[-1]) or np.nan
-        statistics |= {"within_r2": statistics["r2"], "r2": 1 - statistics["squared_error"] / total}
+        statistics |= {"within_r2": max(statistics["r2"], 0.0), "r2": 1 - statistics["squared_error"] / total}
         if not alpha:
             statistics["adjusted_r2"] = 1 - statistics["noise_variance"] / (total / (fit.rows.count - 1))
     return statistics

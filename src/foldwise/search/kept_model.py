@@ -38,6 +38,11 @@ def kept_model(
     roles, predictor, surveyed = job.roles, final.predictor, validation.training.survey
     times, needed = validation.training.plan.times, [*predictor.design.names, roles.weights and roles.weights.name]
     computed = tuple(one for one in roles.computed if one.name in needed)
+    if final.additive and final.shown.form.kind.additive:  # a new label is one more draw from the labels' distribution
+        variances = dict(final.additive.terms["term", "variance"].rows())
+        sizes = {
+            name: variances[key] ** 0.5 if (key := f"re({name})") in variances else size for name, size in sizes.items()
+        }
     model = FittedModel(
         columns=(),
         missing=job.missing,
@@ -108,8 +113,10 @@ def _training_rows(surveyed: Survey, final: Refit) -> HeldOutRows:
     assert final.inferred
     model, rows = final.inferred.model, surveyed.dataset.count
     sample = model.design.affordable(surveyed.sample).thinned(MOST_CALIBRATING_ROWS)
-    prediction, spare = model.predict(sample.frame), max(rows - final.inferred.statistics["degrees_of_freedom"], 1)
-    return HeldOutRows(prediction, prediction + (sample.y - prediction) * rows / spare, sample.weights, len(sample.y))
+    prediction, spare = model.predict(sample.frame), rows - final.inferred.statistics["degrees_of_freedom"]
+    # A fit that passes through every row says nothing of its errors, so they are taken to be as large as the mean's.
+    errors = (sample.y - prediction) * rows / spare if spare >= 1 else sample.y - sample.y.mean()
+    return HeldOutRows(prediction, prediction + errors, sample.weights, len(sample.y))
 
 
 def _as_trained(column: Column, surveyed: Survey) -> Column:

@@ -75,7 +75,7 @@ class Options:
         # A frame's columns may be named by numbers, which become text when it is read.
         given |= {name: str(given[name]) for name in COLUMN_OPTIONS if isinstance(given.get(name), Integral)}
         if given.get("model") is None:
-            given["model"] = "auto" if given.get("formula") is None else "ols"
+            given["model"] = _model_of(given.get("formula"))
         raw = cls(**given)
         raw._check()
         options = replace(
@@ -184,6 +184,15 @@ class Options:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def _model_of(formula: object) -> str:
+    if not isinstance(formula, str):
+        return "auto"
+    from foldwise.terms.formulas.formula import uses
+    from foldwise.terms.formulas.parsing import Written
+
+    return "additive" if uses(Written(formula).formula(), "s", "re") else "ols"
 
 
 def _joined(values: tuple[object, ...]) -> str:

@@ -33,6 +33,12 @@ KERNEL_OPTIMISM = 25.0  # a learned kernel's own score is too low by about the f
 MOST_OPTIMISM = 0.1  # the cap on that exponent, which would otherwise rule out kernels on very few rows
 MOST_SETTINGS = 50  # a convention: rows that repeat no more settings than this are a designed experiment
 
+CLOSE = 1.15  # a convention: an additive model within this many times the winner's RMSE is shown as the readable one
+
+# The named additive model.
+SMOOTH_KNOTS = 10  # a convention, which is mgcv's
+MOST_DENSE_LABELS = 100  # a budget: past this, the shrunken column with the most labels is eliminated
+
 # How hard each kind of model is to read, which breaks ties. Only the order matters. A polynomial's is its degree.
 PENALTY_TIER, QUANTILE_TIER, LOG_TIER = 0.1, 0.2, 0.3  # added for a penalty, for absolute loss, and for each logarithm
 SPLINE_TIER, INTERACTIONS_TIER, KERNEL_TIER = 4, 5, 100
@@ -47,6 +53,7 @@ LOG_RANGE = 3.0  # over a smaller ratio of highest to lowest target, a logarithm
 EFFORT = {"quick": 0.15, "normal": 1.0, "deep": 6.0}
 DEGREES = (1, 2, 3)
 KNOTS = RAMPS = 8
+LEAST_KNOTS, ROWS_PER_ADDITIVE_COLUMN = 4, 2  # with fewer rows, REML can pass through them, so curves get fewer knots
 RIDGE_WORK = 4e10  # in columns^2 * (rows + DECOMPOSITIONS * columns)
 DECOMPOSITIONS = 200  # what all the folds' decompositions cost, in columns^3
 ALL_LABELS_WORK = 5  # times as much for the straight ridge that keeps every label

@@ -1,6 +1,6 @@
 """The winner fitted to all the training rows, and the coefficients that are shown beside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,8 @@ from foldwise.checks.columns import Overlap
 from foldwise.errors import listing
 from foldwise.linalg.threads import for_matrices
 from foldwise.predict.predictor import Predictor
-from foldwise.results import Estimation
+from foldwise.results import Additive, Estimation
+from foldwise.search import policy
 from foldwise.search.comparison import Comparison
 from foldwise.search.estimation import COEFFICIENTS, Inferred
 from foldwise.search.families.family import Candidate
@@ -32,6 +33,7 @@ class Refit:
     uncertainty: Uncertainty | None  # if the predictor has intervals of its own
     shown: Candidate  # the winner or, if that has no coefficients in the table's units, the best straight line
     inferred: Inferred | None  # of the candidate shown
+    additive: Additive | None
     notes: list[str]
 
 
@@ -53,8 +55,24 @@ def refit(training: TrainingSet, comparison: Comparison, options: Options) -> Re
     if (options.std_errors or options.cluster) and (shown.form.kind.penalised or not shown.form.kind.gaussian):
         asked = "--cluster" if options.cluster else "--std-errors"
         notes.append(f"{asked} applies to least squares, which did not win. Add --model ols.")
+    if inferred and (alone := inferred.on_one_cluster):
+        notes.append(f"No standard error can be given for {listing(alone, 4)}, since too much rests on one cluster.")
     gaussian = winner.form.kind.gaussian and not any(predictor.design.spans_of(Absorbed))
-    return Refit(predictor, own.errors.uncertainty if own and gaussian else None, shown, inferred, notes)
+    return Refit(
+        predictor, own.errors.uncertainty if own and gaussian else None, shown, inferred, _additive(comparison), notes
+    )
+
+
+def _additive(comparison: Comparison) -> Additive | None:
+    """The winner's terms if it is additive. Beside a winner with no coefficients, those of one that is close to it."""
+    shown = winner = comparison.winner
+    if not (winner.form.kind.additive or winner.family.has_coefficients):
+        losses = zip(comparison.leaderboard["cv_mse"], comparison.candidates, strict=True)
+        most = policy.CLOSE**2 * comparison.leaderboard.filter("chosen")["cv_mse"].item()
+        close = [(loss, one) for loss, one in losses if one.form.kind.additive and loss <= most]
+        shown = min(close, key=lambda pair: pair[0])[1] if close else winner
+    found, row = shown.family.additive(shown), comparison.scores(shown)
+    return replace(found, cv_rmse=row["cv_mse"] ** 0.5) if found and row else found
 
 
 def estimation_of(
@@ -95,7 +113,7 @@ def estimation_of(
         anova=anova(table, inferred.sampling if inferred else None, titles),
         dfbetas=inferred.dfbetas if inferred else pl.DataFrame(),
         references=_references(design, set(table["term"])),
-        absorbed={term.name: term.numbering.count for term, _ in design.spans_of(Absorbed)},
+        absorbed={term.name: term.numbering.count for term, _ in design.spans_of(Absorbed) if not term.shrunk},
         clusters=inferred.errors.counts if inferred else {},
     )
 

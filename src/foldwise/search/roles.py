@@ -54,7 +54,7 @@ class Roles:
         if formula:
             wanted, dropped = table.find(name for one in formula.inputs for name in one.reads), set()
         elif options.features is None:
-            wanted = [column for column in table.columns if column.name not in (target.name, *taken)]
+            wanted = [one for one in table.columns if one.name not in (target.name, *taken, *(options.cluster or ()))]
         elif target in (wanted := table.find(options.features)):
             raise FoldwiseError(
                 f"{target.name!r} is the target, so it cannot be a feature too. Take it from --features."
@@ -127,6 +127,9 @@ def resolved(table: Table, options: Options) -> Options:
     weighting = _weighting(table, options.weights)
     reserved = [*(column.name for column in table.find(named)), *([weighting.name] if weighting else ())]
     formula = Formula.of(options.formula, table, reserved)
+    read = {name for one in formula.inputs for name in one.reads}
+    if both := [column.name for column in table.find(options.drop) if column.name in read]:
+        raise FoldwiseError(f"{both[0]!r} is both in the formula and in --drop. Take it from one of them.")
     if options.target and table.find([options.target])[0].name != formula.target.name:
         raise FoldwiseError(
             f"The formula's target is {formula.target.name!r}, not {options.target!r}. Leave --target out."
@@ -135,6 +138,9 @@ def resolved(table: Table, options: Options) -> Options:
         raise FoldwiseError(f"{formula.response.name} turns the target's quantiles over. Use a transform that rises.")
     if not (formula.terms or formula.intercept):
         raise FoldwiseError("The formula has neither a term nor an intercept. For the mean alone, write ~ 1.")
+    if formula.is_additive and not options.choice.smooths:
+        raise FoldwiseError(f"s() and re() need --model additive, not {options.model}. Leave --model out.")
+    formula = formula.smoothed() if options.choice.smooths and not formula.is_additive else formula
     formula = formula if options.choice.absorbs else formula.with_effects_as_labels()
     return replace(options, resolved=formula, intercept=formula.intercept)
 

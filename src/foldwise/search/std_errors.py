@@ -105,7 +105,7 @@ class _Clustering:
         if affordable and reported is not None and asked != "cluster":
             corrected = self._corrected(width)
             freedom = np.array([way.degrees_of_freedom(reported) for way in corrected.clusters])
-            if asked or (freedom < policy.FEW_CLUSTERS).any():
+            if asked or not (freedom >= policy.FEW_CLUSTERS)[:, reported.any(axis=1)].all():
                 return corrected
         found = inference.robust(self.rows, fit.path, fit.line, fit.usual, "cluster", fit.absorption, self._spared)
         return StandardErrors("cluster", found, self.counts)
@@ -130,8 +130,11 @@ class _Clustering:
             return np.asarray((residual[:, 0] * block.weights * along.T)[None])
 
         if len(self.counts) > 1:
-            first, second, both = (one[0] @ one[0].T for one in inference.summed_scores(self.rows, plain, 1))
-            meats = {0: meats.get(0, first) + meats.get(1, second) - both}
+            *sums, both = (one[0] for one in inference.summed_scores(self.rows, plain, 1))
+            first, second = (meats.get(way, one @ one.T) for way, one in enumerate(sums))
+            # If one way's clusters lie within the other's, they are also the combinations, and the two cancel.
+            finer = [one.shape == both.shape for one in sums]
+            meats[0] = second if finer[0] else first if finer[1] else first + second - both @ both.T
         found = inference.sandwich(fit.usual, meats[0][None], min(self.counts.values()) - 1)
         return StandardErrors("cr2", found, self.counts, tuple(ways))
 

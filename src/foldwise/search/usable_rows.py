@@ -1,6 +1,7 @@
 """Which rows can be fitted. Formulas and least squares take only complete ones, since filling biases slopes."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -51,6 +52,11 @@ def usable_rows(job: Job) -> tuple[Dataset, Dataset | None, list[str]]:
 
 def _with_target(job: Job, table: Table) -> Dataset:
     roles = job.roles
+    for weights in (one for one in roles.computed if roles.weights and one.name == roles.weights.name):
+        every = Dataset.of(extended(table, roles.computed), roles.target.name, None, job.runner)
+        every.reduce(
+            [weights.name, *weights.reads], partial(_refuse_undefined, [weights], "--weights"), lambda a, b: None
+        )
     return Dataset.of(
         extended(table, roles.computed), roles.target.name, roles.weights.name if roles.weights else None, job.runner
     )
@@ -84,9 +90,7 @@ def _of_response(dataset: Dataset, formula: Formula) -> Dataset:
     response, transform = formula.response.name, formula.transform
 
     def check(chunk: Chunk) -> None:
-        for one in computed:
-            if (cells := chunk.frame[one.name]).dtype.is_float() and (bad := np.isinf(cells.to_numpy())).any():
-                raise _undefined(one, chunk.take(np.flatnonzero(bad)))
+        _refuse_undefined(computed, "the formula", chunk)
         if transform:
             undone = transform.undo(chunk.frame[response].to_numpy())
             if (bad := np.abs(undone - chunk.y) > 1e-6 * (np.abs(chunk.y) + np.abs(chunk.y).mean())).any():
@@ -100,13 +104,19 @@ def _of_response(dataset: Dataset, formula: Formula) -> Dataset:
     return replace(dataset, target=response)
 
 
-def _undefined(expression: Expression, rows: Chunk) -> FoldwiseError:
+def _refuse_undefined(computed: list[Expression], written_in: str, chunk: Chunk) -> None:
+    for one in computed:
+        if (cells := chunk.frame[one.name]).dtype.is_float() and (bad := np.isinf(cells.to_numpy())).any():
+            raise _undefined(one, written_in, chunk.take(np.flatnonzero(bad)))
+
+
+def _undefined(expression: Expression, written_in: str, rows: Chunk) -> FoldwiseError:
     first = rows.frame[:1]
     part = next(one for one in expression.parts() if one.arguments and np.isinf(one.cells(first)[0]))
     where = listing(f"{name} is {value:g}" for name in part.reads if isinstance(value := first[name][0], float))
     more = f" At least {len(rows.y):,} rows are like that." * (len(rows.y) > 1)
     shift = ", or shift the column, as in log(x + 1)" if part.operation.startswith("log") else ""
     return FoldwiseError(
-        f"{part.written} at character {part.start + 1} of the formula is undefined in data row {rows.row[0] + 1:,}"
+        f"{part.written} at character {part.start + 1} of {written_in} is undefined in data row {rows.row[0] + 1:,}"
         f"{f', where {where}' * bool(where)}.{more} Correct or empty such cells{shift}."
     )

@@ -18,6 +18,7 @@ from foldwise.tables.blocks import Block, Rows
 
 MOST_CLUSTERS = 2000
 MOST_ENTRIES = 4_000_000  # in all the M_g, which a saved model holds
+LEAST_SEEN = 0.75  # of a variance. With that share, a 95% interval still covers 91%
 MOST_WORK = 3e9  # in clusters * columns^3, which is the cost of their decompositions
 
 
@@ -37,20 +38,24 @@ class Clusters:
         return np.asarray((vectors * root[:, None]) @ vectors.mT)
 
     def degrees_of_freedom(self, combinations: Floats) -> Floats:
-        """Satterthwaite's, for each row of coordinates. Any columns that those lack count as zero."""
+        """Satterthwaite's, for each row of coordinates. Any columns that those lack count as zero.
+
+        It is NaN for a combination that rests largely on single clusters, whose variance no residual can show.
+        """
         adjusted, moved = self._adjusted(combinations)
         own = np.einsum("cgk,cgk->cg", adjusted, moved) - np.einsum("cgk,cgk->cg", moved, moved)
         shared = moved @ moved.mT if moved.shape[1] < moved.shape[2] else moved.mT @ moved
         across = np.square(shared).sum(axis=(1, 2)) - np.square(np.square(moved).sum(axis=2)).sum(axis=1)
+        seen = own.sum(axis=1) > LEAST_SEEN * np.square(combinations).sum(axis=1)
         variance = np.square(own).sum(axis=1) + across
-        return np.asarray(own.sum(axis=1) ** 2 / np.where(variance > 0, variance, np.nan))
+        return np.asarray(own.sum(axis=1) ** 2 / np.where(seen & (variance > 0), variance, np.nan))
 
     def joint_degrees_of_freedom(self, combinations: Floats) -> float:
-        """Those of the Wishart matrix that matches the covariance of these independent combinations."""
+        """Those of the Wishart matrix that matches the covariance of these orthonormal combinations."""
         adjusted, moved = self._adjusted(combinations)
         own = np.einsum("sgk,tgk->gst", adjusted, moved)
         values, vectors = np.linalg.eigh(own.sum(axis=0) - np.einsum("sgk,tgk->st", moved, moved))
-        if not values[0] > 1e-10 * values[-1]:
+        if not values[0] > LEAST_SEEN:
             return np.nan
         turn = vectors / np.sqrt(values)
         moved, own, count = np.einsum("st,sgk->gtk", turn, moved), turn.T @ own @ turn, len(combinations)

@@ -107,10 +107,6 @@ class WithinFit:
 
         self.path = with_enough_digits(solved, rows.count, self.rows.width)
 
-    @property
-    def used(self) -> Mask:
-        return np.asarray(self.path.directions.any(axis=1))
-
     def function(self, weights: Floats) -> WithEffects:
         """The whole model with these slopes, (columns, outputs)."""
         amounts, effects = np.vstack([-weights, np.ones(weights.shape[1])]), []

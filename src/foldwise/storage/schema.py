@@ -13,7 +13,7 @@ from foldwise.predict.fallback import Fallback
 from foldwise.predict.fitted import FittedModel, NewSubjects
 from foldwise.predict.predictor import Model
 from foldwise.predict.retransformed import Retransformed
-from foldwise.results import ColumnUse, ErrorEstimate, Estimation, Finding, Result
+from foldwise.results import Additive, ColumnUse, ErrorEstimate, Estimation, Finding, Result
 from foldwise.solvers.expansion import Expansion, ScaledKernel
 from foldwise.solvers.few_clusters import Clusters
 from foldwise.solvers.fixed_effects import WithEffects
@@ -45,7 +45,7 @@ from foldwise.tables.expressions import LABELS, LEAVES, OPERATIONS, Expression
 from foldwise.tables.table import Column
 from foldwise.terms.absorbed import Absorbed
 from foldwise.terms.category import Category
-from foldwise.terms.curves import Polynomial, Ramps, Spline
+from foldwise.terms.curves import Cycle, Polynomial, Ramps, Spline
 from foldwise.terms.design import Design
 from foldwise.terms.ellipsoid import Ellipsoid
 from foldwise.terms.formulas.transform import Step, Transform
@@ -76,6 +76,7 @@ SOURCE = Record("source", Source, column=TEXT, aspect=ASPECT)
 CURVE = OneOf(
     Record("polynomial", Polynomial, shift=FLOAT, unit=FLOAT, steps=MATRIX, through_origin=BOOLEAN),
     Record("spline", Spline, shift=FLOAT, unit=FLOAT, knots=VECTOR, mixing=MATRIX),
+    Record("cycle", Cycle, period=FLOAT, harmonics=INTEGER),
     Record("ramps", Ramps, knots=VECTOR, unit=FLOAT),
 )
 NUMBER = Record(
@@ -101,14 +102,20 @@ CATEGORY = Record(
     matching=Choice("exact", "caseless"),
     unseen=FLOAT,
 )
-FACTOR = Record("factor", Factor, term=OneOf(NUMBER, CATEGORY), degree=INTEGER, against_reference=BOOLEAN)
+FACTOR = Record(
+    "factor", Factor, term=OneOf(NUMBER, CATEGORY), degree=INTEGER, against_reference=BOOLEAN, shrunk=BOOLEAN
+)
 TERM = OneOf(
     NUMBER,
     CATEGORY,
     Record("interactions", Interactions, columns=PLACES, bounds=MATRIX, centre=VECTOR, unit=VECTOR),
     Record("product", Product, factors=Many(FACTOR), against_reference=BOOLEAN),
     Record(
-        "absorbed", Absorbed, source=SOURCE, numbering=Record("numbering", Numbering, labels=Many(TEXT), numbers=VECTOR)
+        "absorbed",
+        Absorbed,
+        source=SOURCE,
+        numbering=Record("numbering", Numbering, labels=Many(TEXT), numbers=VECTOR),
+        shrunk=BOOLEAN,
     ),
 )
 EXPRESSION: Record = Record(
@@ -296,6 +303,15 @@ ESTIMATION = Record(
     absorbed=ByName(INTEGER),
     clusters=ByName(INTEGER),
 )
+ADDITIVE = Record(
+    "additive",
+    Additive,
+    model=TEXT,
+    cv_rmse=Maybe(FLOAT),
+    noise_variance=FLOAT,
+    terms=Table(term=str, kind=str, edf=float, variance=float),
+    curves=Table(term=str, label=str, x=float, z=float, estimate=float, std_error=float, low=float, high=float),
+)
 COLUMN_USE = Record(
     "column_use",
     ColumnUse,
@@ -332,6 +348,7 @@ RESULT = Record(
         optimistic=bool,
     ),
     estimation=ESTIMATION,
+    additive=Maybe(ADDITIVE),
     held_out=Table(
         ("ahead",),
         ahead=int,

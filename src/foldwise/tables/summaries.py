@@ -26,7 +26,8 @@ def summarise_subfolds(rows: Rows, kind: type[Moments]) -> Summaries:
 
     def by_subfold(block: Block) -> tuple[Block, Sets]:
         assert block.subfold is not None
-        labels = block.subfold.ravel()
+        if not (labels := block.subfold.ravel()).any():
+            return block, [range(block.count)]
         order, ends = np.argsort(labels, kind="stable") // block.subfold.shape[1], np.bincount(labels).cumsum()
         if len(order) > block.count:
             return block, np.split(order, ends[:-1])
@@ -47,9 +48,11 @@ def summarise_by(rows: Rows, sets: Callable[[Block], tuple[Block, Sets]], kind: 
 
     if isinstance(source, ArrayRows):
         return on_block(source.block)
-    return source.reduce(
-        on_block, lambda a, b: a | b | {subfold: a[subfold].merge(b[subfold]) for subfold in a.keys() & b}
-    )
+    return source.reduce(on_block, merge_summaries)
+
+
+def merge_summaries(a: Summaries, b: Summaries) -> Summaries:
+    return a | b | {subfold: a[subfold].merge(b[subfold]) for subfold in a.keys() & b}
 
 
 def summarise_sets(

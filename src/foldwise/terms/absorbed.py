@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from foldwise.linalg.arrays import Floats
-from foldwise.terms.category import Category
 from foldwise.terms.contrasts import Baseline, Contrast
 from foldwise.terms.numbering import Numbering
-from foldwise.terms.product import Factor, Product
+from foldwise.terms.product import against_reference
 from foldwise.terms.recipes import Recipe
 from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey
@@ -22,6 +21,7 @@ class Absorbed(Term):
 
     source: Source
     numbering: Numbering
+    shrunk: bool = False  # whether its levels are drawn towards their mean, and so are no fixed effects
 
     @property
     def name(self) -> str:
@@ -63,9 +63,6 @@ class Absorbing(Recipe):
     columns: tuple[str, ...]
 
     def terms(self, survey: Survey) -> Sequence[Term]:
-        others = [
-            Product((Factor(term, against_reference=True),)) if isinstance(term, Category) else term
-            for term in self.recipe.terms(survey)
-        ]
+        others = map(against_reference, self.recipe.terms(survey))
         effects = [Absorbed(Source(name, "category"), survey.numbering(name)) for name in self.columns]
         return [*(term for term in others if term.width), *effects]

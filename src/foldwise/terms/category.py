@@ -8,6 +8,7 @@ import polars as pl
 
 from foldwise.errors import FoldwiseError, suggestion
 from foldwise.linalg.arrays import Floats, Integers
+from foldwise.terms.bands import Component, shrunken_labels
 from foldwise.terms.contrasts import Amounts, Baseline, Contrast
 from foldwise.terms.labels import KEYS, Matching
 from foldwise.terms.sources import Source
@@ -46,9 +47,10 @@ class Category(Term):
         return cls(source, labels, labels.index(named[0]) if named else 0, pooled, found.ranking.matching, unseen)
 
     def against(self, reference: str | None) -> "Category":
-        """The term with this label as its reference, if one is given."""
+        """The term with this label as its reference. With none, false or 0 is the reference of true or 1."""
         if reference is None:
-            return self
+            binary = [label.lower() for label in self.labels] in (["0", "1"], ["false", "true"])
+            return replace(self, reference=0) if binary else self
         if (place := self.codes(pl.DataFrame({self.source.column: [reference]}))[0]) == len(self.labels):
             remedy = suggestion(reference, self.labels)
             raise FoldwiseError(f"No row that is fitted has the reference {reference!r} for {self.name!r}. {remedy}")
@@ -110,6 +112,9 @@ class Category(Term):
 
     def independent_columns(self) -> dict[int, str]:
         return {place: f"{self.name}={level}" for place, level in enumerate(self.levels) if place != self.reference}
+
+    def components(self) -> list[Component]:
+        return [shrunken_labels(f"re({self.name})", self.levels)]
 
     def flags(self, frame: pl.DataFrame, written: Floats) -> Flags:
         if not self.unseen and written[:, : len(self.labels)].sum() == len(written):

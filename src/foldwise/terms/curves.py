@@ -94,9 +94,14 @@ class Spline:
     mixing: Floats  # (knots + 2, columns), for the cubes, then 1 and z
 
     @classmethod
-    def fit(cls, values: Floats, weight: Floats, knots: int) -> "Spline | None":
-        """Knots lie at quantiles. None if fewer than three are distinct."""
-        places = _knots(values, weight, knots)
+    def fit(cls, values: Floats, weight: Floats, knots: int, among_distinct: bool = False) -> "Spline | None":
+        """Knots lie at quantiles: of the rows or, as in mgcv, of the distinct values. None if under three differ."""
+        places: Floats
+        if among_distinct:
+            distinct = np.unique(values)
+            places = np.interp(np.linspace(0, 1, min(knots, len(distinct))), np.linspace(0, 1, len(distinct)), distinct)
+        else:
+            places = _knots(values, weight, knots)
         if len(places) < 3:
             return None
         shift, unit = float(places[0]), float(1 / np.ptp(places))
@@ -126,6 +131,23 @@ class Spline:
             slopes = 3 * gaps * np.abs(gaps) @ self.mixing[:-2] + self.mixing[-1]
             columns[beyond] += (z - inside)[beyond, None] * slopes
         return columns
+
+
+@dataclass(frozen=True)
+class Cycle:
+    """Sines and cosines of a period's harmonics. As with a spline, their squared weights add up to the curvature."""
+
+    period: float
+    harmonics: int
+
+    @property
+    def width(self) -> int:
+        return 2 * self.harmonics
+
+    def columns(self, x: Floats) -> Floats:
+        order = np.arange(1, self.harmonics + 1)[:, None]
+        angles = order * (x % self.period * (2 * np.pi / self.period))
+        return np.vstack([np.sin(angles) / order**2, np.cos(angles) / order**2]).T
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ import polars as pl
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats
+from foldwise.terms.bands import CURVE_POINTS, Component
 from foldwise.terms.contrasts import Amounts, Baseline, Contrast
-from foldwise.terms.curves import Polynomial, Ramps, Spline
+from foldwise.terms.curves import Cycle, Polynomial, Ramps, Spline
 from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey, is_far, quantiles
 from foldwise.terms.term import Flag, Flags, Grid, Layout, Term
@@ -34,6 +35,7 @@ class Knots:
 
     basis: type[Spline] | type[Ramps]
     count: int
+    among_distinct: bool = False  # for a spline; see `Spline.fit`
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Number(Term):
     marked: bool
     origin: float = 0.0  # subtracted first, where that is exact, so that an offset costs no digits
     logarithm: Logarithm | None = None
-    curve: Polynomial | Spline | Ramps | None = None
+    curve: Polynomial | Spline | Cycle | Ramps | None = None
     bounds: tuple[float, float] | None = None  # the curve is held level outside these
 
     @classmethod
@@ -67,7 +69,7 @@ class Number(Term):
         cls,
         source: Source,
         survey: Survey,
-        curve: Powers | Knots | None = None,
+        curve: Powers | Knots | Cycle | None = None,
         *,
         intercept: bool = True,
         log_if_skewed: bool = False,
@@ -92,8 +94,12 @@ class Number(Term):
         if tame:
             term = replace(term, bounds=_fences(values, weight))
             values = term.tamed(values)
-        basis: Polynomial | Spline | Ramps | None = None
-        if isinstance(curve, Knots):
+        basis: Polynomial | Spline | Cycle | Ramps | None = None
+        if isinstance(curve, Cycle):
+            basis = curve
+        elif isinstance(curve, Knots) and curve.among_distinct:
+            basis = Spline.fit(values, weight, curve.count, among_distinct=True)
+        elif isinstance(curve, Knots):
             basis = curve.basis.fit(values, weight, curve.count)
         elif curve:
             if (span := np.ptp(values)) and abs(np.log10(span)) * curve.degree > 290:
@@ -195,6 +201,15 @@ class Number(Term):
 
     def independent_columns(self) -> dict[int, str]:
         return {0: self.name}
+
+    def components(self) -> list[Component]:
+        if not isinstance(self.curve, Spline):
+            return []
+        places, grid = np.arange(len(self.fill)), self.grid(np.zeros(0), CURVE_POINTS)
+        numbers = np.array(grid.numbers, dtype=float)[:, None]
+        return [
+            Component(f"s({self.source.name})", places, (places[1:],), grid.columns[:, places], grid.labels, numbers)
+        ]
 
     def flags(self, frame: pl.DataFrame, written: Floats) -> Flags:
         numbers, margin = self.source.numbers(frame), RANGE_MARGIN * (self.high - self.low)

@@ -8,6 +8,7 @@ import polars as pl
 
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.tables.dataset import Chunk, Dataset
+from foldwise.tables.expressions import as_text
 
 ROOM = 8  # whole numbers are looked up in a table if that has no more than this many entries for each of them
 
@@ -37,6 +38,10 @@ class Numbering:
     @property
     def count(self) -> int:
         return len(self.labels) + len(self.numbers)
+
+    @property
+    def texts(self) -> pl.Series:
+        return pl.Series(self.labels, dtype=pl.String) if self.labels else as_text(pl.Series(self.numbers))
 
     def codes(self, frame: pl.DataFrame, column: str) -> Integers:
         """Each row's place among the values, or `count` if it has another."""

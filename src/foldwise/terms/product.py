@@ -1,43 +1,75 @@
 """An interaction that a formula asks for: the products of some numbers' powers and some labels' indicators."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import product
 
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, Mask
+from foldwise.terms.bands import CURVE_POINTS, SURFACE_POINTS, Component, shrunken_labels
 from foldwise.terms.category import Category
 from foldwise.terms.contrasts import Baseline, Contrast
+from foldwise.terms.curves import Cycle
 from foldwise.terms.number import Number
 from foldwise.terms.term import Flags, Layout, Term
 
 
 @dataclass(frozen=True)
 class Factor:
-    """A number's ordinary powers, or the indicators of some labels."""
+    """A number's ordinary powers or its smooth curve, or the indicators of some labels."""
 
     term: Number | Category
     degree: int = 1
     against_reference: bool = False  # whether the reference label has no indicator
+    shrunk: bool = False  # whether an additive model shrinks the labels
+
+    @property
+    def title(self) -> str:
+        return f"s({self.term.name})" if self.is_curve else f"re({self.term.name})" if self.shrunk else self.term.name
+
+    @property
+    def is_curve(self) -> bool:
+        return isinstance(self.term, Number) and self.term.curve is not None
+
+    @property
+    def bends(self) -> Mask:
+        """For each column, whether it is part of a curve's bend. A cycle has no straight part."""
+        if not (isinstance(self.term, Number) and self.term.curve):
+            return np.zeros(len(self.names), dtype=bool)
+        return np.arange(len(self.term.fill))[isinstance(self.term.curve, Cycle) :] > 0
 
     @property
     def names(self) -> list[str]:
+        if self.is_curve:
+            return [f"{self.title} [{place + 1}]" for place in range(len(self.bends))]
         if isinstance(self.term, Number):
             return [self.term.name, *(f"{self.term.name}^{power}" for power in range(2, self.degree + 1))]
         return [f"{self.term.name}={self.term.levels[place]}" for place in self._places(self.term)]
 
     def columns(self, frame: pl.DataFrame) -> Floats:
         """(columns, rows). A missing number counts as its mean, and a new label as an equal share of every label."""
+        if isinstance(self.term, Number) and self.is_curve:
+            self.term.write(frame, written := np.empty((frame.height, self.term.width), order="F"), np.zeros(0))
+            return self._centred(self.term, written).T
         if isinstance(self.term, Number):
             values = self.term.source.numbers(frame)
             values = np.where(np.isnan(values), self.term.fill[0] + self.term.origin, values)
             return np.array([values**power for power in range(1, self.degree + 1)])
         codes = self.term.codes(frame)
-        return np.where(
-            codes == self.term.width, 1 / self.term.width, np.array(self._places(self.term))[:, None] == codes
-        )
+        indicators = np.array(self._places(self.term))[:, None] == codes
+        return np.where(codes == self.term.width, (not self.shrunk) / self.term.width, indicators)
+
+    def curve(self, count: int) -> tuple[Floats, Floats]:
+        """Numbers across a curve's range, and its columns there, (count, columns)."""
+        assert isinstance(self.term, Number)
+        grid = self.term.grid(np.zeros(0), count)
+        return np.array(grid.numbers, dtype=float), self._centred(self.term, grid.columns)
+
+    def _centred(self, term: Number, written: Floats) -> Floats:
+        return np.asarray((written[:, : len(term.fill)] - term.fill)[:, -len(self.bends) :])
 
     def _places(self, term: Category) -> list[int]:
         return [place for place in range(term.width) if not (self.against_reference and place == term.reference)]
@@ -69,7 +101,7 @@ class Product(Term):
 
     @property
     def shaped_by_rows(self) -> bool:
-        return any(isinstance(part, Category) for part in self.parts)
+        return any(isinstance(factor.term, Category) or factor.is_curve for factor in self.factors)
 
     def write(self, frame: pl.DataFrame, out: Floats, earlier: Floats) -> None:
         columns = np.ones((1, frame.height))
@@ -91,6 +123,36 @@ class Product(Term):
         names = [":".join(combination) for combination in product(*(factor.names for factor in self.factors))]
         return dict(enumerate(name for place, name in enumerate(names) if place != self._left_out))
 
+    def components(self) -> list[Component]:
+        """One for each combination of the factors that are neither curves nor shrunk.
+
+        Each combination of the curves' straight and bending parts has its own penalty, unless all are straight.
+        """
+        own = [place for place, factor in enumerate(self.factors) if factor.is_curve or factor.shrunk]
+        if not own:
+            return []
+        inner = [self.factors[place] for place in own]
+        outer = [factor for place, factor in enumerate(self.factors) if place not in own]
+        places = np.arange(self.width).reshape([len(factor.names) for factor in self.factors])
+        places = np.moveaxis(places, own, range(-len(own), 0)).reshape(-1, math.prod(len(one.names) for one in inner))
+        if inner[0].shrunk:
+            shape = shrunken_labels("", [":".join(names) for names in product(*(one.names for one in inner))])
+        else:
+            grids, bases = zip(
+                *(one.curve(SURFACE_POINTS if inner[1:] else CURVE_POINTS) for one in inner), strict=True
+            )
+            part = np.array([*product(*(one.bends for one in inner))]) @ 2 ** np.arange(len(inner))
+            bands, numbers = (
+                tuple(np.flatnonzero(part == k) for k in np.unique(part) if k),
+                np.array([*product(*grids)]),
+            )
+            shape = Component("", places[0], bands, reduce(np.kron, bases), [None] * len(numbers), numbers)
+        names = (":".join([*(one.title for one in inner), *rest]) for rest in product(*(one.names for one in outer)))
+        return [
+            replace(shape, name=name, places=some, bands=tuple(some[band] for band in shape.bands))
+            for name, some in zip(names, places, strict=True)
+        ]
+
     def flags(self, frame: pl.DataFrame, written: Floats) -> Flags:
         return {flag: rows for part in self.parts for flag, rows in part.flags(frame, written[:, :0]).items()}
 
@@ -101,3 +163,8 @@ class Product(Term):
             return -1
         labels = [part for part in self.parts if isinstance(part, Category)]
         return int(np.ravel_multi_index([one.reference for one in labels], [one.width for one in labels]))
+
+
+def against_reference(term: Term) -> Term:
+    """A category with no column for its reference label, and any other term as it is."""
+    return Product((Factor(term, against_reference=True),)) if isinstance(term, Category) else term

@@ -8,11 +8,22 @@ import numpy as np
 import polars as pl
 
 from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.terms.bands import Component
 from foldwise.terms.contrasts import Baseline, Contrast
 from foldwise.terms.sources import Source
 
 Concern = Literal[
-    "outside", "gap", "missing", "unseen", "rare", "infinite", "undefined", "unreached", "capped", "unusual"
+    "outside",
+    "gap",
+    "missing",
+    "unseen",
+    "rare",
+    "infinite",
+    "undefined",
+    "unreached",
+    "unbounded",
+    "capped",
+    "unusual",
 ]
 
 
@@ -118,6 +129,10 @@ class Term(ABC):
     def independent_columns(self) -> dict[int, str]:
         """The names of the columns that are checked for collinearity, by their place in the term."""
         return {place: self.name if self.width == 1 else f"{self.name} [{place + 1}]" for place in range(self.width)}
+
+    def components(self) -> list[Component]:
+        """The curves and shrunken labels that an additive model makes of it. Its other columns have no penalty."""
+        return []
 
     def flags(self, frame: pl.DataFrame, written: Floats) -> Flags:
         """What is amiss with new rows. `written` holds the term's columns for them."""

@@ -7,7 +7,18 @@ import polars as pl
 
 from foldwise.errors import listing
 from foldwise.present.charts import grammar as g
-from foldwise.present.charts.grammar import PLACE, Figure, Spec, axis, by_row, labelled, layer, short, words
+from foldwise.present.charts.curves import curves
+from foldwise.present.charts.grammar import (
+    PLACE,
+    Figure,
+    axis,
+    by_row,
+    column_axis,
+    labelled,
+    layer,
+    short,
+    words,
+)
 from foldwise.present.text import clearest, number
 from foldwise.results import Result
 
@@ -29,6 +40,7 @@ def drivers(result: Result) -> Iterator[Figure]:
         yield from _importances(result)
         yield from _coefficients(result)
         yield from _effects(result, MOST_EFFECTS)
+    yield from curves(result)
     yield from _ridge_path(result)
     yield from _spectrum(result)
 
@@ -38,19 +50,11 @@ def is_curve(coefficients: pl.DataFrame) -> bool:
     return coefficients["column"].n_unique() > max(MOST_LISTED, 0.8 * coefficients.height)
 
 
-def _column_axis(table: pl.DataFrame, kind: str, title: str | None, ticks: int) -> tuple[pl.DataFrame, Spec]:
-    if kind != "date":
-        return table, axis("x", title, tickCount=ticks)
-    look = {"title": title and g.heading(title), "tickCount": ticks}
-    x = {"field": "x", "type": "temporal", "scale": {"type": "utc"}, "axis": look}
-    return table.with_columns(pl.col("x") * 86_400_000), x
-
-
 def _fitted_curve(result: Result) -> Figure:
     term, kind = result.effects.select("term", "kind").row(0)
     points, note = g.sampled(result.points, result.seed)
-    points, x = _column_axis(points, kind, term, 5)
-    curve, _ = _column_axis(result.effects, kind, "", 5)
+    points, x = column_axis(points, kind, term, 5)
+    curve, _ = column_axis(result.effects, kind, "", 5)
     panel = g.chart(
         layer(curve, "area", {"color": g.SKY, "opacity": 0.25}, x=x, y="low", y2="high"),
         layer(points, "point", g.dots(points.height, g.MUTED), x=x, y=axis("actual", result.target)),
@@ -155,7 +159,7 @@ def _effects(result: Result, most: int) -> Iterator[Figure]:
             step = max(120 // table.height, 13)
             panel = by_row(table, layer(table, "point", x=x, y=PLACE), step=step, width=g.WIDTH // 2)
         else:
-            table, x = _column_axis(table, kind, None, 3 if kind == "date" else 4)
+            table, x = column_axis(table, kind, None, 3 if kind == "date" else 4)
             line = layer(table, "line", x=x, y=axis("prediction", None, scale, tickCount=4))
             panel = g.chart(line, height=120, width=g.WIDTH // 2)
         panels.append(panel | {"title": g.heading(title, 26)})

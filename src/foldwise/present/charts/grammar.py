@@ -148,3 +148,11 @@ def dots(count: int, colour: str = BLUE) -> Spec:
     """Smaller and fainter as they crowd."""
     size, opacity = (42, 0.8) if count < 80 else (24, 0.55) if count < 500 else (14, 0.4)
     return {"size": size, "opacity": opacity, "color": colour}
+
+
+def column_axis(table: pl.DataFrame, kind: str, title: str | None, ticks: int) -> tuple[pl.DataFrame, Spec]:
+    if kind != "date":
+        return table, axis("x", title, tickCount=ticks)
+    look = {"title": title and heading(title), "tickCount": ticks}
+    x = {"field": "x", "type": "temporal", "scale": {"type": "utc"}, "axis": look}
+    return table.with_columns(pl.col("x") * 86_400_000), x

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from foldwise.search import policy
+from foldwise.search.families.additive import ADDITIVE, AdditiveFamily
 from foldwise.search.families.family import Family, Form, Kind, Lineup, ModelChoice
 from foldwise.search.families.kernel import KERNEL_RIDGE
 from foldwise.search.families.learned import LearnedFamily, suits_logs
@@ -18,7 +19,6 @@ from foldwise.terms.number import Knots, Number
 from foldwise.terms.recipes import OVERVIEW, EveryColumn, powers
 from foldwise.terms.survey import MOST_LABELS
 
-SPLINE = Kind("spline", "additive splines", "a smooth curve for each column")
 INTERACTIONS = Kind("interactions", "ridge with interactions", "ridge with products of columns", shows_degree=False)
 
 
@@ -37,7 +37,7 @@ class _Menu:
         work = columns**2 * (self.rows + policy.DECOMPOSITIONS * columns)
         return columns < max(self.rows, policy.LEAST_COLUMN_LIMIT) and work < policy.RIDGE_WORK * self.effort * times
 
-    def ridge(
+    def family(
         self, kind: Kind, recipe: EveryColumn, degree: int | None, tier: float, log_target: bool = False
     ) -> Family:
         transform = "log target" if log_target else "log columns" if recipe.logs else ""
@@ -45,7 +45,7 @@ class _Menu:
         form = Form(
             kind, recipe, tier, degree, transform, float(not log_target), straight=degree == 1 and not transform
         )
-        return ridge_family(self.training, self.options, form)
+        return (AdditiveFamily if kind.additive else ridge_family)(self.training, self.options, form)
 
     def polynomials(self) -> Iterator[Family]:
         given, numbers = self.options.degree, self.numbers
@@ -63,9 +63,9 @@ class _Menu:
             if given or (
                 self.width + (degree - 1) * numbers < self.rows and (degree == 1 or self.width <= policy.WIDE)
             ):
-                yield self.ridge(LEAST_SQUARES, stable_powers, degree, degree)
+                yield self.family(LEAST_SQUARES, stable_powers, degree, degree)
             recipe = replace(self.plain, most_labels=MOST_LABELS) if degree == 1 and keeps_all else plain_powers
-            yield self.ridge(PENALISED, recipe, degree, degree + policy.PENALTY_TIER)
+            yield self.family(PENALISED, recipe, degree, degree + policy.PENALTY_TIER)
 
     def quantile(self) -> Iterator[Family]:
         cheap = self.rows * (self.width + 10) ** 2 < policy.QUANTILE_WORK * self.effort
@@ -76,16 +76,18 @@ class _Menu:
         training, numbers, logged = self.training, self.numbers, replace(self.plain, logs=True)
         skewed = any(term.logarithm for term, _ in training.encoder.design(logged).spans_of(Number))
         base = logged if skewed else self.plain
+        spare = self.rows // policy.ROWS_PER_ADDITIVE_COLUMN - self.width
+        knots = min(policy.KNOTS, 2 + spare // max(numbers, 1))
         # Whether logarithms exist says nothing of how well they predict, so this may look at every target.
         for log_target in (False, True)[: 1 + suits_logs(training.targets, training.everything)]:
             if skewed or log_target:
-                yield self.ridge(PENALISED, base, 1, 1 + policy.PENALTY_TIER, log_target)
-            if numbers and self.affordable((policy.KNOTS - 2) * numbers):
-                splines = replace(base, curve=Knots(Spline, policy.KNOTS))
-                yield self.ridge(SPLINE, splines, None, policy.SPLINE_TIER, log_target)
+                yield self.family(PENALISED, base, 1, 1 + policy.PENALTY_TIER, log_target)
+            if numbers and knots >= policy.LEAST_KNOTS and self.affordable((knots - 2) * numbers):
+                splines = replace(base, curve=Knots(Spline, knots))
+                yield self.family(ADDITIVE, splines, None, policy.SPLINE_TIER, log_target)
             if numbers > 1 and self.affordable(numbers * (numbers + 1) // 2):
                 products = replace(base, curve=powers(2), interactions=True)
-                yield self.ridge(INTERACTIONS, products, 2, policy.INTERACTIONS_TIER, log_target)
+                yield self.family(INTERACTIONS, products, 2, policy.INTERACTIONS_TIER, log_target)
 
     def kernel_is_too_large(self) -> bool:
         exact = LEARNED[self.options.effort or "normal"].is_exact(self.rows)
@@ -115,7 +117,7 @@ def _lineup(training: TrainingSet, options: Options) -> Lineup:
 
 AUTO = ModelChoice(
     _lineup,
-    (MEAN, LEAST_SQUARES, PENALISED, QUANTILE, SPLINE, INTERACTIONS, KERNEL_RIDGE),
+    (MEAN, LEAST_SQUARES, PENALISED, QUANTILE, ADDITIVE, INTERACTIONS, KERNEL_RIDGE),
     ("alpha", "std_errors", "cluster", "effort", "degree"),
     automatic=True,
 )

@@ -12,6 +12,7 @@ import polars as pl
 
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.predict.predictor import Model, Predictor
+from foldwise.results import Additive
 from foldwise.search import policy
 from foldwise.search.estimation import Inferred
 from foldwise.search.options import Options
@@ -39,6 +40,7 @@ class Kind:
     has_coefficients: bool = False  # whether `Family.infer` works, if its columns and target are not transformed
     gaussian: bool = False  # whether it has intervals of its own, which assume Gaussian noise
     learns_slowly: bool = False  # whether its error keeps falling with more rows, well past what a line's would
+    additive: bool = False  # whether `Family.additive` describes it
     of_mean: bool = True  # whether it predicts the mean, and not a quantile
     shows_degree: bool = True
 
@@ -127,6 +129,10 @@ class Family(ABC):
     def infer(self, candidate: Candidate) -> Inferred:
         """For a family with coefficients: the fit to all the rows, and how far it can be trusted."""
         raise NotImplementedError
+
+    def additive(self, candidate: Candidate) -> Additive | None:
+        """For an additive model: its curves and labels, from the fit to all the rows."""
+        return None
 
     def left_out(self, candidate: Candidate) -> Floats:
         """For a single candidate under leave-one-out: every row's residual."""
@@ -248,6 +254,7 @@ class ModelChoice:
     automatic: bool = False  # whether it may leave out columns, cap predictions and prefer a simple model
     loss: str = "squared"  # that selects, unless the user names another
     absorbs: bool = False  # whether it can absorb fixed effects; otherwise they are labels like any others
+    smooths: bool = False  # whether it takes a formula's s() and re()
     complete_rows: bool = False  # whether it leaves out rows with missing cells, instead of filling those
     shortcut: bool = True  # whether its solver can leave one row out without refitting
     costly: Callable[[int, int], bool] = lambda rows, columns: False  # whether it takes fewer folds by default

@@ -67,7 +67,7 @@ def _polynomials(
     for degree in degrees:
         own = named_recipe(options, degree or 1, orthogonal=not kind.penalised)
         absorbing = own if kind.penalised else absorbing_many_labels(own, training, options)
-        form = Form(kind, recipe, degree or 1, degree, straight=degree is None)
+        form = Form(kind, recipe, (degree or 1) + policy.PENALTY_TIER * kind.penalised, degree, straight=degree is None)
         if degree == 0:
             shared = top and not isinstance(absorbing, Absorbing)
             families.append(RidgeFamily(training, options, replace(THE_MEAN, recipe=recipe) if shared else THE_MEAN))

@@ -15,6 +15,7 @@ MODELS = {
     "bayes": "foldwise.search.families.linear:BAYES",
     "lad": "foldwise.search.families.quantile:LAD",
     "kernel": "foldwise.search.families.kernel:KERNEL",
+    "additive": "foldwise.search.families.additive:ADDITIVE_MODEL",
 }
 FORMULA_SEARCH = "foldwise.search.families.formula_search:FORMULA_SEARCH"
 

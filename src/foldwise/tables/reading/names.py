@@ -22,10 +22,17 @@ class Uses:
     numeric: set[str]  # those that must be numbers
     copied: set[str]  # those that are also wanted as they were written
     spare: set[str]  # those that are not used
+    ids: set[str]  # labels, because they only name things and might not survive as numbers
 
     @classmethod
     def of(
-        cls, names: Sequence[str], needs: Needs, like: Sequence[Column], literal: Sequence[str], copied: Sequence[str]
+        cls,
+        names: Sequence[str],
+        needs: Needs,
+        like: Sequence[Column],
+        literal: Sequence[str],
+        copied: Sequence[str],
+        ids: set[str],
     ) -> "Uses":
         by_name = {column.name: column for column in like}
         labels = set(matched(literal, names, required=not like).values())
@@ -36,13 +43,14 @@ class Uses:
             set(matched(needs.numbers, names).values()),
             set(matched(copied, names, required=True).values()),
             needs.spare(names),
+            ids,
         )
 
     @property
     def labels(self) -> set[str]:
         """The columns that are known to be labels before any cell is read."""
         trained = {name for name, column in self.trained.items() if column.kind == "category"}
-        return ((self.literal | self.coded) - self.trained.keys()) | trained
+        return ((self.literal | self.coded | self.ids) - self.trained.keys()) | trained
 
 
 def distinct_names(given: Sequence[str], label: str) -> tuple[list[str], list[str]]:

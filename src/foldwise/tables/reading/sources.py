@@ -16,7 +16,7 @@ from foldwise.tables.reading.columns.numbers import NumberParser
 from foldwise.tables.reading.columns.tally import Tally
 from foldwise.tables.reading.files import STDIN, expand, open_file
 from foldwise.tables.reading.frames import FrameSlice, open_frame
-from foldwise.tables.reading.names import Uses, distinct_names, positions_in
+from foldwise.tables.reading.names import Uses, distinct_names, matched, positions_in
 from foldwise.tables.reading.needs import PANDAS_INDEX, Needs
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.partitions import open_partitions
@@ -88,7 +88,8 @@ def _assemble(
         notes.append(f"Left out {listing(map(repr, index))}, where pandas saved the labels of its rows.")
         names = [name for name in names if name not in index]
 
-    uses = Uses.of(names, needs, like, request.reading.categorical, verbatim)
+    ids = {name for name in matched(needs.ids, names).values() if not _is_typed_exactly(stack, name)}
+    uses = Uses.of(names, needs, like, request.reading.categorical, verbatim, ids)
     found = survey(stack, names, uses, request)
     if not (found.parts or request.every_record):
         raise FoldwiseError(f"There are no rows of data in {listing(source.label for source in sources)}.")
@@ -102,6 +103,16 @@ def _assemble(
     notes += [one.note for one in inferred.values() if one.note]
     columns = tuple(one.column for one in inferred.values())
     return Table(columns, _parts(stack, found, inferred, uses), tuple(dict.fromkeys([*found.notes, *notes])))
+
+
+def _is_typed_exactly(stack: Stack, name: str) -> bool:
+    """Whether every source has the column as dates, or as numbers that a float tells apart."""
+    for source, at in stack:
+        if not source.extremes or at[name] in source.textual:
+            return False
+        if at[name] in source.numeric and any(abs(end or 0) > 2**53 for end in source.extremes([at[name]])[0]):
+            return False
+    return True
 
 
 def _inferred(name: str, found: Survey, uses: Uses, evidence: Evidence) -> Inferred | None:

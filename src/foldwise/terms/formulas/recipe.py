@@ -1,13 +1,14 @@
 """The recipe that turns a formula's terms into those of a design."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from foldwise.errors import FoldwiseError
 from foldwise.terms.category import Category
+from foldwise.terms.curves import Cycle, Spline
 from foldwise.terms.formulas.formula import Formula, Variable
-from foldwise.terms.number import Number
-from foldwise.terms.product import Factor, Product
+from foldwise.terms.number import Knots, Number
+from foldwise.terms.product import Factor, Product, against_reference
 from foldwise.terms.recipes import Recipe, powers
 from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey
@@ -20,31 +21,40 @@ class FormulaTerms(Recipe):
 
     formula: Formula
     orthogonal: bool = True  # see `Powers`
+    additive: bool = False  # whether it is for a model that shrinks every `Category`, so that fixed labels are products
 
     def terms(self, survey: Survey) -> Sequence[Term]:
-        plain = {variable: self._plain(variable, survey) for variable in self.formula.variables}
+        alone = {variable: self._alone(variable, survey) for variable in self.formula.variables}
         constant = self.formula.intercept or any(term[0].labels for term in self.formula.terms if len(term) == 1)
-        present = {frozenset(replace(one, degree=1) for one in term) for term in self.formula.terms}
+        present = {
+            frozenset(one.plain for one in term) for term in self.formula.terms if not any(one.shrunk for one in term)
+        }
         found: list[Term] = []
         for term in self.formula.terms:
-            if len(term) > 1:
-                straight = frozenset(replace(one, degree=1) for one in term)
-                factors = tuple(Factor(plain[one], one.degree, straight - {one} in present) for one in term)
-                cells = all(
-                    one.labels and not factor.against_reference for one, factor in zip(term, factors, strict=True)
+            first, penalised = term[0], any(one.knots or one.shrunk for one in term)
+            if len(term) > 1 or first.period is not None:
+                whole = frozenset(one.plain for one in term)
+                against = [whole - {one.plain} in present and not penalised for one in term]
+                factors = tuple(
+                    Factor(alone[one], one.degree, flag, one.shrunk) for one, flag in zip(term, against, strict=True)
                 )
+                cells = all(one.labels for one in term) and not (penalised or any(against))
                 found.append(Product(factors, against_reference=cells and constant))
-            elif term[0].degree > 1:
-                found.append(self._polynomial(term[0], survey))
+            elif first.degree > 1:
+                found.append(self._polynomial(first, survey))
             else:
-                found.append(plain[term[0]])
-        return found
+                found.append(against_reference(alone[first]) if self.additive and not penalised else alone[first])
+        return [term for term in found if term.width]
 
-    def _plain(self, variable: Variable, survey: Survey) -> Number | Category:
-        source = _source(variable, survey)
-        if source.numeric:
-            return Number.fit(source, survey, intercept=self.formula.intercept)
-        return Category.fit(source, survey, None, intercept=self.formula.intercept).against(variable.reference)
+    def _alone(self, variable: Variable, survey: Survey) -> Number | Category:
+        source, intercept = _source(variable, survey), self.formula.intercept
+        if not source.numeric:
+            return Category.fit(source, survey, None, intercept=intercept).against(variable.reference)
+        curve: Knots | Cycle | None = Knots(Spline, variable.knots, among_distinct=True) if variable.knots else None
+        if variable.period is not None:
+            extent = survey.extents[source]
+            curve = Cycle(variable.period or extent.high - extent.low or 1.0, variable.knots // 2)
+        return Number.fit(source, survey, curve, intercept=intercept)
 
     def _polynomial(self, variable: Variable, survey: Survey) -> Number:
         curve = powers(variable.degree, self.orthogonal)

@@ -1,0 +1,208 @@
+"""A linear model with a penalty for each band of its columns, which each training set chooses by REML."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+
+import numpy as np
+import scipy
+
+from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.linalg.moments import Moments, Products
+from foldwise.linalg.threads import each
+from foldwise.solvers.fixed_effects import WithEffects
+from foldwise.solvers.folded import FoldedRows
+from foldwise.solvers.linear import Linear
+from foldwise.solvers.penalties import Penalties
+from foldwise.solvers.reml import FREE, Equations, Penalised, reml
+from foldwise.solvers.ridge import LEAST_SPARE_SHARE
+from foldwise.solvers.scores import Scores, Scoring, residuals_of, score_rows
+from foldwise.solvers.solver import Solver
+from foldwise.solvers.splits import CrossValidation, Split, all_splits, per_training_set
+from foldwise.solvers.squared_error import CANCELLATION_LIMIT, merger
+from foldwise.solvers.uncertainty import Uncertainty
+from foldwise.tables.blocks import ArrayRows, Block
+from foldwise.tables.keyed_sums import KeyedSums
+from foldwise.tables.summaries import Summaries, merge_summaries, summarise_subfolds
+
+DEPENDENT = 1e-11  # a free column is dropped if the others leave under this share of its variance
+ROUGHLY = 0.1  # the tolerance of a fit that only scores a candidate
+
+
+@dataclass(frozen=True)
+class AdditiveProblem:
+    band: Integers  # of each column, or FREE
+    standardised: Mask  # whether a column's penalty follows its spread
+    labels: int = 0  # how many there are, if one more column numbers labels that are shrunk too
+    log_target: bool = False
+    exact_scores: bool = True  # or else a split's search starts from, and ends near, that of the rows around it
+
+
+@dataclass(frozen=True)
+class AdditiveFit:
+    """The fit to one training set."""
+
+    solved: Penalised
+    converged: bool
+    moments: Moments
+    columns: Integers  # of the design, that the equations have after their column of ones
+    unit: Floats  # what each of those was multiplied by
+    seen: Integers  # the labels that have rows
+    problem: AdditiveProblem
+
+    def placed(self, values: Floats) -> Floats:
+        """From a row for each column that was solved for, to one for each weight and then the level at the mean."""
+        kept = self.solved.kept[1:] - 1
+        whole = np.zeros((len(self.problem.band) + 1, values.shape[1]))
+        whole[self.columns[kept]], whole[-1] = values[1:] * self.unit[kept, None], values[0]
+        return whole
+
+    @cached_property
+    def line(self) -> Linear:
+        weights, mean = self.placed(self.solved.weights[:, None]), self.moments.mean
+        return Linear(mean[: len(weights) - 1], weights[:-1], weights[-1] + mean[-1])
+
+    @cached_property
+    def freedom(self) -> float:
+        """The effective degrees of freedom, the intercept included."""
+        return float(self.solved.column_freedom.sum() + self.solved.label_freedom)
+
+    @cached_property
+    def function(self) -> Linear | WithEffects:
+        line = self.line
+        if self.problem.log_target:  # exp(the mean of the logs) falls short by the factor exp(variance / 2)
+            spare = max(1 - self.freedom / self.moments.count, LEAST_SPARE_SHARE)
+            line = replace(line, level=line.level + self.solved.squared_error / self.moments.weight / spare / 2)
+        if not self.problem.labels:
+            return line
+        effects = np.zeros((self.problem.labels + 1, 1))
+        effects[self.seen, 0] = self.solved.effects
+        return WithEffects(line, (effects,))
+
+    @property
+    def uncertainty(self) -> Uncertainty:
+        """The posterior of the weights, given the penalties."""
+        noise, freedom = np.array([self.solved.noise_variance]), max(self.moments.count - self.freedom, 1)
+        return Uncertainty(self.line.centre, self.placed(self.solved.root)[None], np.sqrt(noise), noise, freedom)
+
+
+class AdditiveSolver(Solver):
+    def __init__(self, data: FoldedRows, problem: AdditiveProblem) -> None:
+        super().__init__(data, Penalties(np.zeros(1)))
+        self.problem = problem
+        self._fits: dict[bytes, AdditiveFit] = {}
+
+    def fit(self, among: Mask, alphas: Floats) -> Linear | WithEffects:
+        with self._threads():
+            return self.solved(among).function
+
+    def solved(self, among: Mask) -> AdditiveFit:
+        if (key := among.tobytes()) not in self._fits:
+            self._fits[key] = self._solve(among)
+        return self._fits[key]
+
+    @cached_property
+    def _summaries(self) -> tuple[Summaries, tuple[Integers, Floats] | None]:
+        """Each subfold's moments, and the sums by subfold and label."""
+        if not (labels := self.problem.labels):
+            return self.data.summaries(Products), None
+
+        def on_block(block: Block) -> tuple[Summaries, KeyedSums]:
+            assert block.subfold is not None
+            columns = [*block.x.T[:-1], block.y[:, 0]]
+            columns = [block.weights, *(columns if block.weight is None else (one * block.weight for one in columns))]
+            keys = block.subfold.T.astype(np.int64) * labels + block.x[:, -1].astype(np.int64)
+            sums = reduce(operator.add, (KeyedSums.of(repeat, columns) for repeat in keys))
+            return summarise_subfolds(ArrayRows(replace(block, x=block.x[:, :-1])), Products), sums
+
+        summaries, sums = self.data.rows.reduce(on_block, lambda a, b: (merge_summaries(a[0], b[0]), a[1] + b[1]))
+        return summaries, sums.total()
+
+    @cached_property
+    def _moments(self) -> Callable[[Mask], Moments]:
+        return merger(self._summaries[0])
+
+    def _solve(self, among: Mask, start: AdditiveFit | None = None) -> AdditiveFit:
+        problem, moments = self.problem, self._moments(among)
+        spread, band = moments.spread(), problem.band
+        used = spread > moments.weight * (1e-15 * moments.mean[:-1]) ** 2
+        if len(free := np.flatnonzero(used & (band == FREE))):
+            unit = spread[free] ** -0.5
+            _, order, rank, _ = scipy.linalg.lapack.dpstrf(moments.x[free][:, free] * unit * unit[:, None], DEPENDENT)
+            used[free[order[rank:] - 1]] = False
+        # A penalised column that is constant in these rows stays, so that every training set has the same bands.
+        columns = np.flatnonzero(used | (band != FREE))
+        unit = np.where(problem.standardised, np.sqrt(moments.weight / np.where(used, spread, np.inf)), 1.0)[columns]
+        products = np.zeros((len(columns) + 2,) * 2)
+        products[0, 0], products[-1, -1] = moments.weight, moments.rest[0]
+        products[1:-1, 1:-1] = moments.x.take(columns, 0).take(columns, 1) * unit * unit[:, None]
+        products[1:-1, -1] = products[-1, 1:-1] = moments.y[columns, 0] * unit
+        seen, by_label = np.zeros(0, dtype=int), None
+        if found := self._summaries[1]:
+            wanted = among[found[0] // problem.labels]
+            seen, sums = KeyedSums.of(found[0][wanted] % problem.labels, found[1][:, wanted]).total()
+            sums[1:] -= moments.mean[:, None] * sums[0]
+            by_label = np.vstack([sums[0], sums[1 + columns] * unit[:, None], sums[-1]])
+        equations = Equations(products, moments.count, np.append(FREE, band[columns]), by_label)
+        solved, converged = reml(equations, start.solved.logs, ROUGHLY) if start else reml(equations)
+        return AdditiveFit(solved, converged, moments, columns, unit, seen, problem)
+
+    def _fitting_work(self) -> float:
+        return 20.0 * len(self.problem.band) ** 3
+
+    def _training_error(self, scoring: Scoring) -> Floats:
+        everything = self.data.everything
+        return self._scores([Split(everything, everything)], [self.solved(everything)], scoring).mse
+
+    def _held_out(self, runs: Sequence[CrossValidation], scoring: Scoring) -> Scores:
+        self._moments(self.data.everything)  # the pass is made here, and not once by each thread
+
+        def exactly(splits: Sequence[Split]) -> list[AdditiveFit]:
+            return per_training_set(lambda same: [self.solved(same[0].train)] * len(same), splits, self._fitting_work())
+
+        if self.problem.exact_scores:
+            return self._scores(all_splits(runs), exactly(all_splits(runs)), scoring)
+        around = exactly([Split(run.among, run.among) for run in runs])
+        pairs = [(split.train, fit) for run, fit in zip(runs, around, strict=True) for split in run.splits or ()]
+        fits = each(
+            lambda pair: self._solve(*pair), pairs, len(pairs) * work if (work := self._fitting_work()) > 2e7 else 0
+        )
+        return self._scores(all_splits(runs), list(fits), scoring)
+
+    def _scores(self, splits: Sequence[Split], fits: Sequence[AdditiveFit], scoring: Scoring) -> Scores:
+        """From the moments where those hold enough digits, and otherwise from a pass."""
+        if scoring.loss.quantile is None and not (self.problem.log_target or self.problem.labels):
+            errors, sizes, weights = np.array(
+                [*map(_squared_error, fits, (self._moments(one.test) for one in splits))]
+            ).T
+            if sizes.sum() < CANCELLATION_LIMIT * errors.sum():
+                return Scores.of_squares(errors[:, None, None], weights)
+
+        def residuals(split: Split, fit: AdditiveFit) -> Callable[[Block], Floats]:
+            output, function = scoring.output(split.train), fit.function
+            return lambda block: residuals_of(output, block.y, function.predict(block.x)[:, :, None])
+
+        return score_rows(self.data.rows, splits, [*map(residuals, splits, fits)], scoring.loss)
+
+    def _leave_one_out(self, among: Mask, scoring: Scoring) -> Scores:
+        """The shortcut keeps the penalties that all these rows chose. It needs no eliminated labels."""
+        fit, output, loss, batches = self.solved(among), scoring.output(among), scoring.loss, scoring.batches
+        line, function, root = fit.line, fit.function, fit.placed(fit.solved.root)
+
+        def on_block(block: Block) -> Scores:
+            leverage = block.weights * np.square((block.x - line.centre) @ root[:-1] + root[-1]).sum(axis=1)
+            moved = (block.y - line.predict(block.x)) * (leverage / np.maximum(1 - leverage, 1e-9))[:, None]
+            return loss.scores(
+                residuals_of(output, block.y, (function.predict(block.x) - moved)[:, :, None]), block, batches
+            )
+
+        return self.data.subset(among).reduce(on_block, Scores.__add__)
+
+
+def _squared_error(fit: AdditiveFit, rows: Moments) -> tuple[float, float, float]:
+    """The error on these rows, the size of the terms that cancelled in it, and their weight."""
+    weights, gap = fit.line.weights[:, 0], rows.mean_from(fit.moments)
+    bias = gap[-1] - gap[:-1] @ weights - fit.solved.weights[0]
+    error = rows.rest[0] - 2 * weights @ rows.y[:, 0] + weights @ rows.x @ weights + rows.weight * bias**2
+    return error, rows.rest[0] + rows.spread() @ np.square(weights), rows.weight
