@@ -35,7 +35,9 @@ MOST_SETTINGS = 50  # a convention: rows that repeat no more settings than this 
 
 CLOSE = 1.15  # a convention: an additive model within this many times the winner's RMSE is shown as the readable one
 
-# The named additive model.
+# Additive models. With wholly separate penalties, a few outliers could bend one curve wildly: on the Ames houses, the
+# held-out RMSE was 32,200 against 22,800. So the search has a prior, of this precision, on the penalties' logarithms.
+POOLING = 3.0
 SMOOTH_KNOTS = 10  # a convention, which is mgcv's
 MOST_DENSE_LABELS = 100  # a budget: past this, the shrunken column with the most labels is eliminated
 
@@ -53,7 +55,6 @@ LOG_RANGE = 3.0  # over a smaller ratio of highest to lowest target, a logarithm
 EFFORT = {"quick": 0.15, "normal": 1.0, "deep": 6.0}
 DEGREES = (1, 2, 3)
 KNOTS = RAMPS = 8
-LEAST_KNOTS, ROWS_PER_ADDITIVE_COLUMN = 4, 2  # with fewer rows, REML can pass through them, so curves get fewer knots
 RIDGE_WORK = 4e10  # in columns^2 * (rows + DECOMPOSITIONS * columns)
 DECOMPOSITIONS = 200  # what all the folds' decompositions cost, in columns^3
 ALL_LABELS_WORK = 5  # times as much for the straight ridge that keeps every label

@@ -37,6 +37,7 @@ class AdditiveProblem:
     labels: int = 0  # how many there are, if one more column numbers labels that are shrunk too
     log_target: bool = False
     exact_scores: bool = True  # or else a split's search starts from, and ends near, that of the rows around it
+    pooling: float = 0.0  # see `Equations`
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ class AdditiveSolver(Solver):
             seen, sums = KeyedSums.of(found[0][wanted] % problem.labels, found[1][:, wanted]).total()
             sums[1:] -= moments.mean[:, None] * sums[0]
             by_label = np.vstack([sums[0], sums[1 + columns] * unit[:, None], sums[-1]])
-        equations = Equations(products, moments.count, np.append(FREE, band[columns]), by_label)
+        equations = Equations(products, moments.count, np.append(FREE, band[columns]), by_label, problem.pooling)
         solved, converged = reml(equations, start.solved.logs, ROUGHLY) if start else reml(equations)
         return AdditiveFit(solved, converged, moments, columns, unit, seen, problem)
 

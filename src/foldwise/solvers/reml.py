@@ -33,6 +33,7 @@ class Equations:
     count: int
     band: Integers  # (columns + 1,): FREE, or a number from zero. The free columns must be independent
     by_label: Floats | None = None  # (columns + 2, labels): the same columns' weighted sums, for labels that have rows
+    pooling: float = 0.0  # the precision of a Gaussian prior that draws the logarithms of the penalties together
 
     @cached_property
     def traces(self) -> Floats:
@@ -61,6 +62,8 @@ class Penalised:
         products = equations.products.take(places, 0).take(places, 1)
         finite, total = np.isfinite(logs), products[-1, -1]
         self.cost = -float(equations.sizes[finite] @ logs[finite])
+        self._apart = logs[finite] - logs[finite].sum() / max(finite.sum(), 1)
+        self.cost += equations.pooling * self._apart @ self._apart
         self._by_label = None
         if equations.by_label is not None and finite[-1]:
             self._by_label, self._inverse = equations.by_label[places], 1 / (equations.by_label[0] + self.penalties[-1])
@@ -138,7 +141,8 @@ class Penalised:
         scale = equations.freedom / self.penalised_error
         hessian = -scale * (2 * forms + np.outer(sizes, sizes) / self.penalised_error) - squares
         freedom = equations.sizes[bands] - spread
-        return scale * sizes - freedom, hessian + np.diag(scale * sizes + spread), freedom
+        hessian += np.diag(scale * sizes + spread + 2 * equations.pooling) - 2 * equations.pooling / len(bands)
+        return scale * sizes - freedom + 2 * equations.pooling * self._apart, hessian, freedom
 
 
 def reml(equations: Equations, start: Floats | None = None, tolerance: float = 1e-7) -> tuple[Penalised, bool]:
@@ -151,7 +155,7 @@ def reml(equations: Equations, start: Floats | None = None, tolerance: float = 1
         if not len(bands := np.flatnonzero(np.isfinite(fit.logs))):
             return fit, True
         gradient, hessian, freedom = fit.derivatives()
-        moving = (np.abs(gradient) > tolerance * np.minimum(freedom, 1)) & ~(
+        moving = (np.abs(gradient) > tolerance * np.minimum(freedom + equations.pooling, 1)) & ~(
             (fit.logs <= least)[bands] & (gradient > 0)
         )
         if not moving.any():
@@ -162,7 +166,7 @@ def reml(equations: Equations, start: Floats | None = None, tolerance: float = 1
         step[bands[free]] = vectors @ (vectors.T @ -gradient[free] / np.maximum(np.abs(values), 1e-9))
         step *= LONGEST_STEP / max(np.abs(step).max(), LONGEST_STEP)
         # As a band fades, the criterion levels off exponentially, and each of Newton's steps would be just one.
-        fading = (gradient < 0) & (freedom < 0.3) & (hessian.diagonal() < -1.1 * gradient)
+        fading = (gradient < 0) & (freedom < 0.3) & (hessian.diagonal() < -1.1 * gradient) & (not equations.pooling)
         bold = step.copy()
         bold[bands[fading]] = np.where(freedom[fading] < VANISHING, np.inf, LONGEST_STEP)
         for tried in (*[bold] * bool(fading.any()), *(step / 3**k for k in range(8))):

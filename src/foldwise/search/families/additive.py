@@ -35,7 +35,7 @@ AS_NAMED = replace(ADDITIVE, has_coefficients=True, gaussian=True)
 
 
 class AdditiveFamily(SolverFamily):
-    """One candidate. In the automatic search the straight parts share a penalty too, and otherwise they have none."""
+    """One candidate. The automatic search also penalises the straight parts, and draws the penalties together."""
 
     single = True
 
@@ -61,8 +61,9 @@ class AdditiveFamily(SolverFamily):
         standardised = self.design.layout.standardised[: len(band)] & (band == FREE)
         if automatic:
             band[band == FREE] = band.max() + 1
+        pooling = policy.POOLING * automatic
         return AdditiveSolver(
-            self.data, AdditiveProblem(band, standardised, labels, self.form.power == 0, not automatic)
+            self.data, AdditiveProblem(band, standardised, labels, self.form.power == 0, not automatic, pooling)
         )
 
     def additive(self, candidate: Candidate) -> Additive:

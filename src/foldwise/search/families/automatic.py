@@ -76,14 +76,12 @@ class _Menu:
         training, numbers, logged = self.training, self.numbers, replace(self.plain, logs=True)
         skewed = any(term.logarithm for term, _ in training.encoder.design(logged).spans_of(Number))
         base = logged if skewed else self.plain
-        spare = self.rows // policy.ROWS_PER_ADDITIVE_COLUMN - self.width
-        knots = min(policy.KNOTS, 2 + spare // max(numbers, 1))
         # Whether logarithms exist says nothing of how well they predict, so this may look at every target.
         for log_target in (False, True)[: 1 + suits_logs(training.targets, training.everything)]:
             if skewed or log_target:
                 yield self.family(PENALISED, base, 1, 1 + policy.PENALTY_TIER, log_target)
-            if numbers and knots >= policy.LEAST_KNOTS and self.affordable((knots - 2) * numbers):
-                splines = replace(base, curve=Knots(Spline, knots))
+            if numbers and self.affordable((policy.KNOTS - 2) * numbers):
+                splines = replace(base, curve=Knots(Spline, policy.KNOTS))
                 yield self.family(ADDITIVE, splines, None, policy.SPLINE_TIER, log_target)
             if numbers > 1 and self.affordable(numbers * (numbers + 1) // 2):
                 products = replace(base, curve=powers(2), interactions=True)
