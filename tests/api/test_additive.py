@@ -75,6 +75,7 @@ def test_eliminating_labels_changes_nothing(monkeypatch):
     dense = fw.fit(table, **options)
     monkeypatch.setattr("foldwise.search.policy.MOST_DENSE_LABELS", 0)
     fit = fw.fit(table, **options)
+    assert_allclose(fit.leaderboard["train_mse", "cv_mse"], [[dense.leaderboard["train_mse"][0], fit.error.rmse**2]])
     assert fit.error.rmse == pytest.approx(dense.error.rmse, rel=1e-7) and not fit.estimation.absorbed
     assert_allclose(*(one.coefficients["estimate", "std_error"] for one in (fit, dense)), rtol=1e-6)
     assert_allclose(*(one.additive.curves["estimate", "std_error"] for one in (fit, dense)), atol=1e-6)

@@ -173,7 +173,7 @@ def _additive(result: Result) -> Iterator[RenderableType]:
         ["Term", "", "Effective df", "SD between labels" * shown["variance"].is_not_null().any()], rows, left=2
     )
     more = f" All {result.additive.terms.height:,} terms are in --json." * (result.additive.terms.height > shown.height)
-    noise = f"The noise has SD {number(result.additive.noise_variance**0.5)}. The report draws each term."
+    noise = f"The noise has SD {number(result.additive.noise_variance**0.5)}. The report draws the curves."
     yield _text(f"{additive_caption(result)} {noise}{more}".strip(), "dim")
 
 

@@ -140,14 +140,33 @@ class AdditiveSolver(Solver):
         products[1:-1, 1:-1] = moments.x.take(columns, 0).take(columns, 1) * unit * unit[:, None]
         products[1:-1, -1] = products[-1, 1:-1] = moments.y[columns, 0] * unit
         seen, by_label = np.zeros(0, dtype=int), None
-        if found := self._summaries[1]:
-            wanted = among[found[0] // problem.labels]
-            seen, sums = KeyedSums.of(found[0][wanted] % problem.labels, found[1][:, wanted]).total()
-            sums[1:] -= moments.mean[:, None] * sums[0]
+        if problem.labels:
+            seen, sums = self._label_sums(among, moments.mean)
             by_label = np.vstack([sums[0], sums[1 + columns] * unit[:, None], sums[-1]])
         equations = Equations(products, moments.count, np.append(FREE, band[columns]), by_label, problem.pooling)
         solved, converged = reml(equations, start.solved.logs, ROUGHLY) if start else reml(equations)
         return AdditiveFit(solved, converged, moments, columns, unit, seen, problem)
+
+    def _label_sums(self, among: Mask, centre: Floats) -> tuple[Integers, Floats]:
+        """The labels that these subfolds have, and each one's weight and sums of the centred columns and target."""
+        assert self._summaries[1]
+        (keys, sums), labels = self._summaries[1], self.problem.labels
+        wanted = among[keys // labels]
+        seen, sums = KeyedSums.of(keys[wanted] % labels, sums[:, wanted]).total()
+        sums[1:] -= centre[:, None] * sums[0]
+        return seen, sums
+
+    def _squared_error(self, fit: AdditiveFit, split: Split) -> tuple[float, float, float]:
+        """The error on the held-out rows, the size of the terms that cancelled in it, and their weight."""
+        rows, weights, level = self._moments(split.test), fit.line.weights[:, 0], fit.solved.weights[0]
+        gap = rows.mean_from(fit.moments)
+        error = rows.rest[0] - 2 * weights @ rows.y[:, 0] + weights @ rows.x @ weights
+        error += rows.weight * (gap[-1] - gap[:-1] @ weights - level) ** 2
+        if isinstance(fit.function, WithEffects):
+            seen, sums = self._label_sums(split.test, fit.moments.mean)
+            effects = fit.function.effects[0][seen, 0]
+            error += effects @ (sums[0] * effects - 2 * np.concatenate([[-level], -weights, [1]]) @ sums)
+        return error, rows.rest[0] + rows.spread() @ np.square(weights), rows.weight
 
     def _fitting_work(self) -> float:
         return 20.0 * len(self.problem.band) ** 3
@@ -173,10 +192,8 @@ class AdditiveSolver(Solver):
 
     def _scores(self, splits: Sequence[Split], fits: Sequence[AdditiveFit], scoring: Scoring) -> Scores:
         """From the moments where those hold enough digits, and otherwise from a pass."""
-        if scoring.loss.quantile is None and not (self.problem.log_target or self.problem.labels):
-            errors, sizes, weights = np.array(
-                [*map(_squared_error, fits, (self._moments(one.test) for one in splits))]
-            ).T
+        if scoring.loss.quantile is None and not self.problem.log_target:
+            errors, sizes, weights = np.array([*map(self._squared_error, fits, splits)]).T
             if sizes.sum() < CANCELLATION_LIMIT * errors.sum():
                 return Scores.of_squares(errors[:, None, None], weights)
 
@@ -199,11 +216,3 @@ class AdditiveSolver(Solver):
             )
 
         return self.data.subset(among).reduce(on_block, Scores.__add__)
-
-
-def _squared_error(fit: AdditiveFit, rows: Moments) -> tuple[float, float, float]:
-    """The error on these rows, the size of the terms that cancelled in it, and their weight."""
-    weights, gap = fit.line.weights[:, 0], rows.mean_from(fit.moments)
-    bias = gap[-1] - gap[:-1] @ weights - fit.solved.weights[0]
-    error = rows.rest[0] - 2 * weights @ rows.y[:, 0] + weights @ rows.x @ weights + rows.weight * bias**2
-    return error, rows.rest[0] + rows.spread() @ np.square(weights), rows.weight

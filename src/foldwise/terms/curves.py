@@ -11,6 +11,8 @@ from foldwise.linalg.arrays import Floats
 from foldwise.linalg.compensated import Double
 from foldwise.terms.survey import quantiles
 
+MOST_SHAPING_ROWS = 5000
+
 
 @dataclass(frozen=True)
 class Polynomial:
@@ -100,6 +102,8 @@ class Spline:
         if among_distinct:
             distinct = np.unique(values)
             places = np.interp(np.linspace(0, 1, min(knots, len(distinct))), np.linspace(0, 1, len(distinct)), distinct)
+            # Other rows would only change the columns' scale and straight part, which such a model fits for itself.
+            values, weight = (one[:: len(one) // MOST_SHAPING_ROWS + 1] for one in (values, weight))
         else:
             places = _knots(values, weight, knots)
         if len(places) < 3:

@@ -203,13 +203,12 @@ class Number(Term):
         return {0: self.name}
 
     def components(self) -> list[Component]:
-        if not isinstance(self.curve, Spline):
+        if not isinstance(self.curve, Spline | None):
             return []
         places, grid = np.arange(len(self.fill)), self.grid(np.zeros(0), CURVE_POINTS)
         numbers = np.array(grid.numbers, dtype=float)[:, None]
-        return [
-            Component(f"s({self.source.name})", places, (places[1:],), grid.columns[:, places], grid.labels, numbers)
-        ]
+        name, bands = (f"s({self.source.name})", (places[1:],)) if self.curve else (self.source.name, ())
+        return [Component(name, places, bands, grid.columns[:, places], grid.labels, numbers)]
 
     def flags(self, frame: pl.DataFrame, written: Floats) -> Flags:
         numbers, margin = self.source.numbers(frame), RANGE_MARGIN * (self.high - self.low)

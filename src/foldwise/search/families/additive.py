@@ -49,7 +49,9 @@ class AdditiveFamily(SolverFamily):
 
     @cached_property
     def _components(self) -> list[tuple[Component, slice]]:
-        return [(component, span) for term, span in self.design.spans for component in term.components()]
+        """A named model lists its plain numbers as coefficients instead."""
+        found = [(component, span) for term, span in self.design.spans for component in term.components()]
+        return [pair for pair in found if pair[0].bands or self.options.choice.automatic]
 
     @cached_property
     def _solver(self) -> AdditiveSolver:
