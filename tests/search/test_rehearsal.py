@@ -91,8 +91,8 @@ def test_shuffled_and_grouped_folds_lose_little_by_sharing_their_terms(penguins,
     birds = pl.read_csv(penguins, null_values="NA").with_columns(island=pl.int_range(pl.len()) // 10)
     table, options = open_table(birds), Options.of(target="body_mass_g", model=model, cv=5)
     dataset, features = Dataset.of(table, "body_mass_g", None), table.find(birds.drop("body_mass_g", "island").columns)
-    plan = plan_folds(dataset, len(features), options, Dependence(group))
-    training = TrainingSet.of(dataset, survey(dataset, features, 0, group), plan)
+    surveyed = survey(dataset, features, 0, group)
+    training = TrainingSet.of(dataset, surveyed, plan := plan_folds(dataset, surveyed, options, Dependence(group)))
     shared = [family.compare([plan.selection])[0] for family in options.choice.lineup(training, options).families]
     for quick, slow in zip(shared, rehearsed(training, options, shared), strict=True):
         if not quick.candidates[0].optimism:  # that kernel does see the targets, and is handicapped for it

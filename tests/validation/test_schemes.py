@@ -14,6 +14,7 @@ from foldwise.search.options import Options
 from foldwise.search.planning import Dependence, plan_folds
 from foldwise.tables.dataset import Dataset
 from foldwise.tables.reading.sources import open_table
+from foldwise.terms.survey import survey
 
 ALPHAS = [0.1, 2.0, 6.0, 10.0, 15.0, 22.0, 40.0]
 
@@ -38,7 +39,9 @@ def test_groups_and_time_hold_at_both_levels(seed, cv, grouped, timed, gap, repe
     options = Options.of(
         target="y", model="ols", cv=cv, time="day" if timed else None, gap=gap * timed, repeats=repeats, seed=seed
     )
-    plan = plan_folds(dataset, 5, options, Dependence(("site",) * grouped, ("day",) if timed else None))
+    plan = plan_folds(
+        dataset, survey(dataset, (), 0), options, Dependence(("site",) * grouped, ("day",) if timed else None)
+    )
     cells = dataset.reduce(plan.assignment.names, plan.assignment, np.append)
     site, day = table["site"].to_numpy(), table["day"].rank("dense").to_numpy().astype(int)
 

@@ -20,8 +20,7 @@ from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.sources import open_table
 from foldwise.tables.table import check_usable, name_key
 from foldwise.tables.writing import check_outputs
-from foldwise.terms.formulas.formula import by_use, columns_named, uses
-from foldwise.terms.formulas.parsing import Written
+from foldwise.terms.formulas.parsing import Written, by_use, columns_named, uses
 
 Names = Sequence[str] | str
 

@@ -10,6 +10,7 @@ from foldwise.results import Finding
 from foldwise.solvers.collinearity import Collinearity, collinearity
 from foldwise.tables.dataset import Chunk
 from foldwise.terms.category import Category
+from foldwise.terms.contrasts import Contrast
 from foldwise.terms.design import Design
 
 MOST_COLUMNS = 1000
@@ -85,7 +86,8 @@ class Overlap:
         return list(found.values())
 
 
-def absorbed_finding(terms: list[str], columns: list[str], by_effects: bool) -> Finding:
+def absorbed_finding(lost: list[Contrast], by_effects: bool) -> Finding:
+    terms, columns = [one.term for one in lost], [one.column or "" for one in lost]
     has = "it has no coefficient" if len(terms) == 1 else "they have no coefficients"
     cause = "The fixed effects, alone or with earlier terms," if by_effects else "The intercept and the other terms"
     remedy = "Such a term can be estimated only with fewer fixed effects." * by_effects

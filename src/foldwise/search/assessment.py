@@ -172,7 +172,7 @@ def _search_of_the_past(
         surveyed = surveyed.of_columns(used) or survey(past, used, options.seed, beside)
     for cv in dict.fromkeys([options.cv, None]):
         try:
-            plan = plan_folds(past, len(surveyed.columns), replace(options, cv=cv), dependence)
+            plan = plan_folds(past, surveyed, replace(options, cv=cv), dependence)
             return compare(TrainingSet.of(past, surveyed, plan), options).winner
         except TooFewRows:
             continue

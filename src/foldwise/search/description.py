@@ -116,13 +116,7 @@ def _in_columns(job: Job, validation: Validation, final: Refit) -> tuple[Overlap
     known = [(validation.dependence.series,)]  # a series is known ahead, however much it explains
     found = [one for one in leaks(overview, sample, training.dataset.target) if one.columns not in known]
     if final.inferred and (lost := final.inferred.absorbed_terms):
-        found.append(
-            absorbed_finding(
-                [term.term for term in lost],
-                [term.column or "" for term in lost],
-                absorbs and not winner.form.kind.additive,
-            )
-        )
+        found.append(absorbed_finding(lost, by_effects=absorbs and not winner.form.kind.additive))
     if absorbs or winner.form.kind.additive:
         return None, found  # the overlap of the table's columns is not that of such a model's terms
     terms = final.predictor.design if formula else overview

@@ -15,12 +15,13 @@ from foldwise.solvers.inference import StdErrors
 from foldwise.solvers.kernels import KERNELS
 from foldwise.solvers.scores import Loss
 from foldwise.tables.reading.options import Reading, name_list
+from foldwise.terms.formulas.parsing import Written, uses
+from foldwise.terms.recipes import MOST_DEGREE
 
 if TYPE_CHECKING:
     from foldwise.search.families.family import ModelChoice
     from foldwise.terms.formulas.formula import Formula
 
-MOST_DEGREE = 30
 MOST_REPEATS = 100
 CHOICES: dict[str, Collection[str]] = {
     "model": MODELS,
@@ -189,9 +190,6 @@ def flag(name: str) -> str:
 def _model_of(formula: object) -> str:
     if not isinstance(formula, str):
         return "auto"
-    from foldwise.terms.formulas.formula import uses
-    from foldwise.terms.formulas.parsing import Written
-
     return "additive" if uses(Written(formula).formula(), "s", "re") else "ols"
 
 

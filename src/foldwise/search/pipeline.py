@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from foldwise.checks.order import along_the_rows
 from foldwise.checks.rows import refuse_swamping_weight
+from foldwise.checks.structure import Structure
 from foldwise.predict.fitted import FittedModel
 from foldwise.results import Result
 from foldwise.search.assessment import Validation, assess, score_test_rows
@@ -46,25 +47,11 @@ def run(job: Job) -> tuple[Result, FittedModel]:
     surveyed = surveyed or survey(dataset, features, options.seed, beside)
 
     # Plan the folds, compare the candidates, and assess that choice on rows that it never saw.
-    validation, rivals = validate(job, dataset, surveyed, usual), Rivals(structure.order)
-
-    # Where the rows may be a series, or repeat subjects, validate that way too, and see whether it matters.
-    known = usual.columns or structure.subject or options.cluster or (options.resolved and options.resolved.absorbed)
-    if validation.assessed and not (known or (structure.order and structure.order.correlation)):
-        rivals = Rivals(structure.order, streaks=along_the_rows(validation.assessment.held_out))
-        forward = None if test else usual.forward_along(rivals.streaks, options)
-    with suppress(TooFewRows):
-        if forward and is_worse_forward(
-            later := validate(job, dataset, surveyed, forward), validation, rivals.suspected
-        ):
-            validation, rivals = later, replace(rivals, shuffled=validation.assessment.error)
-        elif forward:
-            rivals = replace(rivals, forward=later.assessment.error)
-    if structure.subject and usual.time is None and rivals.shuffled is None:
-        with suppress(TooFewRows):
-            by_subject = Dependence(group=(structure.subject,), named=False)
-            apart = validate(job, dataset, surveyed.without(by_subject.group), by_subject)
-            rivals = replace(rivals, new_subjects=apart if is_worse_for_new_subjects(apart, validation) else None)
+    # Where the rows may be a series, or repeat subjects, do that again in that way, and see whether it matters.
+    validation = validate(job, dataset, surveyed, usual)
+    validation, rivals = _with_forward_folds(job, validation, structure, forward, has_test_rows=test is not None)
+    if structure.subject and validation.dependence.time is None:
+        rivals = replace(rivals, new_subjects=_for_new_subjects(job, validation, structure.subject))
 
     # Refit.
     job.progress("Fitting the winner to all rows")
@@ -72,7 +59,7 @@ def run(job: Job) -> tuple[Result, FittedModel]:
     tested = score_test_rows(validation.training, final.predictor, test, options) if test else None
 
     # Describe.
-    findings = structure.findings(checked, roles.target.name, options.drops_identifiers, asked.is_free(options))
+    findings = structure.findings(checked, usable.target, options.drops_identifiers, asked.is_free(options))
     result, model = describe(job, usable.count, validation, final, rivals, findings, notes)
     return replace(result, test=tested), model
 
@@ -80,10 +67,38 @@ def run(job: Job) -> tuple[Result, FittedModel]:
 def validate(job: Job, dataset: Dataset, surveyed: Survey, dependence: Dependence) -> Validation:
     """Plan, compare and assess."""
     options = job.options
-    training = TrainingSet.of(dataset, surveyed, plan_folds(dataset, len(surveyed.columns), options, dependence))
+    training = TrainingSet.of(dataset, surveyed, plan_folds(dataset, surveyed, options, dependence))
     comparison = compare(training, options, job.progress)
     if options.cv == "none":
         return Validation(dependence, training, comparison, None)
     job.progress("Predicting held-out rows")
     assessment = assess(training, comparison, options, job.roles.surveyed, dependence)
     return Validation(dependence, training, comparison, assessment)
+
+
+def _with_forward_folds(
+    job: Job, usual: Validation, structure: Structure, forward: Dependence | None, has_test_rows: bool
+) -> tuple[Validation, Rivals]:
+    """Forward folds replace the usual ones if they are clearly worse. Streaks of errors may stand in for a time."""
+    options, rivals = job.options, Rivals(structure.order)
+    explained = usual.dependence.columns or structure.subject or options.cluster or rivals.suspected
+    if usual.assessed and not (explained or (options.resolved and options.resolved.absorbed)):
+        rivals = replace(rivals, streaks=along_the_rows(usual.assessment.held_out))
+        # Test rows that were drawn at random cannot judge a forecast.
+        forward = None if has_test_rows else usual.dependence.forward_along(rivals.streaks, options)
+    if forward:
+        with suppress(TooFewRows):
+            later = validate(job, usual.training.dataset, usual.training.survey, forward)
+            if is_worse_forward(later, usual, rivals.suspected):
+                return later, replace(rivals, shuffled=usual.assessment.error)
+            return usual, replace(rivals, forward=later.assessment.error)
+    return usual, rivals
+
+
+def _for_new_subjects(job: Job, usual: Validation, subject: str) -> Validation | None:
+    """The validation with whole subjects held out, if that is clearly worse."""
+    training = usual.training
+    with suppress(TooFewRows):
+        apart = validate(job, training.dataset, training.survey.without([subject]), Dependence((subject,), named=False))
+        return apart if is_worse_for_new_subjects(apart, usual) else None
+    return None

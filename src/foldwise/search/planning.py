@@ -104,14 +104,15 @@ def split_off_test(dataset: Dataset, options: Options, dependence: Dependence) -
     return train, test
 
 
-def plan_folds(dataset: Dataset, columns: int, options: Options, dependence: Dependence) -> Plan:
-    """`columns` counts the features. Where each training set is costly, there are fewer folds."""
+def plan_folds(dataset: Dataset, survey: Survey, options: Options, dependence: Dependence) -> Plan:
+    """Where each training set is costly, there are fewer folds."""
     groups, times = dependence.groups(dataset, options.seed), dependence.times(dataset)
     rows, scheme, choice = dataset.count, options.cv, options.choice
     units = groups or RowUnits(rows, options.seed)
     if scheme == "none":
         return replace(single_fit_plan(), groups=groups, times=times)
-    sparing = choice.automatic or (scheme is None and choice.costly(rows, columns))
+    columns = len(survey.columns)
+    sparing = choice.automatic or (scheme is None and choice.costly(rows, survey.width))
     most_outer = policy.FEWER_FOLDS if sparing else policy.MOST_OUTER_FOLDS
     if (
         scheme is None

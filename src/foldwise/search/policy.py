@@ -9,6 +9,7 @@ MOST_OUTER_FOLDS = 10  # a convention: a named model's nested folds are then tho
 FEWER_FOLDS = 5  # a budget, for searches in which each training set is costly
 MANY_ROWS, MANY_COLUMNS = 1000, 30  # a budget: past either, the automatic search selects with the fewer folds too
 COSTLY_WIDE_RIDGE = 1e9  # a budget, in rows^2 * columns, which is the cost of one wide training set
+COSTLY_RIDGE_COLUMNS = 2000  # a budget: each decomposition then takes about a second
 GROUP_FOLDS_IN_TIME = 3  # a budget: time and group folds multiply, and each is nested
 MOST_REHEARSED_SETS = 20  # a budget: a forward cross-validation with more training sets shares its terms among them
 

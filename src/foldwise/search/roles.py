@@ -9,8 +9,8 @@ from foldwise.results import ColumnUse
 from foldwise.search.options import Options
 from foldwise.tables.expressions import Expression
 from foldwise.tables.table import Column, Table, check_usable, name_key
-from foldwise.terms.formulas.formula import Formula, Reader
 from foldwise.terms.formulas.parsing import Written
+from foldwise.terms.formulas.reader import Reader, read_formula
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def resolved(table: Table, options: Options) -> Options:
     named = [*options.drop, *filter(None, [options.group]), *(options.cluster or ())]
     weighting = _weighting(table, options.weights)
     reserved = [*(column.name for column in table.find(named)), *([weighting.name] if weighting else ())]
-    formula = Formula.of(options.formula, table, reserved)
+    formula = read_formula(options.formula, table, reserved)
     read = {name for one in formula.inputs for name in one.reads}
     if both := [column.name for column in table.find(options.drop) if column.name in read]:
         raise FoldwiseError(f"{both[0]!r} is both in the formula and in --drop. Take it from one of them.")

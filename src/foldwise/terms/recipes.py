@@ -15,6 +15,7 @@ from foldwise.terms.term import Term
 # A design may have this many columns, or this many rows and any number of columns up to the second limit.
 MOST_COLUMNS = 5_000
 MOST_WIDE_COLUMNS = 200_000
+MOST_DEGREE = 30
 
 
 @dataclass(frozen=True)

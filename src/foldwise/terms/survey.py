@@ -44,6 +44,14 @@ class Survey:
     beside: tuple[str, ...]  # the sample's other columns
     _numberings: dict[str, Numbering] = field(default_factory=dict)
 
+    @property
+    def width(self) -> int:
+        """About how many columns a design with every label has. Labels too many to list are counted in the sample."""
+        listed = (
+            self.labels[one].listed or one.labels(self.sample.frame).unique() for one in self.sources if not one.numeric
+        )
+        return sum(one.numeric for one in self.sources) + sum(map(len, listed))
+
     def numbering(self, column: str) -> Numbering:
         """The distinct values of any of the dataset's columns, which takes a pass the first time."""
         if column not in self._numberings:

@@ -78,8 +78,8 @@ def _polynomials(
     return Lineup(families)
 
 
-def _is_wide(rows: int, columns: int) -> bool:
-    return columns > rows and rows**2 * columns > policy.COSTLY_WIDE_RIDGE
+def _is_costly(rows: int, columns: int) -> bool:
+    return rows**2 * columns > policy.COSTLY_WIDE_RIDGE if columns > rows else columns > policy.COSTLY_RIDGE_COLUMNS
 
 
 OLS = ModelChoice(
@@ -94,7 +94,7 @@ RIDGE = ModelChoice(
     (MEAN, PENALISED),
     ("degree", "alpha"),
     absorbs=True,
-    costly=_is_wide,
+    costly=_is_costly,
 )
 BAYES = ModelChoice(
     partial(_polynomials, BayesFamily, BAYESIAN), (MEAN, BAYESIAN), ("degree", "noise_var", "prior_var")

@@ -1,5 +1,6 @@
 """From the text of a formula to trees of expressions. Operators have R's precedence."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -110,6 +111,31 @@ class Written:
         for sign, one in zip(signs, operands[1:], strict=True):
             whole = Expression(sign, (whole, one), "", f"{whole.written}{sign}{one.written}", start)
         return replace(whole, written=written)
+
+
+def columns_named(expressions: Iterable[Expression]) -> list[str]:
+    return [name for one in expressions for name in one.reads]
+
+
+def by_use(right: Expression, effects: Expression | None = None) -> tuple[list[str], list[str]]:
+    """The columns that a formula asks to have as labels, and those that it uses in any other way."""
+    labels: list[str] = []
+    others: list[str] = []
+
+    def sort(one: Expression, as_labels: bool) -> None:
+        if one.operation == "column":
+            (labels if as_labels else others).append(one.word)
+        for argument in one.arguments:
+            sort(argument, one.operation in ("C", "factor", "re") or (as_labels and one.operation in ("+", ":", "^")))
+
+    sort(right, False)
+    if effects:
+        sort(effects, True)
+    return labels, others
+
+
+def uses(expressions: Iterable[Expression], *operations: str) -> bool:
+    return any(part.operation in operations for one in expressions for part in one.parts())
 
 
 @lru_cache(maxsize=1)
