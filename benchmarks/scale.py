@@ -3,6 +3,7 @@
 It writes MILLIONS (default 50) of rows by 20 columns to a temporary folder, at 0.17 GB a million.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,8 @@ from distributed import Client, LocalCluster
 import foldwise as fw
 from benchmarks.harness import command
 
+REUSE_MEMORY = {"MALLOC_TRIM_THRESHOLD_": "134217728", "MALLOC_MMAP_THRESHOLD_": "33554432"}
+
 
 def write(folder, millions):
     paths = [Path(folder) / f"{part:04}.parquet" for part in range(millions)]
@@ -29,11 +32,11 @@ def write(folder, millions):
 
 @contextmanager
 def cluster(workers):
-    """A scheduler, and workers started as the manual says, with Dask's default settings."""
+    """A scheduler, and workers started as the manual says."""
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as scheduler, Client(scheduler) as client:
         options = ["--nworkers", str(workers), "--nthreads", "1", "--host", "127.0.0.1", "--no-dashboard"]
         words = [Path(sys.executable).with_name("dask"), "worker", scheduler.scheduler_address, *options]
-        with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
+        with subprocess.Popen(words, env=os.environ | REUSE_MEMORY, stderr=subprocess.DEVNULL) as process:
             try:
                 client.wait_for_workers(workers)
                 yield client

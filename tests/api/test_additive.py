@@ -123,6 +123,35 @@ def test_curves_by_label_cycles_and_surfaces_find_their_shapes(tmp_path):
             assert np.ptp(fit.predict({"hour": [1, 25, 49]})["prediction"].to_numpy()) < 1e-12
 
 
+@pytest.mark.parametrize("trend", ["day", "s(day, k=5)"])
+def test_a_date_can_have_a_trend_and_a_cycle(trend):
+    step = np.arange(240)
+    y = 0.05 * step + np.sin(step * np.pi / 6) + np.random.default_rng(0).normal(0, 0.2, 240)
+    fit = fw.fit({"day": np.datetime64("2020-01-01") + step, "y": y}, formula=f"y ~ {trend} + s(day, period=12)", cv=3)
+    assert fit.error.rmse < 0.23
+
+
+def slopes(seed, labels):
+    random, site = np.random.default_rng(seed), np.repeat(np.arange(labels), 8)
+    x, noise = random.normal(size=(2, len(site)))
+    level, slope = random.normal(size=(2, labels))[:, site]
+    return pl.DataFrame({"site": site + 1000 * seed, "x": x, "y": 0.5 * level + 3 * slope * x + 0.3 * noise})
+
+
+def test_an_unseen_label_also_gets_the_variance_of_its_slope():
+    fit, new = fw.fit(slopes(0, 80), formula="y ~ x + re(site) + re(site):x", cv=3), slopes(1, 500)
+    found = fit.predict(new)
+    new = new.with_columns(covered=new["y"].is_between(found["low"], found["high"]))
+    assert new.group_by(pl.col("x").abs() > 1).agg(pl.mean("covered"))["covered"].is_between(0.85, 0.97).all()
+
+
+def test_an_unseen_label_of_a_log_target_gets_the_mean_and_not_the_median():
+    fit = fw.fit(sites(rows=900, labels=90).with_columns(pl.col("y").exp()), formula="log(y) ~ re(site)", cv="none")
+    variance = fit.additive.terms["variance"][0] + fit.additive.noise_variance
+    expected = np.exp(fit.coefficients["estimate"][0] + variance / 2)
+    assert fit.predict({"site": ["new"]})["prediction"][0] == pytest.approx(expected, rel=0.05)
+
+
 def test_each_fold_chooses_its_own_penalties():
     table, options = sites(), {"formula": "y ~ s(a) + s(c) + re(site)", "weights": "w"}
     table = table.with_columns(pl.col("a", "c").mul(8).floor())  # so that every training set has the same knots
@@ -158,9 +187,11 @@ def test_too_few_values_give_a_stated_line_and_a_perfect_fit_is_no_trouble():
         ("y ~ s(a, b, c)", {}, "Write s"),
         ("y ~ s(a, k=2)", {}, "number of knots"),
         ("y ~ s(site)", {}, "holds labels"),
+        ("y ~ s(a) + poly(a, 2)", {}, "Keep one"),
+        ("y ~ a + (1 | site)", {}, r"write re\(g\)"),
         ("y ~ 0 + s(a)", {}, "needs its intercept"),
         ("y ~ s(a) + re(b)", {}, "Each label of 'b' has one row"),
-        ("y ~ s(a) + C(b)", {}, "too few of the 240 rows"),
+        ("y ~ s(a) + C(b)", {}, "passes through all 240 rows"),
     ],
 )
 def test_what_cannot_be_fitted_is_refused(formula, options, cause):

@@ -1,7 +1,7 @@
 """The domain of a model: where its training rows lie, so that new rows outside it can be flagged."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from foldwise.linalg.arrays import Floats, Mask
 from foldwise.predict.predictor import Predictor
 from foldwise.terms.design import Design
 from foldwise.terms.number import RANGE_MARGIN, Number
+from foldwise.terms.product import Product
 from foldwise.terms.survey import Survey
 from foldwise.terms.term import Flag, Flags
 
@@ -23,6 +24,7 @@ class Domain:
 
     gaps: dict[str, Floats]  # the ends of a stretch of a number in which a curve met no rows
     unknown_spread: dict[str, float]  # how far off a prediction may be where a source is missing or its label is new
+    slope_variances: dict[str, float] = field(default_factory=dict)  # between labels, by the name of an interaction
 
     @classmethod
     def of(cls, predictor: Predictor, survey: Survey, sizes: dict[str, float]) -> "Domain":
@@ -61,7 +63,11 @@ class Domain:
         for rows, numbers, _, left in design.fills(frame, x) if shares else ():
             for (term, _), share in zip(numbers, left, strict=True):
                 shares[term.source.name][rows] *= share
-        return sum((self.unknown_spread.get(name, 0.0) ** 2 * share for name, share in shares.items()), 0.0)
+        variance = sum((self.unknown_spread.get(name, 0.0) ** 2 * share for name, share in shares.items()), 0.0)
+        for product, _ in design.spans_of(Product) if self.slope_variances else ():
+            if new := [shares[name] for name in product.shrunken if name in shares]:
+                variance += self.slope_variances[product.name] * np.max(new, axis=0) * product.squared_slopes(frame)
+        return variance
 
 
 def _gaps(predictor: Predictor, survey: Survey) -> dict[str, Floats]:

@@ -61,7 +61,7 @@ class FittedModel:
         if interval not in INTERVALS:
             raise FoldwiseError(f"There is no interval {interval!r}. {suggestion(interval, INTERVALS)}")
         if interval != "calibrated" and self.uncertainty is None:
-            needs = "needs --model ols or bayes, with no absorbed effects"
+            needs = "needs --model ols, bayes or additive, with no fixed effects and no column of very many labels"
             raise FoldwiseError(f"An interval for the {interval} {needs}. Leave --interval out.")
 
     def predict(self, frame: pl.DataFrame, level: float, interval: str) -> Predictions:
@@ -98,6 +98,7 @@ class FittedModel:
             low, high = self._interval(frame, x, prediction, level, interval)
             if np.any(unknown := self.domain.unknown_variance(self.predictor.design, frame, x, flags)):
                 low, high = self._widened(low, high, NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(unknown))
+                prediction = self.predictor.given_doubt(x, prediction, unknown)
         if interval == "calibrated":
             low, high = self.calibration.bounded(low), self.calibration.bounded(high)
         return Predictions(prediction, np.maximum(low, self.predictor.least, out=low), high, flags)

@@ -56,7 +56,7 @@ class InverseCurve:
             turn = turns[0] if turns[0] > first else turns[-1] + 1
             raise FoldwiseError(
                 f"The curve is level or turns back near {self.feature.name} = {grid[turn]:.4g}, so a response "
-                "there has no single inverse. Fit a lower degree, or only the rows on one side of that."
+                "there has no single inverse. Fit a simpler curve, or only the rows on one side of that."
             )
         kept = slice(stops[stops < first].max(initial=-1) + 1, stops[stops >= last].min(initial=len(grid)) + 1)
         self.grid, self.curve = grid[kept], curve[kept]

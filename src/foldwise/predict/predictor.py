@@ -45,6 +45,10 @@ class Predictor(ABC):
     def predict(self, frame: pl.DataFrame) -> Floats:
         return self.evaluate(self.design.encode(frame))[0]
 
+    def given_doubt(self, x: Floats, prediction: Floats, variance: Floats | float) -> Floats:
+        """The prediction, where the value on the scale that was fitted has this further variance."""
+        return prediction
+
     def around(self, x: Floats, prediction: Floats, reach: Floats, of_mean: bool) -> tuple[Floats, Floats]:
         """The ends of an interval that reaches this far each way on the scale that was fitted."""
         return prediction - reach, prediction + reach

@@ -57,6 +57,14 @@ class Retransformed(Predictor):
         values, capped = self.inner.evaluate(x)
         return self.smeared(values), capped | (values < self.low) | (values > self.high)
 
+    def given_doubt(self, x: Floats, prediction: Floats, variance: Floats | float) -> Floats:
+        """A mean is averaged over that doubt too, by Gauss-Hermite quadrature."""
+        if not self.shifts.any():
+            return prediction
+        values, (nodes, weights) = self.inner.evaluate(x)[0], np.polynomial.hermite_e.hermegauss(7)
+        mean = weights @ [self.smeared(values + node * np.sqrt(variance)) for node in nodes] / weights.sum()
+        return np.where((variance > 0) & ~np.isnan(prediction), mean, prediction)
+
     def around(self, x: Floats, prediction: Floats, reach: Floats, of_mean: bool) -> tuple[Floats, Floats]:
         values = np.where(np.isnan(prediction), np.nan, self.inner.evaluate(x)[0])
         if not of_mean:

@@ -17,6 +17,7 @@ from foldwise.search.refit import Refit
 from foldwise.tables.dataset import Chunk
 from foldwise.tables.table import Column
 from foldwise.terms.absorbed import Absorbed
+from foldwise.terms.product import Product
 from foldwise.terms.recipes import OVERVIEW
 from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey
@@ -38,16 +39,11 @@ def kept_model(
     roles, predictor, surveyed = job.roles, final.predictor, validation.training.survey
     times, needed = validation.training.plan.times, [*predictor.design.names, roles.weights and roles.weights.name]
     computed = tuple(one for one in roles.computed if one.name in needed)
-    if final.additive and final.shown.form.kind.additive:  # a new label is one more draw from the labels' distribution
-        variances = dict(final.additive.terms["term", "variance"].rows())
-        sizes = {
-            name: variances[key] ** 0.5 if (key := f"re({name})") in variances else size for name, size in sizes.items()
-        }
     model = FittedModel(
         columns=(),
         missing=job.missing,
         predictor=predictor,
-        domain=Domain.of(predictor, surveyed, sizes),
+        domain=_domain(validation, final, sizes),
         calibration=replace(_calibration(job, validation, final), least=bounds[0], most=bounds[1]),
         uncertainty=final.uncertainty,
         weights=roles.weights and _as_trained(roles.weights, surveyed),
@@ -67,6 +63,27 @@ def columns_read(job: Job, surveyed: Survey, *models: FittedModel) -> tuple[Colu
         return tuple(_as_trained(column, surveyed) for column in job.roles.features)
     read = {name for model in models for name in model.predictor.design.names}
     return tuple(_as_trained(column, surveyed) for column in surveyed.columns if column.name in read)
+
+
+def _domain(validation: Validation, final: Refit, sizes: dict[str, float]) -> Domain:
+    design, slopes = final.predictor.design, {}
+    if final.additive and validation.comparison.winner.form.kind.additive:
+        # A new label is one more draw from the labels' distribution.
+        variances = dict(final.additive.terms.filter(kind="labels")["term", "variance"].rows())
+        for term, _ in design.spans_of(Product):
+            if term.shrunken:
+                slopes[term.name] = float(np.mean([variances[one.name] for one in term.components()]))
+                sizes = sizes | dict.fromkeys(term.shrunken, 0.0)
+        sizes = {
+            name: variances[key] ** 0.5 if (key := f"re({name})") in variances else one for name, one in sizes.items()
+        }
+    if validation.assessed and len(group := validation.dependence.group) == 1:
+        numbers = validation.training.survey.extents
+        # Every held-out group was new, so the calibration holds that already.
+        sizes = {
+            name: 0.0 if name in group and Source(name, "number") not in numbers else one for name, one in sizes.items()
+        }
+    return replace(Domain.of(final.predictor, validation.training.survey, sizes), slope_variances=slopes)
 
 
 def _calibration(job: Job, validation: Validation, final: Refit) -> Calibration:

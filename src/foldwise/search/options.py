@@ -133,7 +133,9 @@ class Options:
         for name in MODEL_OPTIONS:
             if getattr(self, name) is not None and name not in self.choice.takes:
                 other = next(model for model in reversed(MODELS) if name in model_named(model).takes)
-                raise FoldwiseError(f"{flag(name)} does not apply to --model {self.model}. Use --model {other}.")
+                raise FoldwiseError(
+                    f"{flag(name)} does not apply to --model {self.model}. Leave it out, or use --model {other}."
+                )
         for name, least, most in (("seed", 0, 2**63), ("gap", 0, 2**63), ("repeats", 1, MOST_REPEATS)):
             if not isinstance(value := getattr(self, name), Integral) or not least <= int(value) <= most:
                 limits = f"from {least}" + (f" to {most}" if most < 2**63 else " up")

@@ -38,6 +38,7 @@ ADDED_TO_3: dict[str, Document] = {
     "category": {"matching": "caseless"},
     "ellipsoid": {"unit": [], "spreads": [], "fills": False},
     "output": {"least": "-inf", "most": "inf"},
+    "domain": {"slope_variances": {}},
     "single": {"fallback": None},
     "calibration": {"features": None, "distance": None, "least": "-inf", "most": "inf", "transform": None},
     "model": {"others": [], "new_subjects": None, "computed": [], "target": None, "sampling": None},
@@ -97,7 +98,7 @@ def _record_from_format_3(tag: str, record: Document) -> Document:
             }
         case "Forecaster":
             record["model"]["design"]["ellipsoid"] = record.pop("neighbourhood")
-            domain = moved("domain", "gaps", unknown_spread="stakes")
+            domain = ADDED_TO_3["domain"] | moved("domain", "gaps", unknown_spread="stakes")
             return moved("model", predictor="model", missing_markers="missing") | {"domain": domain} | record
         case "Fit":
             board, model = record["leaderboard"], record.pop("forecaster")

@@ -201,6 +201,7 @@ DOMAIN = Record(
     Domain,
     gaps=ByName(VECTOR),
     unknown_spread=ByName(FLOAT),
+    slope_variances=ByName(FLOAT),
 )
 SPREAD = Record("spread", Spread, shift=FLOAT, knots=VECTOR, sizes=VECTOR, scores=VECTOR, count=INTEGER)
 CALIBRATION = Record(

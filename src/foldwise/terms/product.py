@@ -28,6 +28,8 @@ class Factor:
 
     @property
     def title(self) -> str:
+        if isinstance(self.term, Number) and isinstance(self.term.curve, Cycle):
+            return f"s({self.term.name}, period={self.term.curve.period:g})"
         return f"s({self.term.name})" if self.is_curve else f"re({self.term.name})" if self.shrunk else self.term.name
 
     @property
@@ -152,6 +154,15 @@ class Product(Term):
             replace(shape, name=name, places=some, bands=tuple(some[band] for band in shape.bands))
             for name, some in zip(names, places, strict=True)
         ]
+
+    def squared_slopes(self, frame: pl.DataFrame) -> Floats:
+        """For each row, the square of what the effect of its shrunken label is multiplied by."""
+        squares = (np.square(factor.columns(frame)).sum(axis=0) for factor in self.factors if not factor.shrunk)
+        return np.asarray(math.prod(squares, start=np.ones(frame.height)))
+
+    @property
+    def shrunken(self) -> list[str]:
+        return [factor.term.name for factor in self.factors if factor.shrunk]
 
     def flags(self, frame: pl.DataFrame, written: Floats) -> Flags:
         return {flag: rows for part in self.parts for flag, rows in part.flags(frame, written[:, :0]).items()}

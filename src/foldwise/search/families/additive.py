@@ -110,11 +110,10 @@ class AdditiveFamily(SolverFamily):
             fit = self._solver.solved(self.training.everything)
         if self.options.choice.automatic:
             return fit
-        rows, free = fit.moments.count, int(np.count_nonzero(fit.solved.equations.band == FREE))
-        if rows <= free + 1:
+        if (rows := fit.moments.count) < fit.freedom + 1:
             raise FoldwiseError(
-                f"The straight parts of this additive model take {free:,} terms, which leaves too few of the {rows:,} "
-                "rows to judge any curve by. Use fewer columns, or --model ridge."
+                f"This additive model passes through all {rows:,} rows, so nothing tells its terms from the noise. "
+                "Leave out identifiers or other columns, with --drop or from the formula, or use --model auto."
             )
         if not fit.converged:
             raise FoldwiseError("The search for the penalties did not converge. Use fewer curves, or --model ridge.")
@@ -155,7 +154,7 @@ def _lineup(training: TrainingSet, options: Options) -> Lineup:
     if alone := [name for name, count in counts.items() if count == training.dataset.count]:
         raise FoldwiseError(
             f"Each label of {alone[0]!r} has one row, so the variance between labels cannot be told from the noise. "
-            "Leave that column out."
+            "Leave that column out, with --drop or from the formula."
         )
     return Lineup([AdditiveFamily(training, options, Form(AS_NAMED, recipe, policy.SPLINE_TIER))])
 

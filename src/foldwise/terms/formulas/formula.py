@@ -106,8 +106,11 @@ def consistent(terms: list[FormulaTerm], written: Written) -> list[FormulaTerm]:
     for term in terms:
         if any(one.knots for one in term) and any(one.shrunk for one in term):
             raise written.mistake(term[0].expression.start, "crosses a curve with re()", f"Write {SMOOTH_USAGE}.")
-        # Within an interaction, shrunken labels are another term than fixed ones. Alone, they take their place.
-        key = frozenset(replace(one.plain, shrunk=one.shrunk and len(term) > 1) for one in term)
+        # A cycle is a term of its own, as are shrunken labels in an interaction. Alone, those replace fixed ones.
+        key = frozenset(replace(one.plain, period=one.period, shrunk=one.shrunk and len(term) > 1) for one in term)
+        both = (*highest.get(key, ()), *term)
+        if any(one.knots for one in both) and any(one.degree > 1 for one in both):
+            raise written.mistake(term[0].expression.start, "has both s() and poly() of one column", "Keep one.")
         highest[key] = max(highest.get(key, term), term, key=_richness)
     return list(highest.values())
 

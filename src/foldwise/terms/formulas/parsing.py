@@ -78,6 +78,8 @@ class Written:
             if token is not None and token.type == "$END":
                 raise self.mistake(len(self.text), "ends too soon", "Check for an open bracket or operator.") from None
             place, remedy = error.pos_in_stream or 0, "Put backticks round a name that has spaces or signs in it."
+            if token == "|":
+                remedy = "Fixed effects go last, after one bar. For lme4's (1 | g), write re(g)."
             raise self.mistake(place, f"has an unexpected {str(token or self.text[place])!r}", remedy) from None
 
     def _expression(self, tree: Any, depth: int) -> Expression:

@@ -12,7 +12,7 @@ from foldwise.terms.recipes import MOST_DEGREE
 
 SPECIAL = ("C", "poly", "s", "re")  # functions that make terms, and not numbers
 MOST_TERMS = 5000
-SURFACE_KNOTS, MOST_KNOTS = 6, 200
+SURFACE_KNOTS, MOST_SURFACE_KNOTS, MOST_KNOTS = 6, 25, 200
 
 
 def read_formula(text: str, table: Table, reserved: Collection[str]) -> Formula:
@@ -94,13 +94,14 @@ class Reader:
     def _smooth(self, one: Expression) -> list[FormulaTerm]:
         """A curve for each label brings those labels' levels with it, and a surface a curve in each of its columns."""
         given = {part.arguments[0].word: part.arguments[1] for part in one.arguments if part.operation == "="}
-        columns = [self.number(part) for part in one.arguments if part.operation != "="]
+        columns = [self._curved(part) for part in one.arguments if part.operation != "="]
         basis, period, knots = (given.pop(name, None) for name in ("bs", "period", "k"))
         cyclic = bool(period or (basis and basis.word == "cc"))
         if given.keys() - {"by"} or len(columns) not in (1, 2 - cyclic) or (basis and basis.word not in ("cr", "cc")):
             raise self.written.mistake(one.start, "has a smooth that it cannot read", f"Write {SMOOTH_USAGE}.")
-        if knots and not (knots.operation == "number" and float(knots.word) in range(3, MOST_KNOTS + 1)):
-            raise self.written.mistake(knots.start, "needs a number of knots", f"It is from 3 to {MOST_KNOTS}.")
+        most = MOST_SURFACE_KNOTS if columns[1:] else MOST_KNOTS
+        if knots and not (knots.operation == "number" and float(knots.word) in range(3, most + 1)):
+            raise self.written.mistake(knots.start, "needs a number of knots", f"It is from 3 to {most}.")
         if period and not (period.operation == "number" and 0 < float(period.word) < 1e100):
             raise self.written.mistake(period.start, "needs a period", "It is a positive number, as in period=24.")
         count = int(float(knots.word)) if knots else SURFACE_KNOTS if columns[1:] else KNOTS
@@ -111,6 +112,12 @@ class Reader:
             return terms
         by = self._variable(given["by"])
         return [(by,), *((*term, by) for term in terms)]
+
+    def _curved(self, one: Expression) -> Expression:
+        """What a curve is of: a number, or a date as its days."""
+        if one.operation == "column" and (column := self._column(one)).kind == "date":
+            return replace(one, word=column.name)
+        return self.number(one)
 
     def _crossed(self, left: list[FormulaTerm], right: list[FormulaTerm], one: Expression) -> list[FormulaTerm]:
         if len(left) * len(right) > 4 * MOST_TERMS:
@@ -131,7 +138,7 @@ class Reader:
             return Variable(_combined(factors), True, shrunk=True)
         if one.operation == "poly":
             inner, degree = self._arguments(one, "degree", "poly(x, 3)")
-            return Variable(self.number(inner), degree=self._degree(degree or one))
+            return Variable(self._curved(inner), degree=self._degree(degree or one))
         if one.operation == "column":
             return Variable(replace(one, word=(column := self._column(one)).name), column.kind == "category")
         if one.operation in COMPARISONS or one.operation == "=":
@@ -163,11 +170,13 @@ class Reader:
         if one.operation == "column":
             if (found := self._column(one)).kind != "number" and not found.problem:
                 holds = "dates" if found.kind == "date" else "labels"
-                raise self.written.mistake(one.start, f"needs numbers, but {found.name!r} holds {holds},", "Check it.")
+                raise self.written.mistake(
+                    one.start, f"needs numbers, but {found.name!r} holds {holds},", "Give it a term of its own."
+                )
             return replace(one, word=found.name)
         if one.operation not in (*OPERATIONS, "number"):
             if one.arguments and one.operation.isidentifier() and one.operation not in SPECIAL:
-                remedy = suggestion(one.operation, [*FUNCTIONS, *SPECIAL])
+                remedy = suggestion(one.operation, [*SPECIAL, *FUNCTIONS])
                 raise self.written.mistake(one.start, f"has the unknown function {one.operation!r}", remedy)
             raise self.written.mistake(one.start, f"has {one.written!r} where a number belongs", "Name a column there.")
         if one.operation in FUNCTIONS and len(kinds) > 1:

@@ -27,7 +27,9 @@ class FormulaTerms(Recipe):
         alone = {variable: self._alone(variable, survey) for variable in self.formula.variables}
         constant = self.formula.intercept or any(term[0].labels for term in self.formula.terms if len(term) == 1)
         present = {
-            frozenset(one.plain for one in term) for term in self.formula.terms if not any(one.shrunk for one in term)
+            frozenset(one.plain for one in term)
+            for term in self.formula.terms
+            if not any(one.shrunk or one.period is not None for one in term)
         }
         found: list[Term] = []
         for term in self.formula.terms:
