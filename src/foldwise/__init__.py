@@ -17,6 +17,7 @@ _HOMES = {
     "LinearRegression": "estimators.least_squares",
     "Ridge": "estimators.ridge",
     "RidgeCV": "estimators.ridge_cv",
+    "BandedRidgeCV": "estimators.banded",
     "BayesianRidge": "estimators.bayes",
     "GradientDescentRegressor": "estimators.descent",
     "QuantileRegressor": "estimators.quantile",
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from foldwise.api.result import load as load
     from foldwise.api.tabulating import table as table
     from foldwise.errors import FoldwiseError as FoldwiseError
+    from foldwise.estimators.banded import BandedRidgeCV as BandedRidgeCV
     from foldwise.estimators.bases import PolynomialBasis as PolynomialBasis
     from foldwise.estimators.bases import SplineBasis as SplineBasis
     from foldwise.estimators.bayes import BayesianRidge as BayesianRidge

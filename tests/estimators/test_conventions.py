@@ -17,6 +17,8 @@ REGRESSORS = [
     fw.Ridge(),
     fw.RidgeCV(),
     fw.RidgeCV(cv=3),
+    fw.BandedRidgeCV(cv=None),
+    fw.BandedRidgeCV(cv=3),
     fw.BayesianRidge(),
     fw.GradientDescentRegressor(),
     fw.QuantileRegressor(),
@@ -94,7 +96,7 @@ def test_a_target_of_one_column_gives_the_shapes_of_scikit_learn(name):
     assert (ours.coef_.shape, ours.intercept_.shape) == (theirs.coef_.shape, theirs.intercept_.shape)
 
 
-@pytest.mark.parametrize("make", [fw.RidgeCV, fw.KernelRidgeCV])
+@pytest.mark.parametrize("make", [fw.RidgeCV, fw.BandedRidgeCV, fw.KernelRidgeCV])
 def test_routed_groups_reach_a_splitter_that_wants_them_and_no_other(make):
     (x, y, _), groups = problem(6), np.arange(60) % 12
     with config_context(enable_metadata_routing=True):

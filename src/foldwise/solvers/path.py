@@ -34,12 +34,14 @@ class Specification:
     marker: Integers | None = None  # the column that is 1 where this one is missing, or -1
     fill: Floats | None = None  # what the design holds where a cell is missing
     powers: tuple[Integers, ...] = ()  # the columns of each polynomial, by rising degree
+    relative: Floats | float = 1.0  # multiplies the penalty
 
     @property
     def as_given(self) -> bool:
         """Whether every training set uses all the columns as they stand, with no scales or fills of its own."""
         imputes = self.marker is not None and self.marker.max(initial=-1) >= 0
-        return not (np.any(self.standardised) or imputes) and (self.used is None or bool(self.used.all()))
+        scales = np.any(self.standardised) or np.any(self.relative != 1)
+        return not (scales or imputes) and (self.used is None or bool(self.used.all()))
 
     def unpenalised(self) -> "Specification":
         """Least squares, which among equally good weights takes the least norm in standardised columns."""
@@ -64,7 +66,7 @@ class Prepared:
         markers, fills = imputation(moments, specification, used)
         imputed, used = _sheared(training, markers, fills, used)
         strength = np.where(specification.standardised, imputed.spread() / moments.weight, 1.0) * used
-        return cls(training, markers, fills, imputed, used, strength)
+        return cls(training, markers, fills, imputed, used, strength * specification.relative)
 
 
 @dataclass(frozen=True)

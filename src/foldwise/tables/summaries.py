@@ -79,11 +79,7 @@ def summarise_sets(
         part = transform(part) if transform else part
         with np.errstate(over="ignore", invalid="ignore"):
             moments = kind.of(part.x, part.y, part.weight)
-            if not np.isfinite(moments.spread().sum() + moments.target_spread().sum()):
-                raise FoldwiseError(
-                    "The input contains NaN, infinity, or a value too large to square (past 1e150). "
-                    "Remove, fill or rescale such values."
-                )
+            require_finite(moments.spread().sum() + moments.target_spread().sum())
         return moments
 
     waiting: dict[int, list[Moments]] = {}
@@ -94,3 +90,12 @@ def summarise_sets(
         if len(parts) * moments.x.shape[0] * len(moments.origin) > 300_000 or len(parts) > 16:
             parts[:] = [Moments.merge(*parts)]
     return {subfold: Moments.merge(*parts) for subfold, parts in waiting.items()}
+
+
+def require_finite(total: float) -> None:
+    """Refuse the input if this sum over all of it is not finite."""
+    if not np.isfinite(total):
+        raise FoldwiseError(
+            "The input contains NaN, infinity, or a value too large to square (past 1e150). "
+            "Remove, fill or rescale such values."
+        )
