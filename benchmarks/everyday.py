@@ -263,19 +263,19 @@ JOBS = {
         "`fw.fit`, ridge, 500 x 5,000",
         as_frame(linear(500, 5_000)),
         lambda x, y, frame: fw.fit(frame, "y", model="ridge").error.rmse,
-        [Peer("`RidgeCV` pipeline, 10 folds and a fit", wide_pipeline, same=False)],
+        [Peer("`RidgeCV` pipeline, 10 folds and a fit", wide_pipeline, 1, same=False)],
     ),
     "table-spectra": Job(
         "`fw.fit`, ridge, 300 x 3,000 smooth spectra",
         as_frame(spectra),
         lambda x, y, frame: fw.fit(frame, "y", model="ridge").error.rmse,
-        [Peer("`RidgeCV` pipeline, 10 folds and a fit", wide_pipeline, same=False)],
+        [Peer("`RidgeCV` pipeline, 10 folds and a fit", wide_pipeline, 1, same=False)],
     ),
     "start-quoted": Job(
         "`foldwise fit`, 344 penguins with commas in quotes",
         with_quotes,
         lambda path, _: command("fit", path, "--target", "body_mass_g"),
-        [Peer("import numpy", lambda *_: process(*NUMPY), 1 / 15, same=False)],
+        [Peer("import numpy", lambda *_: process(*NUMPY), 1 / 18, same=False)],
     ),
     "predict": Job(
         "`Ridge.predict`, 400,000 x 40",

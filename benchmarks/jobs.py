@@ -170,7 +170,7 @@ JOBS = {
         "The same through `fw.fit`, with all its results",
         as_frame(TALL),
         lambda x, y, frame: fw.fit(frame, "y", model="ridge", alpha=ALPHAS).error.rmse,
-        [Peer("the first job", our_ridge, 0.5, same=False)],
+        [Peer("the job above", our_nested, 1 / 1.75, same=False)],
     ),
     "ols": Job(
         "Least squares with standard errors, 200,000 x 200",
@@ -273,6 +273,6 @@ JOBS = {
         "`foldwise fit`, 344 penguins",
         tuple,
         lambda: command("fit", PENGUINS, "--target", "body_mass_g"),
-        [Peer("import numpy", lambda: process(*NUMPY), 1 / 15, same=False)],
+        [Peer("import numpy", lambda: process(*NUMPY), 1 / 18, same=False)],
     ),
 }

@@ -19,10 +19,10 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from benchmarks import additive, everyday, jobs, panels
+from benchmarks import additive, banded, everyday, jobs, panels
 from benchmarks.harness import Timed
 
-JOBS = jobs.JOBS | everyday.JOBS | panels.JOBS | additive.JOBS
+JOBS = jobs.JOBS | everyday.JOBS | panels.JOBS | additive.JOBS | banded.JOBS
 CORES = os.sched_getaffinity(0)
 MEMORY_CAP = 18 * 2**30
 LIBRARIES = "foldwise.estimators.kernel foldwise.api.fitting sklearn.linear_model statsmodels.api glum catboost"

@@ -113,6 +113,9 @@ def _regraded(balanced: Spectrum, sizes: Floats) -> Spectrum:
         inverse = basis / balanced.values / sizes[:, None] @ turn * values
         null = np.linalg.qr(basis, "complete")[0][:, len(values) :]
         null = np.where(np.linalg.norm(null, axis=1) > 1e-9, 1 / sizes, 0)[:, None] * null
-        inverse -= null @ np.linalg.lstsq(null, inverse)[0]
+        # With its largest rows first, a pivoted QR keeps every row's digits, however their sizes differ.
+        order = np.argsort(-np.abs(null).max(axis=1, initial=0))
+        null[order] = scipy.linalg.qr(null[order], mode="economic", pivoting=True)[0]
+        inverse -= null @ (null.T @ inverse)
         vectors = np.where(sizes[:, None] > values, inverse, root @ turn / values)
     return Spectrum(values, beside(projection, vectors), beside(projection, turn.T) @ projection, balanced.rounding)
