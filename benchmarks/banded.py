@@ -63,7 +63,7 @@ JOBS = {
         "Banded ridge, 4 bands, 500 x 4,000, 1,000 targets, 5 folds",
         banded(500, [50, 450, 1500, 2000], 1000),
         ours,
-        [Peer("himalaya", partial(himalaya, dual=True), None, same=False)],
+        [Peer("himalaya", partial(himalaya, dual=True), same=False)],
     ),
 }
 

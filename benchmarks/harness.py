@@ -18,7 +18,7 @@ ALPHAS = np.logspace(-2, 5, 50)
 class Peer:
     name: str
     run: Callable
-    target: float | None = 2  # how many times as fast foldwise should be
+    target: float = 2  # how many times as fast foldwise should be
     same: bool = True  # whether it answers the same question
     scale: float = 1  # it does this fraction of the job, inverted, and its time is multiplied up
 

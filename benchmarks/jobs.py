@@ -170,7 +170,7 @@ JOBS = {
         "The same through `fw.fit`, with all its results",
         as_frame(TALL),
         lambda x, y, frame: fw.fit(frame, "y", model="ridge", alpha=ALPHAS).error.rmse,
-        [Peer("the job above", our_nested, 1 / 1.75, same=False)],
+        [Peer("the job above", lambda x, y, _: our_nested(x, y), 1 / 1.75, same=False)],
     ),
     "ols": Job(
         "Least squares with standard errors, 200,000 x 200",

@@ -52,7 +52,7 @@ def measure(name, place):
         found = run(*data)
         found = found if isinstance(found, Timed) else Timed(found)
         times.append(found.seconds or time.perf_counter() - start)
-    return Timed(found.answer, min(times), found.megabytes or megabytes("VmHWM") - before)
+    return Timed(found.answer, float(min(times)), found.megabytes or megabytes("VmHWM") - before)
 
 
 def isolated(name, place):

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import foldwise as fw
 from foldwise.linalg import threads
-from foldwise.linalg.threads import each, one_blas_thread
+from foldwise.linalg.threads import each, in_rounds, one_blas_thread
 
 
 def counts():
@@ -89,3 +89,11 @@ def test_a_blas_that_cannot_be_seen_still_gets_parallel_passes(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     together = threading.Barrier(3, timeout=10)
     assert sorted(each(lambda _: together.wait(), range(3), np.inf)) == [0, 1, 2]
+
+
+def test_rounds_share_their_threads():
+    """Each new thread may get an arena of its own from the allocator, which can double the peak of a streamed fit."""
+    with threadpool_limits(2):
+        used = list(in_rounds(lambda _: threading.current_thread(), [range(4)] * 20))
+    assert len(used) == 80
+    assert len(set(used)) <= 2

@@ -9,9 +9,9 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -135,22 +135,35 @@ def each(function: Callable[[Item], Result], items: Sequence[Item], work: float)
     Only a few results wait at a time, so memory stays bounded. A call of `each` within another runs serially.
     It uses as many threads as BLAS would, so `OMP_NUM_THREADS` and threadpoolctl are respected.
     """
-    if work < THREADED_WORK or len(items) < 2 or _thread.serial:
-        yield from map(function, items)
-        return
+    return map(function, items) if work < THREADED_WORK else in_rounds(function, [items])
+
+
+def in_rounds(function: Callable[[Item], Result], rounds: Iterable[Sequence[Item]]) -> Iterator[Result]:
+    """Do as `each` does for every round of items. Between rounds no thread is at work, and BLAS is the caller's again.
+
+    The rounds share their threads, since the allocator may set memory aside for every new one.
+    """
 
     def call(item: Item) -> Result:
         with one_core():
             return function(item)
 
-    with one_blas_thread() as threads, ThreadPoolExecutor(threads, "foldwise") as pool:
-        waiting: deque[Future[Result]] = deque()
-        try:
-            for item in items:
-                waiting.append(pool.submit(call, item))
-                if len(waiting) > threads + 1:
-                    yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+    pool = None
+    with ExitStack() as stack:
+        for items in rounds:
+            if len(items) < 2 or _thread.serial:
+                yield from map(function, items)
+                continue
+            with one_blas_thread() as threads:
+                pool = pool or stack.enter_context(ThreadPoolExecutor(threads, "foldwise"))
+                waiting: deque[Future[Result]] = deque()
+                try:
+                    for item in items:
+                        waiting.append(pool.submit(call, item))
+                        if len(waiting) > threads + 1:
+                            yield waiting.popleft().result()
+                    while waiting:
+                        yield waiting.popleft().result()
+                except BaseException:
+                    pool.shutdown(cancel_futures=True)
+                    raise

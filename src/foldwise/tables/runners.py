@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Protocol, TypeVar
 
 from foldwise.linalg.arrays import runs
-from foldwise.linalg.threads import each
+from foldwise.linalg.threads import in_rounds
 
 Item = TypeVar("Item")
 Summary = TypeVar("Summary")
@@ -31,12 +31,11 @@ class Threads:
     def __call__(
         self, summarise: Callable[[Item], Summary], merge: Callable[[Summary, Summary], Summary], items: Sequence[Item]
     ) -> Summary:
-        def summaries() -> Iterator[Summary]:
-            # Progress is reported between rounds, when no thread is at work and BLAS can be the caller's again.
+        def rounds() -> Iterator[Sequence[Item]]:
             step = max(len(items) // ROUNDS, LEAST_PER_CORE * (os.cpu_count() or 1)) if self.tick else len(items)
             for some in runs(len(items), step):
-                yield from each(summarise, items[some], work=float("inf"))
+                yield items[some]
                 if self.tick and len(items) > 1:
                     self.tick(some.stop / len(items))
 
-        return reduce(merge, summaries())
+        return reduce(merge, in_rounds(summarise, rounds()))
