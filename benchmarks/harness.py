@@ -90,12 +90,13 @@ def in_r(table, script, *answers):
     import polars as pl
 
     printing = "".join(f"; cat(format(c({answer}), digits=17), '\\n')" for answer in answers)
+    # R reads a large file several times faster when it is told which columns are numbers.
+    kinds = ", ".join({"f": "'numeric'", "i": "'integer'"}.get(dtype.kind, "NA") for dtype in table.dtypes)
     with tempfile.NamedTemporaryFile() as file:
         pl.from_pandas(table.rename(columns=str)).write_csv(file.name, null_value="NA")
         for program in filter(None, (shutil.which("Rscript", path=folder) for folder in os.get_exec_path())):
-            done = subprocess.run(
-                [program, "-e", f"d <- read.csv('{file.name}'); {script}{printing}"], capture_output=True
-            )
+            code = f"d <- read.csv('{file.name}', colClasses=c({kinds})); {script}{printing}"
+            done = subprocess.run([program, "-e", code], capture_output=True)
             if not done.returncode:
                 return [np.array(line.split(), float) for line in done.stdout.splitlines()[-len(answers) :]]
     raise ImportError(f"R, for: {script}")
