@@ -20,6 +20,7 @@ from foldwise.linalg.arrays import Floats, Integers
 FREE = -1  # the band of a column that is not penalised
 MOST_STEPS = 100
 LONGEST_STEP = 4.0
+LAST_STEP = 1e-5  # Newton's step leaves an error of about its square
 LEAST_PENALTY = 1e-10  # of a band's mean sum of squares
 VANISHING = 1e-3  # a band with fewer effective degrees of freedom than this, and falling, is left out altogether
 PERFECT = 1e-12  # a smaller share of the target's sum of squares is rounding
@@ -165,6 +166,10 @@ def reml(equations: Equations, start: Floats | None = None, tolerance: float = 1
         step = np.zeros(len(fit.logs))
         step[bands[free]] = vectors @ (vectors.T @ -gradient[free] / np.maximum(np.abs(values), 1e-9))
         step *= LONGEST_STEP / max(np.abs(step).max(), LONGEST_STEP)
+        if values[0] > 0 and np.abs(step).max() < LAST_STEP:
+            # Its gain may be below the criterion's rounding, so comparing the two would leave the choice to chance.
+            last = Penalised(equations, np.maximum(fit.logs + step, least))
+            return last if np.isfinite(last.cost) else fit, True
         # As a band fades, the criterion levels off exponentially, and each of Newton's steps would be just one.
         fading = (gradient < 0) & (freedom < 0.3) & (hessian.diagonal() < -1.1 * gradient) & (not equations.pooling)
         bold = step.copy()
