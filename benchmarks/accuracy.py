@@ -1,10 +1,12 @@
-"""The default search beside default CatBoost and a tuned RidgeCV: python -m benchmarks.accuracy [TABLE ...]
+"""The default search beside default CatBoost: python -m benchmarks.accuracy [small | medium | bagged] [TABLE ...]
 
-Each is scored on the same five shuffled folds. "diamonds-all" is the whole diamonds table.
+Small tables are scored on five shuffled folds, with a tuned RidgeCV too. Medium ones hold out a fifth of their rows.
+"bagged" scores medium tables against the mean of eight CatBoost models, each stopped early on its own fold.
 """
 
 import sys
 import time
+from statistics import geometric_mean
 
 import numpy as np
 from catboost import CatBoostRegressor
@@ -24,11 +26,24 @@ def ours(train, new, target):
 
 
 def catboost(train, new, target):
-    labels = list(new.select_dtypes(exclude="number"))
-    x, new = (frame[new.columns].astype(dict.fromkeys(labels, object)) for frame in (train, new))
-    x, new = (frame.fillna(dict.fromkeys(labels, "missing")) for frame in (x, new))
+    x, new, labels = for_catboost(train, new)
     model = CatBoostRegressor(verbose=False, allow_writing_files=False, cat_features=labels)
     return model.fit(x, train[target]).predict(new)
+
+
+def bagged_catboost(train, new, target):
+    (x, new, labels), y, predictions = for_catboost(train, new), train[target], []
+    for fitted, held in KFold(8, shuffle=True, random_state=0).split(x):
+        model = CatBoostRegressor(10_000, learning_rate=0.05, verbose=False, allow_writing_files=False)
+        stopping = {"eval_set": (x.iloc[held], y.iloc[held]), "early_stopping_rounds": 100}
+        predictions.append(model.fit(x.iloc[fitted], y.iloc[fitted], labels, **stopping).predict(new))
+    return np.mean(predictions, axis=0)
+
+
+def for_catboost(train, new):
+    labels = list(new.select_dtypes(exclude="number"))
+    frames = (frame[new.columns].astype(dict.fromkeys(labels, object)) for frame in (train, new))
+    return *(frame.fillna(dict.fromkeys(labels, "missing")) for frame in frames), labels
 
 
 def ridge(train, new, target):
@@ -50,20 +65,48 @@ def score(learner, table, target):
     return np.sqrt(squared / len(table)), (time.perf_counter() - start) / 5
 
 
-def main(names):
+def score_once(learner, train, new, target):
+    start = time.perf_counter()
+    errors = new[target] - learner(train, new.drop(columns=target), target)
+    return np.sqrt(np.square(errors).mean()), time.perf_counter() - start
+
+
+def small(names):
     print("| Table | Rows | RMSE | Against CatBoost | Against RidgeCV | Seconds | Six CatBoost fits |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    ratios = []
     for name in names or [*tables.PACKAGED, *tables.FILES]:
-        table, target = tables.load("diamonds", None) if name == "diamonds-all" else tables.load(name)
+        table, target = tables.load(name)
         (rmse, seconds), (boosted, theirs), (linear, _) = (score(one, table, target) for one in (ours, catboost, ridge))
-        ratios.append(rmse / boosted)
-        label = name + " (d)" * (name in tables.DEVELOPMENT)
         cells = f"{rmse:.4g} | {rmse / boosted:.3f} | {rmse / linear:.3f} | {seconds:.1f} | {6 * theirs:.1f}"
-        print(f"| {label} | {len(table):,} | {cells} |", flush=True)
-    wins = sum(ratio < 1 for ratio in ratios)
-    print(f"\nGeometric mean against CatBoost {np.exp(np.log(ratios).mean()):.3f}; lower on {wins} of {len(ratios)}.")
+        print(f"| {marked(name)} | {len(table):,} | {cells} |", flush=True)
+        yield rmse / boosted, 6 * theirs / seconds
+
+
+def medium(names, peer=catboost, validated=True):
+    """If the peer is `validated`, its time includes five folds, as ours does."""
+    print("| Table | Training rows | RMSE | Against CatBoost | Seconds | CatBoost's seconds |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for name in names or tables.MEDIUM:
+        split = tables.load_medium(name)
+        (rmse, seconds), (boosted, theirs) = (score_once(one, *split) for one in (ours, peer))
+        if validated:
+            theirs += 5 * score(peer, split[0], split[2])[1]
+        cells = f"{rmse:.4g} | {rmse / boosted:.3f} | {seconds:.1f} | {theirs:.1f}"
+        print(f"| {marked(name)} | {len(split[0]):,} | {cells} |", flush=True)
+        yield rmse / boosted, theirs / seconds
+
+
+def marked(name):
+    return name + " (d)" * (name in tables.DEVELOPMENT)
+
+
+def main(study="small", *names):
+    studies = {"small": small, "medium": medium, "bagged": lambda names: medium(names, bagged_catboost, False)}
+    ratios, speeds = np.transpose(list(studies[study](names)))
+    print(f"\nRMSE against CatBoost: worst {ratios.max():.3f}")
+    for name, values in {"RMSE against CatBoost": ratios, "Times as fast": speeds}.items():
+        print(f"{name}: median {np.median(values):.3f}, geometric mean {geometric_mean(values):.3f}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(*sys.argv[1:])

@@ -14,7 +14,15 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/formulas.md", "docs/additive.md", "docs/migrating.md"]
+    "page",
+    [
+        "README.md",
+        "docs/tutorial.md",
+        "docs/formulas.md",
+        "docs/additive.md",
+        "docs/migrating.md",
+        "docs/explaining.md",
+    ],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

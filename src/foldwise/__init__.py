@@ -12,8 +12,10 @@ _HOMES = {
     "fit": "api.fitting",
     "load": "api.result",
     "table": "api.tabulating",
+    "compare": "api.scoring",
     "Fit": "api.result",
     "FoldwiseError": "errors",
+    "AutoRegressor": "estimators.automatic",
     "LinearRegression": "estimators.least_squares",
     "Ridge": "estimators.ridge",
     "RidgeCV": "estimators.ridge_cv",
@@ -31,8 +33,10 @@ if TYPE_CHECKING:
     from foldwise.api.fitting import fit as fit
     from foldwise.api.result import Fit as Fit
     from foldwise.api.result import load as load
+    from foldwise.api.scoring import compare as compare
     from foldwise.api.tabulating import table as table
     from foldwise.errors import FoldwiseError as FoldwiseError
+    from foldwise.estimators.automatic import AutoRegressor as AutoRegressor
     from foldwise.estimators.banded import BandedRidgeCV as BandedRidgeCV
     from foldwise.estimators.bases import PolynomialBasis as PolynomialBasis
     from foldwise.estimators.bases import SplineBasis as SplineBasis

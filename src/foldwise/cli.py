@@ -10,6 +10,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,10 +43,8 @@ def together(*options: Decorator) -> Decorator:
 
 
 SEED = option("--seed", "N", "Seeds the folds and every sample (default 0).", default=0)
-RESULTS = together(
-    option("--report", "FILE", "Write a self-contained HTML report.", type=FILE),
-    click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the summary."),
-)
+JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the summary.")
+RESULTS = together(option("--report", "FILE", "Write a self-contained HTML report.", type=FILE), JSON)
 READING = together(
     option("--sheet", "NAME", "The sheet of a workbook."),
     option("--decimal", ".|,", "The decimal mark, where cells leave it open."),
@@ -82,6 +81,7 @@ def commands() -> None:
 @click.option("--intercept/--no-intercept", default=True, help="Fit an intercept (default).")
 @click.option("--standardize/--no-standardize", default=True, help="Penalise standardised numbers (default).")
 @option("--cv", "SCHEME", "Folds (10), a share to hold out (0.2), loo or none.")
+@option("--folds", "COL", "Use the folds that this column gives.")
 @option("--repeats", "N", "Reshuffle the folds this many times.", default=1)
 @option("--group", "COL", "Keep each group's rows in one fold.")
 @option("--time", "COL", "Train only on the past.")
@@ -100,6 +100,9 @@ def commands() -> None:
 @option("--select", "RULE", "best, or simplest within one standard error.")
 @option("--std-errors", "KIND", "classical, hc3, cluster, cr2 or hac.")
 @option("--effort", "LEVEL", "For auto: quick, normal or deep.")
+@option("--like", "MODEL", "Refit a saved model's recipe, with no new search.", type=FILE)
+@click.option("--learning-curve", is_flag=True, help="Measure whether more rows would help.")
+@click.option("--drop-costs", is_flag=True, help="Measure what losing each column would cost.")
 @SEED
 @option("--out", "MODEL", "Save the model.", type=FILE)
 @RESULTS
@@ -136,6 +139,7 @@ def fit(data: tuple[str, ...], out: Path | None, report: Path | None, as_json: b
 @option("--level", "P", "The share of rows that intervals cover (default 0.9).", default=0.9)
 @option("--interval", "KIND", "calibrated (default), or the model's own: row or mean.", default="calibrated")
 @names("--keep", "Copy these columns to the output.")
+@click.option("--explain", is_flag=True, help="Add each column's contribution to each prediction.")
 @click.option("--inverse", is_flag=True, help="Read a curve's one feature back from the target.")
 @option("--replicates", "COL", "With --inverse: the column that names each sample.")
 @READING
@@ -146,6 +150,7 @@ def predict(
     level: float,
     interval: str,
     keep: str | None,
+    explain: bool,
     inverse: bool,
     replicates: str | None,
     **reading: Any,
@@ -164,11 +169,42 @@ def predict(
     from foldwise.tables.writing import check_outputs, write_frames
 
     found, kept = load(model), name_list(keep)
-    table, frames = predict_table(found.fitted, data, Reading.of(**reading), level, kept, interval, inverse, replicates)
+    table, frames = predict_table(
+        found.fitted, data, Reading.of(**reading), level, kept, interval, inverse, replicates, explain
+    )
     check_outputs([out] if out else [], [model, *table.files])
     for note in table.notes:
         _tell(note)
     write_frames(frames, out)
+
+
+@commands.command(short_help="Measure saved models on new rows whose targets are known.")
+@click.argument("models", metavar="MODEL...", type=FILE, nargs=-1, required=True)
+@option(
+    "--data", "FILE", "The rows, with their target. It may be a glob, or be repeated.", multiple=True, required=True
+)
+@option("--level", "P", "The share of rows that intervals cover (default 0.9).", default=0.9)
+@JSON
+@READING
+def score(models: tuple[Path, ...], data: tuple[str, ...], level: float, as_json: bool, **reading: Any) -> None:
+    """Measure saved models on new rows whose targets are known, beside what they claimed and beside each other.
+
+    \b
+    Examples:
+      foldwise score houses.fw --data sold.csv
+      foldwise score may.fw june.fw --data july.csv
+    """
+    from foldwise.api.scoring import scores
+    from foldwise.present.terminal import plain, score_summary
+    from foldwise.tables.reading.options import Reading
+
+    if "-" in data and len(models) > 1:
+        raise FoldwiseError("Each model reads the rows for itself, so several need a file and not standard input.")
+    found = scores(_loaded(models), data, Reading.of(**reading), level)
+    if as_json:
+        _print_json([{"model": name} | asdict(one) for name, one in found.items()])
+    else:
+        print(plain(score_summary(found)))
 
 
 @commands.command(short_help="Print a saved model's summary, or several models side by side.")
@@ -190,8 +226,7 @@ def show(models: tuple[Path, ...], format: str | None, report: Path | None, as_j
     if format or len(models) > 1:
         if report or as_json:
             raise FoldwiseError("--report and --json are for one model, with no --format. Leave them out for a table.")
-        fits, names = [*map(load, models)], [model.stem for model in models]
-        print(table(dict(zip(names, fits, strict=True)) if len(set(names)) == len(fits) else fits, format or "text"))
+        print(table(_loaded(models), format or "text"))
         return
     found = load(model := models[0])
     if report:
@@ -236,9 +271,21 @@ def _progress() -> Iterator[Callable[[str], None]]:
         yield status.update
 
 
+def _loaded(models: tuple[Path, ...]) -> "dict[str, Fit]":
+    """By the names of their files, or by number if those do not tell them apart."""
+    from foldwise.api.result import load
+
+    distinct = len({model.stem for model in models}) == len(models)
+    return {model.stem if distinct else f"({place})": load(model) for place, model in enumerate(models, 1)}
+
+
+def _print_json(value: Any) -> None:
+    print(json.dumps(_finite(value), indent=1, allow_nan=False))
+
+
 def _print(found: "Fit", as_json: bool) -> None:
     if as_json:
-        print(json.dumps(_finite(found.to_dict()), indent=1, allow_nan=False))
+        _print_json(found.to_dict())
     elif sys.stdout.isatty():
         from rich.console import Console
 

@@ -1,9 +1,32 @@
 """What a fit found, as frozen records. Tables are polars frames."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Generic, Literal, TypeVar
 
 import polars as pl
+
+Value = TypeVar("Value")
+
+
+class Deferred(Generic[Value]):
+    """A value that is worked out when it is first wanted."""
+
+    def __init__(self, make: Callable[[], Value]) -> None:
+        self._make = make
+
+    @classmethod
+    def of(cls, value: Value) -> "Deferred[Value]":
+        return cls(lambda: value)
+
+    @property
+    def value(self) -> Value:
+        value = self._make()
+        self._make = lambda: value  # which frees whatever making it needed
+        return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Deferred.of, (self.value,)
 
 
 @dataclass(frozen=True)
@@ -44,7 +67,7 @@ class Finding:
 class ColumnUse:
     name: str
     kind: Literal["number", "category", "date", "ignored"]
-    role: Literal["target", "feature", "weights", "group", "time", "cluster", "unused"]
+    role: Literal["target", "feature", "weights", "group", "time", "cluster", "folds", "unused"]
     note: str = ""  # how it was read, or why it was left out
 
 
@@ -95,6 +118,70 @@ class Additive:
     curves: pl.DataFrame  # their estimates, with 95% credible bands
 
 
+@dataclass(frozen=True)
+class Drivers:
+    """What the chosen model does with its columns."""
+
+    effects: Deferred[pl.DataFrame]
+    slopes: Deferred[pl.DataFrame]
+    explained: Deferred[pl.DataFrame]  # a typical held-out row and the worst misses, a few contributions each
+
+
+@dataclass(frozen=True)
+class Member:
+    """A chosen model apart from its rows, or one member of a blend."""
+
+    model: str  # as in the leaderboard
+    degree: int | None
+    transform: str
+    power: float  # of the target that it fits; zero is the logarithm
+    alpha: float | None
+    gamma: float | None
+    setting: float  # a number of trees, or the weight of local solves
+    weight: float
+
+
+@dataclass(frozen=True)
+class ModelRecipe:
+    settings: str  # the keywords of `fit`, as JSON
+    members: tuple[Member, ...]
+
+
+@dataclass(frozen=True)
+class Drift:
+    """How a column of new rows differs most from the training rows."""
+
+    column: str
+    what: str  # "mean", "spread", "missing" or the "share" of a label
+    label: str | None  # in lower case
+    before: float
+    now: float
+
+
+@dataclass(frozen=True)
+class Score:
+    """How a model did on labelled rows. Intervals are at 90%."""
+
+    target: str
+    rows: int  # that were scored
+    skipped: int  # for lack of a target, a weight or a prediction
+    rmse: float
+    low: float
+    high: float
+    mae: float
+    r2: float  # against predicting the training rows' mean
+    bias: float  # the mean of prediction less actual
+    bias_low: float
+    bias_high: float
+    coverage: float  # the share of the rows that lie inside their prediction intervals
+    level: float  # of those intervals
+    claimed: ErrorEstimate | None
+    difference: float  # its RMSE less that of the first model that it was compared with
+    difference_low: float
+    difference_high: float
+    drifted: tuple[Drift, ...]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     target: str  # in whose units the predictions and errors are
@@ -113,7 +200,10 @@ class Result:
     held_out: pl.DataFrame
     folds: pl.DataFrame
     importances: pl.DataFrame
-    effects: pl.DataFrame
+    drivers: Drivers
+    learning_curve: pl.DataFrame | None
+    drop_costs: pl.DataFrame | None
+    recipe: ModelRecipe | None  # release 0.1.0 saved none
     points: pl.DataFrame  # the data, if there is a single numeric feature
     findings: tuple[Finding, ...]
     columns: tuple[ColumnUse, ...]
@@ -121,6 +211,14 @@ class Result:
     command: str
     seed: int
     version: str
+
+    @property
+    def effects(self) -> pl.DataFrame:
+        return self.drivers.effects.value
+
+    @property
+    def slopes(self) -> pl.DataFrame:
+        return self.drivers.slopes.value
 
     @property
     def coefficients(self) -> pl.DataFrame:

@@ -3,7 +3,6 @@ import polars as pl
 import pytest
 
 import foldwise as fw
-from foldwise.solvers import mixture
 from foldwise.solvers.choice import LEARNED, KernelBudget
 
 
@@ -33,7 +32,7 @@ def test_a_kernel_wins_on_a_wave_and_still_explains_itself():
 
 def test_landmarks_come_close_to_the_exact_kernel_and_runs_repeat(monkeypatch):
     exact = fw.fit(table(1200, wave), "y", effort="deep", drop="c,d", cv=3)
-    monkeypatch.setitem(LEARNED, "normal", KernelBudget(100, 300, 4))
+    monkeypatch.setitem(LEARNED, "normal", KernelBudget(100, 100, 4, 200))
     first, again = (fw.fit(table(1200, wave), "y", drop="c,d", cv=3) for _ in range(2))
     assert first.error == again.error
     assert first.error.rmse == pytest.approx(exact.error.rmse, rel=0.1)
@@ -56,24 +55,6 @@ def test_importances_and_effects_recover_a_sum(model):
     np.testing.assert_allclose(fit.importances["importance"], np.array([3, 1, 0, 0]) * (4 / 3) ** 0.5, atol=0.2)
     curve = fit.effects.filter(term="a")
     assert np.polyfit(curve["x"], curve["prediction"], 1)[0] == pytest.approx(3, rel=0.02)
-
-
-def test_the_learned_kernels_gradient_is_that_of_its_likelihood():
-    random = np.random.default_rng(0)
-    x, y, weight = random.normal(size=(30, 3)), random.normal(size=30), random.uniform(1, 2, 30)
-
-    def likelihood(logs):
-        noise, straight, *amplitudes = np.exp(logs[6:])
-        kernel = mixture.Mixture(
-            np.zeros((3, 0)), np.exp(logs[:6]).reshape(2, 3), np.array(amplitudes), np.full(3, straight**0.5)
-        )
-        matrix = kernel(x, x) + 1 + np.diag((noise + mixture.LEAST_NOISE) / weight)
-        return -(30 * np.log(y @ np.linalg.solve(matrix, y)) + np.linalg.slogdet(matrix)[1]) / 2
-
-    logs = random.normal(0, 0.3, 10)
-    found = mixture._gradient([x * np.exp(logs[:3]), x * np.exp(logs[3:6])], x, y, weight, np.exp(logs[6:]))
-    expected = [(likelihood(logs + step) - likelihood(logs - step)) / 2e-5 for step in 1e-5 * np.eye(10)]
-    np.testing.assert_allclose(np.append(*found), expected, atol=1e-6)
 
 
 def test_hundreds_of_postcodes_are_read_as_labels_and_all_kept():

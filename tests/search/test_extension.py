@@ -49,8 +49,8 @@ class Average(Predictor):
     def design(self):
         return self.members[0].design
 
-    def evaluate(self, x):
-        values, capped = zip(*(member.evaluate(x) for member in self.members), strict=True)
+    def evaluate(self, x, frame):
+        values, capped = zip(*(member.evaluate(x, frame) for member in self.members), strict=True)
         return np.mean(values, axis=0), np.any(capped, axis=0)
 
 

@@ -165,9 +165,11 @@ def test_every_stored_field_matters_to_some_released_model(migrated, tmp_path):
     # The coefficients are stored as a table, so the reference label is only a record of how they were reported.
     # The fields that format 3 lacked can only hold the one value that stands for that.
     added = {(tag, key) for tag, keys in ADDED_TO_3.items() for key in keys}
+    added |= {("drivers", "slopes"), ("drivers", "explained")}
     assert seen - matters - added == {("category", "reference")}
     kinds = {one.tag for kind in (schema.TERM, schema.CURVE, schema.KERNEL) for one in kind.records}
-    assert kinds - {tag for tag, _ in seen} == {"product", "absorbed", "cycle"}  # which no release has written yet
+    unreleased = {"product", "absorbed", "cycle", "coded", "codes"}
+    assert kinds - {tag for tag, _ in seen} == unreleased
 
 
 def test_renaming_an_attribute_cannot_go_unnoticed():

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from foldwise import __version__
+from foldwise.api.like import settings_like
 from foldwise.api.result import Fit
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.threads import callers_blas_threads
@@ -37,7 +38,8 @@ def fit(
     degree: int | Iterable[int] | str | None = None,
     intercept: bool = True,
     standardize: bool = True,
-    cv: int | float | str | None = None,
+    cv: Any = None,
+    folds: str | None = None,
     repeats: int = 1,
     group: str | None = None,
     time: str | None = None,
@@ -56,6 +58,9 @@ def fit(
     select: str | None = None,
     std_errors: str | None = None,
     effort: str | None = None,
+    like: Any = None,
+    learning_curve: bool = False,
+    drop_costs: bool = False,
     seed: int = 0,
     sheet: str | None = None,
     decimal: str | None = None,
@@ -96,9 +101,11 @@ def fit(
         Whether to fit an intercept.
     standardize : bool, default=True
         Whether the penalty acts on standardised numbers.
-    cv : int, float, "loo" or "none", default=None
+    cv : int, float, "loo", "none" or splitter, default=None
         A number of folds, a share of the rows to hold out, leave-one-out, or no validation. None is 10 folds, or 5
-        where they are costly.
+        where they are costly. A scikit-learn splitter, or a list of (train, test) row numbers, gives your own folds.
+    folds : str, default=None
+        A column that gives each row's fold.
     repeats : int, default=1
         How many times to reshuffle the folds.
     group : str, default=None
@@ -134,6 +141,12 @@ def fit(
         The standard errors of least squares. None follows `cluster`, or else the folds.
     effort : {"quick", "normal", "deep"}, default=None
         How hard "auto" searches. None is "normal".
+    like : Fit or path, default=None
+        A saved model whose recipe to fit to these rows, with no new search. It settles the target and the features.
+    learning_curve : bool, default=False
+        Whether to measure how the error falls with more rows.
+    drop_costs : bool, default=False
+        Whether to measure what losing each column would cost, by refitting without it.
     seed : int, default=0
         Seeds the folds and every sample.
     sheet : str, default=None
@@ -174,65 +187,15 @@ def fit(
     >>> fit.model, round(fit.error.rmse, -1)
     ('least squares', 320.0)
     """
-    options = Options.of(
-        target=target,
-        formula=formula,
-        features=features,
-        drop=drop,
-        model=model,
-        degree=degree,
-        intercept=intercept,
-        standardize=standardize,
-        cv=cv,
-        repeats=repeats,
-        group=group,
-        time=time,
-        gap=gap,
-        series=series,
-        horizon=horizon,
-        weights=weights,
-        cluster=cluster,
-        test=test,
-        alpha=alpha,
-        noise_var=noise_var,
-        prior_var=prior_var,
-        quantile=quantile,
-        kernel=kernel,
-        loss=loss,
-        select=select,
-        std_errors=std_errors,
-        effort=effort,
-        seed=seed,
-    )
-    reading = Reading.of(
-        sheet=sheet,
-        decimal=decimal,
-        date_order=date_order,
-        header=header,
-        separator=separator,
-        encoding=encoding,
-        missing=missing,
-        not_missing=not_missing,
-        categorical=categorical,
-    )
-    return _fit(data, options, reading, scheduler, progress)
+    return fit_settings(data, dict(locals()))
 
 
-def fit_settings(data: Any, settings: dict[str, Any], outputs: Sequence[Path] = ()) -> Fit:
-    """`fit` from the command line's flags. It first checks that `outputs` can be written."""
-    options = Options.of(**{name: settings[name] for name in Options.flags()})
-    reading = Reading.of(**{field.name: settings[field.name] for field in fields(Reading) if field.name in settings})
-    return _fit(data, options, reading, settings["scheduler"], settings["progress"], outputs)
-
-
-def _fit(
-    data: Any,
-    options: Options,
-    reading: Reading,
-    scheduler: Any,
-    report: Callable[[str], None] | None,
-    outputs: Sequence[Path] = (),
-) -> Fit:
+def fit_settings(data: Any, given: dict[str, Any], outputs: Sequence[Path] = ()) -> Fit:
+    """`fit` from its keywords, or from the command line's flags. It first checks that `outputs` can be written."""
+    settings, members = settings_like(given) if given["like"] is not None else (given, ())
+    options = replace(Options.of(**{name: settings[name] for name in Options.flags()}), members=members)
+    reading, scheduler, report = _reading(settings), settings["scheduler"], settings["progress"]
+    asked = Options(**{name: given[name] for name in Options.flags() if given[name] is not None}) if members else None
     if not (report is None or callable(report)):
         raise FoldwiseError(f"progress is a function that takes a message, such as print, not {report!r}.")
     progress = _Progress(report)
@@ -260,17 +223,21 @@ def _fit(
             raise FoldwiseError(f"{twice.pop()} is both the data and the test file. Use --test 0.2 to set rows aside.")
         inputs = table.files + (test_table.files if test_table else ())
         check_outputs(outputs, inputs)
-        command = options.command([str(path) for path in table.files] or ["DATA"], reading)
-        job = Job(table, test_table, roles, options, passes, reading.missing, command, __version__, progress)
+        command = (asked or options).command([str(path) for path in table.files] or ["DATA"], _reading(given))
+        job = Job(table, test_table, roles, options, passes, reading, command, __version__, progress)
         result, model = run(job)
     return Fit(**vars(result), fitted=model, inputs=tuple(path.absolute() for path in inputs))
+
+
+def _reading(settings: dict[str, Any]) -> Reading:
+    return Reading.of(**{field.name: settings[field.name] for field in fields(Reading)})
 
 
 def _needs(options: Options) -> Needs:
     weighting = weight_expression(options.weights) if options.weights else None
     response, *terms = Written(options.formula).formula() if options.formula is not None else (None,)
     numbers = [*filter(None, (options.target, options.weights)), *columns_named(filter(None, (response, weighting)))]
-    roles = [*filter(None, (options.group, options.time, options.series)), *(options.cluster or ())]
+    roles = [*filter(None, (options.group, options.time, options.series, options.folds)), *(options.cluster or ())]
     listed = options.features is not None or bool(terms and not uses(terms, "dot"))
     labels, quantities = by_use(*terms) if terms else ([], [*(options.features or ())])
     taken = set(map(name_key, (*numbers, *quantities, options.time or "")))

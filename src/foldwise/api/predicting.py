@@ -1,6 +1,6 @@
 """Predicting a table a part at a time, so that its size does not matter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -30,22 +30,24 @@ def predict_table(
     interval: str,
     inverse: bool,
     replicates: str | None,
+    explain: bool = False,
 ) -> tuple[Table, Iterator[pl.DataFrame]]:
     """The new rows, and their predictions a part at a time. Mistakes are raised at once, before any is made."""
     if replicates and not inverse:
         raise FoldwiseError("--replicates names the samples of an inverse prediction, so it needs --inverse.")
+    if explain and inverse:
+        raise FoldwiseError("--explain is of the target's predictions, which --inverse does not make. Leave one out.")
     if not inverse:
-        return (table := _open_new_rows(fitted, data, reading, keep)), _predictions(
-            fitted, table, level, keep, interval
-        )
+        table = open_new_rows(fitted, data, reading, keep)
+        return table, _predictions(fitted, table, level, keep, interval, explain)
     if interval != "calibrated":
         raise FoldwiseError("--inverse has an interval of its own. Leave --interval out.")
     curve, copied = InverseCurve(fitted), [*keep, *filter(None, [replicates])]
-    table = _open_new_rows(replace(fitted, columns=(curve.target,), others=()), data, reading, copied)
+    table = open_new_rows(replace(fitted, columns=(curve.target,), others=()), data, reading, copied)
     return table, _inverse_predictions(curve, table, level, keep, replicates)
 
 
-def _open_new_rows(fitted: FittedModel, data: Any, reading: Reading, keep: Sequence[str]) -> Table:
+def open_new_rows(fitted: FittedModel, data: Any, reading: Reading, keep: Sequence[str]) -> Table:
     """New rows, read as the training rows were."""
     refuse_dead_pool()
     reading = replace(reading, missing=fitted.missing + reading.missing)
@@ -53,21 +55,43 @@ def _open_new_rows(fitted: FittedModel, data: Any, reading: Reading, keep: Seque
     return open_table(data, reading, like=like, verbatim=keep, every_record=True)
 
 
-def _predictions(
-    fitted: FittedModel, table: Table, level: float, keep: Sequence[str], interval: str
-) -> Iterator[pl.DataFrame]:
+def columns_to_load(fitted: FittedModel, table: Table) -> list[str]:
     names = [column.name for column in fitted.columns]
-    checked_level(level)
-    fitted.check(interval)
     names += [column.name for column in fitted.optional if column.name in _readable(table) - set(names)]
     check_usable(table.find(names, unlike=names))
-    kept, step = _kept(table, keep), fitted.predictor.design.rows_in(600_000, least=1000)
+    return names
+
+
+def unclashing(names: Iterable[str], taken: Iterable[str]) -> list[str]:
+    """Names for further columns of a table. One that is taken gets backticks."""
+    found = dict.fromkeys(taken := list(taken))
+    for name in names:
+        while name in found:
+            name = f"`{name}`"
+        found[name] = None
+    return list(found)[len(taken) :]
+
+
+def _predictions(
+    fitted: FittedModel, table: Table, level: float, keep: Sequence[str], interval: str, explain: bool
+) -> Iterator[pl.DataFrame]:
+    checked_level(level)
+    fitted.check(interval)
+    names, kept = columns_to_load(fitted, table), _kept(table, keep)
+    step = fitted.predictor.design.rows_in(*((4_000_000, 20_000) if fitted.stored_entries else (600_000, 1000)))
+    if explain:
+        fitted.check_explainable()
+        titles = unclashing(["baseline", *(column.name for column in fitted.columns)], [*OUTPUTS, *kept.values()])
+
+    def on_rows(frame: pl.DataFrame) -> pl.DataFrame:
+        found = fitted.predict(frame, level, interval)
+        parts = zip(titles, fitted.explain(frame, found, interval).T, strict=True) if explain else ()
+        return _as_frame(found).hstack([pl.Series(title, values, nan_to_null=True) for title, values in parts])
 
     def on_part(part: Part) -> pl.DataFrame:
         # A model that reads no columns still needs to know how many rows there are.
         frame = part.load([*names, *kept]) if names or kept else pl.DataFrame({"row": np.arange(part.rows)})
-        starts = range(0, max(part.rows, 1), step)
-        found = pl.concat(_as_frame(fitted.predict(frame[at : at + step], level, interval)) for at in starts)
+        found = pl.concat(on_rows(frame[at : at + step]) for at in range(0, max(part.rows, 1), step))
         copied = [frame.get_column(source).alias(name) for source, name in kept.items()]
         return pl.DataFrame([*copied, *found])
 

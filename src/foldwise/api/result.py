@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from foldwise.api.predicting import predict_table
-from foldwise.errors import FoldwiseError, suggestion
+from foldwise.api.predicting import predict_table, unclashing
+from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats
 from foldwise.predict.fitted import FittedModel
-from foldwise.results import Result, WaldTest
+from foldwise.results import Result, Score, WaldTest
 from foldwise.solvers.hypotheses import Sampling
 from foldwise.storage import model_file
 from foldwise.storage.schema import Saved
@@ -79,10 +79,18 @@ class Fit(Result):
         Each row's fold, and its prediction and interval when it was held out.
     folds : DataFrame of shape (folds, 7)
         Each outer fold's error and chosen model.
-    importances : DataFrame of shape (inputs, 3)
-        How far each input moves the prediction.
+    importances : DataFrame of shape (features, 3)
+        How far each column moves the prediction, in the target's units. Columns that overlap are judged together.
     effects : DataFrame
-        The mean prediction as each input runs through its values.
+        The mean prediction as each column runs through its values, with a 95% band and the share of rows there.
+    slopes : DataFrame
+        The mean change in the prediction for a plain step in each number, or for each label, with a 95% interval.
+    learning_curve, drop_costs : DataFrame or None
+        If they were asked for: the held-out error with fewer rows, and without each column.
+    drivers : Drivers
+        Holds `effects` and `slopes` until they are first wanted. It is internal.
+    recipe : ModelRecipe or None
+        What `like` follows: the settings, and the model or each member of a blend.
     points : DataFrame
         The data, if there is one numeric feature.
     findings : tuple of Finding
@@ -159,13 +167,69 @@ class Fit(Result):
         >>> round(found["prediction"][0], -2), found["flags"].to_list()
         (5400.0, ['', 'species is an unseen category'])
         """
-        keep = name_list(keep)
-        for name in reading.keys() - Reading.__dataclass_fields__:
-            known = ["level", "keep", "interval", "inverse", "replicates", *Reading.__dataclass_fields__]
-            raise FoldwiseError(f"predict has no keyword {name!r}. {suggestion(name, known)}")
+        how = Reading.named("predict", ["level", "keep", "interval", "inverse", "replicates"], reading)
         return pl.concat(
-            predict_table(self.fitted, data, Reading.of(**reading), level, keep, interval, inverse, replicates)[1]
+            predict_table(self.fitted, data, how, level, name_list(keep), interval, inverse, replicates)[1]
         )
+
+    def explain(self, data: Any, *, keep: Sequence[str] | str = (), **reading: Any) -> pl.DataFrame:
+        """Split each row's prediction into a baseline and a contribution from each column.
+
+        Contributions are exact for a line or an additive model, and are seeded Shapley values otherwise.
+
+        Parameters
+        ----------
+        data : path, glob, list of paths, or table of shape (rows, columns)
+            The rows to explain.
+        keep : list of str, default=()
+            Columns to copy to the output, as they were written.
+        **reading
+            How to read a file, with the keywords of `fit`.
+
+        Returns
+        -------
+        DataFrame of shape (rows, kept columns + 2 + features)
+            The kept columns, `prediction`, `baseline` and a column for each feature. The last two add up to the first.
+
+        Examples
+        --------
+        >>> import foldwise as fw
+        >>> fit = fw.fit("examples/penguins.csv", "body_mass_g", model="ols", features="species,sex")
+        >>> [round(value) for value in fit.explain({"species": ["Gentoo"], "sex": ["male"]}).row(0)]
+        [5418, 4207, 880, 331]
+        """
+        how = Reading.named("explain", ["keep"], reading)
+        _, frames = predict_table(self.fitted, data, how, 0.9, name_list(keep), "calibrated", False, None, explain=True)
+        return pl.concat(frames).drop("low", "high", "flags")
+
+    def score(self, data: Any, level: float = 0.9, **reading: Any) -> Score:
+        """Measure the model on new rows whose targets are known, beside what it claimed.
+
+        Parameters
+        ----------
+        data : path, glob, list of paths, or table of shape (rows, columns)
+            Rows that the model was not trained on, with the target.
+        level : float, default=0.9
+            The share of rows that the prediction intervals are to cover.
+        **reading
+            How to read a file, with the keywords of `fit`.
+
+        Returns
+        -------
+        Score
+            `rmse` from `low` to `high`, `mae`, `r2`, `bias`, `coverage`, the `claimed` error, and what has `drifted`.
+
+        Examples
+        --------
+        >>> import foldwise as fw, polars as pl
+        >>> rows = pl.read_csv("examples/penguins.csv", null_values="NA")
+        >>> score = fw.fit(rows[:200], formula="body_mass_g ~ flipper_length_mm").score(rows[200:])
+        >>> score.rows, score.drifted[0].column
+        (143, 'flipper_length_mm')
+        """
+        from foldwise.api.scoring import scores
+
+        return scores({"": self}, data, Reading.named("score", ["level"], reading), level)[""]
 
     @property
     def covariance(self) -> pl.DataFrame:
@@ -325,6 +389,9 @@ class Fit(Result):
             "statistics": self.estimation.statistics,
             "additive": self.additive and {"model": self.additive.model, "terms": self.additive.terms.to_dicts()},
             "importances": self.importances.to_dicts(),
+            "slopes": self.slopes.to_dicts(),
+            "learning_curve": None if self.learning_curve is None else self.learning_curve.to_dicts(),
+            "drop_costs": None if self.drop_costs is None else self.drop_costs.to_dicts(),
             "folds": self.folds.to_dicts(),
             "findings": [asdict(finding) for finding in self.findings],
             "notes": list(self.notes),
@@ -333,9 +400,9 @@ class Fit(Result):
         }
 
     def __repr__(self) -> str:
-        from foldwise.present.terminal import plain_summary
+        from foldwise.present.terminal import plain, summary
 
-        return plain_summary(self)
+        return plain(summary(self))
 
     def _repr_html_(self) -> str:
         from foldwise.present.report import fragment
@@ -348,11 +415,7 @@ class Fit(Result):
 
 
 def _by_term(terms: pl.Series, matrix: Floats, taken: str) -> list[pl.Series]:
-    """A column for each term. One whose name is taken, as by the table's first column, gets backticks."""
-    names: dict[str, None] = {taken: None}
-    for term in terms:
-        names[f"`{term}`" if term in names else term] = None
-    del names[taken]
+    names = unclashing(terms, [taken])
     return [pl.Series(name, values, nan_to_null=True) for name, values in zip(names, matrix.T, strict=True)]
 
 

@@ -36,8 +36,12 @@ def table(fits: Result | Sequence[Result] | Mapping[str, Result], format: str = 
 
     if format not in FORMATS:
         raise FoldwiseError(f"There is no format {format!r}. {suggestion(str(format), FORMATS)}")
+    return FORMATS[format](side_by_side(named_fits(fits, "table")))
+
+
+def named_fits(fits: Any, function: str) -> dict[str, Any]:
     listed: Sequence[Any] = fits if isinstance(fits, list | tuple) else [fits]
     named = fits if isinstance(fits, Mapping) else {f"({place})": fit for place, fit in enumerate(listed, 1)}
     if not named or not all(isinstance(fit, Result) for fit in named.values()):
-        raise FoldwiseError("table takes one or more fits, as fit and load return them.")
-    return FORMATS[format](side_by_side({str(name): fit for name, fit in named.items()}))
+        raise FoldwiseError(f"{function} takes one or more fits, as fit and load return them.")
+    return {str(name): fit for name, fit in named.items()}

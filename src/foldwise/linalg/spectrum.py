@@ -60,6 +60,21 @@ def positive_solve(matrix: Floats, right: Floats) -> Floats:
     return np.asarray(scipy.linalg.lapack.dpotrs(np.linalg.cholesky(matrix).T, right)[0])
 
 
+def inverse_factor(matrix: Floats) -> Floats:
+    """The lower triangular R with R' R = matrix^-1.
+
+    It works by halves, so that most of the time goes to NumPy's products, which let other threads run.
+    """
+    if (size := len(matrix)) <= 100:
+        return np.asarray(scipy.linalg.lapack.dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0].T)
+    first, second, root = slice(size // 2), slice(size // 2, None), np.zeros((size, size))
+    root[first, first] = top = inverse_factor(matrix[first, first])
+    across = matrix[second, first] @ top.T
+    root[second, second] = bottom = inverse_factor(matrix[second, second] - across @ across.T)
+    np.matmul(bottom, -across @ top, out=root[second, first])
+    return root
+
+
 def _of_products(moments: Products, unit: Floats, binary: Mask, floor: float) -> Spectrum:
     scale = beside(moments.x, unit)
     squares, vectors = eigh(moments.x * scale * scale[:, None])

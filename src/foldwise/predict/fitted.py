@@ -2,15 +2,21 @@
 
 import math
 from dataclasses import dataclass
+from itertools import count
 from statistics import NormalDist
 
 import numpy as np
 import polars as pl
 
 from foldwise.errors import FoldwiseError, suggestion
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, Integers
+from foldwise.predict.contributions import contributions, refuse_to_explain
 from foldwise.predict.domain import Domain
+from foldwise.predict.drift import Profile
+from foldwise.predict.on_columns import OnColumns
 from foldwise.predict.predictor import Predictor
+from foldwise.predict.reference import Reference
+from foldwise.results import Deferred
 from foldwise.solvers.hypotheses import Sampling
 from foldwise.solvers.uncertainty import Uncertainty
 from foldwise.tables.expressions import Expression, with_computed
@@ -46,6 +52,13 @@ class FittedModel:
     computed: tuple[Expression, ...] = ()  # further columns, which a formula or the weights are made of
     target: Column | None = None  # as an inverse prediction reads it
     sampling: Sampling | None = None  # of the coefficients that are shown
+    # Release 0.1.0 saved neither of these.
+    reference: Deferred[Reference] | None = None
+    profile: Deferred[Profile] | None = None
+
+    @property
+    def on_columns(self) -> OnColumns:
+        return OnColumns(self.predictor, self.computed)
 
     @property
     def optional(self) -> list[Column]:
@@ -66,17 +79,37 @@ class FittedModel:
 
     def predict(self, frame: pl.DataFrame, level: float, interval: str) -> Predictions:
         found = self._own(frame, level, interval)
-        if not (self.new_subjects and interval == "calibrated"):
-            return found
-        about = {flag: rows for flag, rows in found.flags.items() if flag.source == self.new_subjects.column}
-        if not len(new := np.flatnonzero(np.any([np.zeros(frame.height, dtype=bool), *about.values()], axis=0))):
+        if not (self.new_subjects and len(new := self._of_new_subjects(found, interval))):
             return found
         other = self.new_subjects.model.predict(frame[new], level, interval)
         found.prediction[new], found.low[new], found.high[new] = other.prediction, other.low, other.high
         for flag in dict.fromkeys([*found.flags, *other.flags]):
-            if flag not in about:
+            if flag.source != self.new_subjects.column:
                 found.flags.setdefault(flag, np.zeros(frame.height, dtype=bool))[new] = other.flags.get(flag, False)
         return found
+
+    def check_explainable(self) -> None:
+        refuse_to_explain(self.on_columns, self.reference.value if self.reference else None)
+        if self.new_subjects:
+            self.new_subjects.model.check_explainable()
+
+    def explain(self, frame: pl.DataFrame, found: Predictions, interval: str) -> Floats:
+        """For the rows that `predict` found these for: the baseline, then a contribution for each of `columns`."""
+        table, names = np.zeros((frame.height, 1 + len(self.columns))), [column.name for column in self.columns]
+        frame, new = _without_infinities(frame, frame.columns, "infinite")[0], self._of_new_subjects(found, interval)
+        served = [(self, np.setdiff1d(np.arange(frame.height), new))]
+        for model, rows in served + ([(self.new_subjects.model, new)] if self.new_subjects else []):
+            assert model.reference
+            own, reference, places = model.on_columns, model.reference.value, dict(zip(names, count(1)))
+            columns, table[rows, 0] = np.array([places[name] for name in own.columns], int), reference.baseline
+            table[np.ix_(rows, columns)] = contributions(own, reference, frame[rows], found.prediction[rows])
+        return np.where(np.isnan(found.prediction)[:, None], np.nan, table)
+
+    def _of_new_subjects(self, found: Predictions, interval: str) -> Integers:
+        """The rows that the model for new subjects predicts."""
+        column = self.new_subjects.column if self.new_subjects and interval == "calibrated" else None
+        about = (rows for flag, rows in found.flags.items() if flag.source == column)
+        return np.flatnonzero(np.any([np.zeros(len(found.low), dtype=bool), *about], axis=0))
 
     def _own(self, frame: pl.DataFrame, level: float, interval: str) -> Predictions:
         numbers = [column.name for column in self.columns if column.kind == "number"]
@@ -87,7 +120,7 @@ class FittedModel:
             infinite |= undefined
         with np.errstate(over="ignore", invalid="ignore"):
             x = self.predictor.design.encode(frame)
-            prediction, capped = self.predictor.evaluate(x)
+            prediction, capped = self.predictor.evaluate(x, frame)
             flags = self.domain.flags(self.predictor.design, frame, x) | {Flag("capped"): capped}
             if infinite:
                 unusable = np.any(list(infinite.values()), axis=0)

@@ -110,12 +110,12 @@ class InverseCurve:
         """The upper or lower edge of the prediction band for the mean of the replicates."""
         model, frame = self.model, self._frame(x)
         with np.errstate(all="ignore"):
-            values = self.inner.evaluate(rows := self.inner.design.encode(frame))[0]
+            values = self.inner.evaluate(rows := self.inner.design.encode(frame), frame)[0]
             if model.uncertainty:
                 reach = model.reach(rows, np.nan_to_num(weight, nan=model.usual_weight) * replicates, level)
                 return self.sign * values + side * reach
             # Held-out errors do not tell the curve's error from a row's noise, so replicates do not narrow these.
-            prediction = model.predictor.evaluate(rows)[0]
+            prediction = model.predictor.evaluate(rows, frame)[0]
             ends = model.calibration.interval(prediction, level, weight, model.calibration.factor(frame))
             return np.asarray(np.sort(self.sign * self.fitted_scale(np.array(ends)), axis=0)[int(side > 0)])
 

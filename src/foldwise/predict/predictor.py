@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,22 +12,13 @@ from foldwise.linalg.arrays import Floats, Integers, Mask, runs
 from foldwise.predict.fallback import Fallback
 from foldwise.solvers.expansion import Expansion
 from foldwise.solvers.linear import Linear
+from foldwise.solvers.local import LocalExpansion
 from foldwise.solvers.output import Output
 from foldwise.solvers.solver import Function
 from foldwise.tables.dataset import Chunk
 from foldwise.terms.design import Design
 
-CHANGES_AT_ONCE = 32
 MOST_JOINED = 12  # up to this many, giving every row each linear model's prediction costs less than sorting the rows
-
-
-@dataclass(frozen=True)
-class Change:
-    """The first rows of a design matrix, over and over, with other values in one term's columns."""
-
-    span: slice
-    rows: int
-    values: Floats  # (a multiple of rows, the term's width)
 
 
 class Predictor(ABC):
@@ -39,11 +30,11 @@ class Predictor(ABC):
     design: Design
 
     @abstractmethod
-    def evaluate(self, x: Floats) -> tuple[Floats, Mask]:
-        """Each row's prediction, and whether it was capped, from the design matrix."""
+    def evaluate(self, x: Floats, frame: pl.DataFrame) -> tuple[Floats, Mask]:
+        """Each row's prediction, and whether it was capped. `x` is the design matrix of the rows in `frame`."""
 
     def predict(self, frame: pl.DataFrame) -> Floats:
-        return self.evaluate(self.design.encode(frame))[0]
+        return self.evaluate(self.design.encode(frame), frame)[0]
 
     def given_doubt(self, x: Floats, prediction: Floats, variance: Floats | float) -> Floats:
         """The prediction, where the value on the scale that was fitted has this further variance."""
@@ -60,21 +51,10 @@ class Predictor(ABC):
         """
         return self
 
-    def contributions(self, frame: pl.DataFrame) -> Floats | None:
-        """Each input's part of the prediction, (rows, inputs), up to a constant. None unless those add up exactly."""
-        return None
-
-    def changed(self, x: Floats, changes: Sequence[Change]) -> list[Floats]:
-        """The predictions for each change to the design matrix."""
-        found = []
-        for some in runs(len(changes), CHANGES_AT_ONCE):
-            copies = []
-            for change in changes[some]:
-                copies.append(np.tile(x[: change.rows], (len(change.values) // change.rows, 1)))
-                copies[-1][:, change.span] = change.values
-            self.design.rederive(rows := np.concatenate(copies))
-            found += np.split(self.evaluate(rows)[0], np.cumsum([len(copy) for copy in copies])[:-1])
-        return found
+    @property
+    def designs(self) -> list[Design]:
+        """Those that its predictions come from."""
+        return [self.design]
 
     @property
     def is_additive(self) -> bool:
@@ -88,7 +68,7 @@ class Predictor(ABC):
 
     @property
     def stored_entries(self) -> int:
-        """How many numbers of training rows it holds. A prediction costs about that many operations."""
+        """How many numbers of training rows one prediction reads. It costs about that many operations."""
         return 0
 
 
@@ -101,7 +81,7 @@ class Model(Predictor):
     output: Output
     fallback: Fallback | None = None  # for rows whose prediction is capped
 
-    def evaluate(self, x: Floats) -> tuple[Floats, Mask]:
+    def evaluate(self, x: Floats, frame: pl.DataFrame | None = None) -> tuple[Floats, Mask]:
         return self.finish(self.function.predict(x)[:, 0], lambda rows: x[rows])
 
     def finish(self, values: Floats, matrix: Callable[[Mask], Floats]) -> tuple[Floats, Mask]:
@@ -115,34 +95,10 @@ class Model(Predictor):
         fallback = Fallback.fit(self.design, sample) if np.isfinite(self.output.low) and self.design.width else None
         return replace(self, design=self.design.with_ellipsoid(sample) if fills else self.design, fallback=fallback)
 
-    def contributions(self, frame: pl.DataFrame) -> Floats | None:
-        if not (self._line and self.is_additive):
-            return None
-        x = self.design.encode(frame)
-        x -= self._line.centre
-        x *= self._line.weights[:, 0]
-        starts = [span.start for _, span in self.design.spans]
-        return x if len(starts) == self.design.width else np.add.reduceat(x, starts, axis=1)
-
-    def changed(self, x: Floats, changes: Sequence[Change]) -> list[Floats]:
-        if not (line := self._line):
-            return super().changed(x, changes)
-        values, found = line.predict(x)[:, 0], []
-        for change in changes:
-            weights = line.weights[change.span, 0]
-            rest = values[: change.rows] - x[: change.rows, change.span] @ weights
-            found.append(self.output(np.resize(rest, len(change.values)) + change.values @ weights))
-        return found
-
-    @cached_property
-    def _line(self) -> Linear | None:
-        """The function, if changing one input changes only that input's part of it."""
-        separate = len(self.design.inputs) == len(self.design.terms)
-        return self.function if separate and isinstance(self.function, Linear) else None
-
     @property
     def is_additive(self) -> bool:
-        return self._line is not None and self.output.power == 1
+        separate = len(self.design.inputs) == len(self.design.terms)
+        return separate and isinstance(self.function, Linear) and self.output.power == 1
 
     @property
     def least(self) -> float:
@@ -150,7 +106,9 @@ class Model(Predictor):
 
     @property
     def stored_entries(self) -> int:
-        return self.function.points.size if isinstance(self.function, Expansion) else 0
+        if isinstance(function := self.function, LocalExpansion):
+            return function.overall.points.size + len(function.dual.T) * self.design.width
+        return function.points.size if isinstance(function, Expansion) else 0
 
 
 def predict_by_fold(frame: pl.DataFrame, fold: Integers, predictors: Sequence[Predictor]) -> Floats:
@@ -168,7 +126,7 @@ def predict_by_fold(frame: pl.DataFrame, fold: Integers, predictors: Sequence[Pr
             for column, (place, predictor) in enumerate(served.items()):
                 if len(own := np.flatnonzero(folds[run] == place)):
                     if values is None:
-                        found[run.start + own] = predictor.evaluate(x[own])[0]
+                        found[run.start + own] = predictor.evaluate(x[own], rows[run.start + own])[0]
                     else:
                         matrix = partial(_rows_of, x, own)
                         found[run.start + own] = lines[column][1].finish(values[own, column], matrix)[0]

@@ -7,10 +7,11 @@ each training residual, and averaging (Duan's smearing estimate).
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 import scipy
 
 from foldwise.linalg.arrays import Floats, Mask
-from foldwise.predict.predictor import Predictor
+from foldwise.predict.predictor import Model, Predictor
 from foldwise.tables.dataset import Chunk
 from foldwise.terms.design import Design
 from foldwise.terms.formulas.transform import Transform
@@ -21,14 +22,14 @@ SHIFTS = 40
 
 @dataclass(frozen=True)
 class Retransformed(Predictor):
-    inner: Predictor
+    inner: Model
     transform: Transform
     shifts: Floats  # a few values that stand for the residuals
     low: float = -np.inf  # on the fitted scale, if undoing the transform would blow up not far past the training rows
     high: float = np.inf
 
     @classmethod
-    def fit(cls, inner: Predictor, transform: Transform, sample: Chunk, of_mean: bool) -> "Retransformed":
+    def fit(cls, inner: Model, transform: Transform, sample: Chunk, of_mean: bool) -> "Retransformed":
         """`sample` has training rows with transformed targets. A quantile, unlike a mean, needs no correction."""
         sample, bends = inner.design.affordable(sample), transform.bends
         bounded = any(step.operation == "exp" or step.constant < 0 for step in bends)
@@ -53,7 +54,7 @@ class Retransformed(Predictor):
     def design(self) -> Design:  # type: ignore[override]
         return self.inner.design
 
-    def evaluate(self, x: Floats) -> tuple[Floats, Mask]:
+    def evaluate(self, x: Floats, frame: pl.DataFrame) -> tuple[Floats, Mask]:
         values, capped = self.inner.evaluate(x)
         return self.smeared(values), capped | (values < self.low) | (values > self.high)
 

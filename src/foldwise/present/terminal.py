@@ -1,13 +1,14 @@
 """The summary in a terminal: about one screen at 80 columns."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from foldwise.errors import listing
+from foldwise.present.scores import comparison_lines, score_lines
 from foldwise.present.text import (
     additive_caption,
     best_of_each,
@@ -28,7 +29,7 @@ from foldwise.present.text import (
     subject_of,
     with_interval,
 )
-from foldwise.results import Result
+from foldwise.results import Result, Score
 
 MOST_CANDIDATES = 6
 MOST_TERMS, MOST_FORMULA_TERMS = 12, 30
@@ -57,9 +58,22 @@ def summary(result: Result) -> RenderableType:
     return Group(*[part for parts in filled for part in (Text(), *parts)][1:])
 
 
-def plain_summary(result: Result) -> str:
+def score_summary(scores: Mapping[str, Score]) -> RenderableType:
+    parts: list[RenderableType] = []
+    for name, score in scores.items():
+        parts += [
+            Text(),
+            _text(f"{name}: {score.target}", "bold"),
+            _labelled((*line, "") for line in score_lines(score)),
+        ]
+    if lines := comparison_lines(scores):
+        parts += [Text(), _labelled((*line, "") for line in lines)]
+    return Group(*parts[1:])
+
+
+def plain(printed: RenderableType) -> str:
     text = io.StringIO()
-    Console(file=text, width=WIDTH, color_system=None, force_jupyter=False).print(summary(result))
+    Console(file=text, width=WIDTH, color_system=None, force_jupyter=False).print(printed)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
@@ -132,7 +146,7 @@ def _leaderboard(result: Result) -> Iterator[RenderableType]:
 def _coefficients(result: Result) -> Iterator[RenderableType]:
     table = result.coefficients
     if result.estimation.model != result.model or table.is_empty():
-        top = result.importances.head(5).iter_rows(named=True)
+        top = result.importances.unique("term", maintain_order=True).head(5).iter_rows(named=True)
         if words := ", ".join(f"{row['term']} {number(row['importance'], 3)}" for row in top):
             yield _labelled([("Importance", words, "")])
     if result.additive and result.estimation.model != result.model:

@@ -1,18 +1,18 @@
 """The error on new rows: each outer fold's own choice predicts the rows that it never saw."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import EPSILON, Integers
+from foldwise.linalg.arrays import EPSILON, Integers, Mask
 from foldwise.predict.predictor import Predictor, predict_by_fold
 from foldwise.predict.retransformed import Retransformed
 from foldwise.results import ErrorEstimate
 from foldwise.search import policy
 from foldwise.search.comparison import Comparison, compare, too_few_to_nest
-from foldwise.search.families.family import Candidate, Family
+from foldwise.search.families.family import Candidate
 from foldwise.search.options import Options
 from foldwise.search.original_units import in_original_units, retransformed
 from foldwise.search.planning import Dependence, check_rows, features_of, plan_folds
@@ -26,7 +26,7 @@ from foldwise.terms.survey import quantiles, refuse_infinite, survey
 from foldwise.validation.baselines import History
 from foldwise.validation.error_interval import EARLY, Refitting
 from foldwise.validation.held_out import MOST_ROWS_KEPT, HeldOut, HeldOutErrors, HeldOutPass
-from foldwise.validation.plans import Plan, TooFewRows
+from foldwise.validation.plans import TooFewRows
 from foldwise.validation.units import GroupUnits
 
 
@@ -37,6 +37,8 @@ class Assessment:
     held_out: pl.DataFrame
     first_typical: int  # the first fold whose model is much like the final one
     notes: list[str]
+    splits: list[Split]  # of the folds, and the model that predicted each; none for leave-one-out's shortcut
+    predictors: list[Predictor]
 
 
 @dataclass(frozen=True)
@@ -97,8 +99,18 @@ def assess(
         size = "larger" if error.rmse == error.low else "smaller"
         notes.append(f"The error's interval follows the later folds, whose errors are {size} than the first ones'.")
     held_out = pl.concat(errors.rows).sort("repeat", maintain_order=True)
-    error = _with_loss(training, options.selecting_loss, error, held_out, [model.split for model in models])
-    return Assessment(error, folds, held_out, first_typical, notes)
+    error = _with_loss(training, options.selecting_loss, error, held_out, splits := [model.split for model in models])
+    return Assessment(error, folds, held_out, first_typical, notes, splits, [model.predictor for model in models])
+
+
+def fold_predictor(candidate: Candidate, among: Mask, options: Options) -> Predictor:
+    """The candidate's fit to these subfolds, with the terms that all the training rows shaped."""
+    predictor, training = candidate.family.fit(among, candidate), candidate.family.training
+    if options.choice.automatic:
+        predictor = predictor.guarded(training.sample_within(among), fills=False)
+    if options.resolved and options.resolved.transform:
+        predictor = retransformed(predictor, training.sample_within(among), candidate, options)
+    return predictor
 
 
 def score_test_rows(training: TrainingSet, predictor: Predictor, test: Dataset, options: Options) -> ErrorEstimate:
@@ -130,24 +142,19 @@ def _fold_models(
         # Later rows may be the first to lack a number, which a user's own fit would fill from the others.
         incomplete = any(extent.incomplete for extent in training.survey.extents.values())
         if plan.times and (candidate.family.shaped_by_rows or incomplete):
-            return own_fit(split, candidate.family.on(past_of(training, split.train, options.seed)), candidate)
-        predictor = candidate.family.fit(split.train, candidate)
-        if options.choice.automatic:
-            predictor = predictor.guarded(training.sample_within(split.train), fills=False)
-        if options.resolved and options.resolved.transform:
-            predictor = retransformed(predictor, training.sample_within(split.train), candidate, options)
-        return FoldModel(split, predictor, str(candidate))
+            return own_fit(split, candidate.on(past_of(training, split.train, options.seed)))
+        return FoldModel(split, fold_predictor(candidate, split.train, options), str(candidate))
 
-    def own_fit(split: Split, family: Family, candidate: Candidate) -> FoldModel:
-        past = family.training
-        predictor = family.fit(past.everything, candidate).guarded(past.survey.sample)
+    def own_fit(split: Split, candidate: Candidate) -> FoldModel:
+        past = candidate.family.training
+        predictor = candidate.family.fit(past.everything, candidate).guarded(past.survey.sample)
         return FoldModel(split, retransformed(predictor, past.survey.sample, candidate, options), str(candidate))
 
     def searched(split: Split) -> FoldModel | None:
         chosen = _search_of_the_past(
             training.within(split.train), options, features, dependence, training.survey.beside
         )
-        return own_fit(split, chosen.family, chosen) if chosen else None
+        return own_fit(split, chosen) if chosen else None
 
     if not comparison.nested:
         return [refitted(split, winner) for split in _whole_splits(plan.selection.splits or ())]
@@ -173,7 +180,7 @@ def _search_of_the_past(
     for cv in dict.fromkeys([options.cv, None]):
         try:
             plan = plan_folds(past, surveyed, replace(options, cv=cv), dependence)
-            return compare(TrainingSet.of(past, surveyed, plan), options).winner
+            return compare(TrainingSet.of(past, surveyed, plan), options, shown=False).winner
         except TooFewRows:
             continue
     return None
@@ -210,7 +217,7 @@ def _by_fold(training: TrainingSet, models: Sequence[FoldModel], history: Histor
 
     names = [name for design in {one.design for one in predictors} for name in design.names]
     return HeldOutPass(
-        [*assignment.names, *(history.names if history else ()), *names], len(models), predict, _clusters(plan)
+        [*assignment.names, *(history.names if history else ()), *names], len(models), predict, plan.clusters
     )
 
 
@@ -247,14 +254,6 @@ def _left_out(fitted: TrainingSet, training: TrainingSet, candidate: Candidate, 
 
 def _row_numbers(chunk: Chunk) -> Integers:
     return chunk.number
-
-
-def _clusters(plan: Plan) -> Callable[[Chunk], Integers]:
-    """Sets of rows whose errors are about independent of one another: stretches of time, groups, or single rows."""
-    if times := plan.times:
-        length = max(round(times.count**0.5 / 2), times.count // 4000 + 1)
-        return lambda chunk: times.numbers(chunk) // length
-    return plan.groups.numbers if plan.groups else _row_numbers
 
 
 def _fold_table(

@@ -1,35 +1,26 @@
 """Comparing the candidates: on all the rows to choose one, and within each outer fold to learn what that is worth."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from foldwise.errors import FoldwiseError
+from foldwise.linalg.threads import each
 from foldwise.search import policy
+from foldwise.search.blending import SecondRound
 from foldwise.search.families.family import Candidate, Lineup, Scored
+from foldwise.search.job import Progress
+from foldwise.search.model_recipe import candidate_like
 from foldwise.search.options import Options
 from foldwise.search.rehearsal import rehearsed
-from foldwise.search.selection import LEADERBOARD, Rule
+from foldwise.search.selection import LEADERBOARD, Rule, Selection
 from foldwise.search.training import TrainingSet
+from foldwise.search.variants import score_variants
+from foldwise.solvers.splits import Split
 from foldwise.validation.plans import TooFewRows
-
-Progress = Callable[[str], None]
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The outcome of one cross-validation."""
-
-    scored: Scored
-    winner: Candidate
-
-    def mse(self, candidate: Candidate) -> float:
-        return float(self.scored.scores.mse[self.place(candidate), 0])
-
-    def place(self, candidate: Candidate) -> int:
-        return next(place for place, one in enumerate(self.scored.candidates) if one is candidate)
 
 
 @dataclass(frozen=True)
@@ -47,7 +38,12 @@ class Comparison:
         return self.leaderboard.row(places[0], named=True) if places else None
 
 
-def compare(training: TrainingSet, options: Options, progress: Progress = lambda _: None) -> Comparison:
+def compare(
+    training: TrainingSet, options: Options, progress: Progress = lambda _: None, shown: bool = True
+) -> Comparison:
+    """Unless the comparison is to be `shown`, only its winner is wanted, and it has no leaderboard."""
+    if options.members:
+        return _like(training, options)
     plan, lineup = training.plan, options.choice.lineup(training, options)
     nested = len(lineup.families) > 1 or not lineup.families[0].single
     if options.cv == "none":
@@ -68,11 +64,37 @@ def compare(training: TrainingSet, options: Options, progress: Progress = lambda
 
     rule, rows = Rule.of(training, options), training.targets.rows
     scored = [Scored.joined(parts) for parts in zip(*by_family, strict=True)]
-    selection, *inner = (
-        Selection(one, rule.choose(one, rows(run.among))) for one, run in zip(scored, runs, strict=True)
-    )
-    leaderboard = rule.leaderboard(selection.scored, selection.winner, rows(training.everything))
+    selections = [Selection(one, rule.choose(one, rows(run.among))) for one, run in zip(scored, runs, strict=True)]
+    if lineup.blends:
+        progress("Trying boosted trees and blends")
+        second = SecondRound(training, options, rule)
+        selections = second(runs, selections, shown)
+        notes += second.notes(selections[0])
+    selection, *inner = selections
+    leaderboard = pl.DataFrame(schema=LEADERBOARD)
+    if shown:
+        leaderboard = rule.leaderboard(selection.scored, selection.winner, rows(training.everything))
     return Comparison(selection.winner, selection.scored.candidates, leaderboard, nested, inner, notes)
+
+
+def _like(training: TrainingSet, options: Options) -> Comparison:
+    """A saved model's recipe is the only candidate, so nothing is chosen and no fold needs nesting."""
+    winner, plan = candidate_like(options.members, training, options, strict=True), training.plan
+    winner, notes = replace(winner, optimism=0.0), ["The model follows a saved one's recipe, with no new search."]
+    if options.cv == "none":
+        return Comparison(winner, (), pl.DataFrame(schema=LEADERBOARD), False, [], notes)
+    if plan.selection.splits is None:
+        if options.model not in ("ols", "ridge"):
+            raise FoldwiseError("With --like, leave-one-out is only for least squares and ridge. Use --cv 10.")
+        fixed = replace(options, alpha=(winner.alpha,) if winner.alpha else None)
+        scores = type(winner.family)(training, fixed, winner.form).compare([plan.selection])[0].scores
+    else:
+        splits = [*plan.selection.splits, Split(training.everything, training.everything)]
+        fits = each(lambda split: [winner.family.fit(split.train, winner)], splits, np.inf if training.is_local else 0)
+        scores = score_variants(training, splits, list(fits), options.selecting_loss).scores
+        scores = replace(scores.batches(slice(-1)), training=scores.batches(slice(-1, None)).mse)
+    leaderboard = Rule.of(training, options).leaderboard(Scored([winner], scores), winner, training.dataset.count)
+    return Comparison(winner, [winner], leaderboard, False, [], notes)
 
 
 def _unvalidated(lineup: Lineup, nested: bool, options: Options) -> Comparison:

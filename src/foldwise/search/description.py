@@ -11,15 +11,19 @@ from foldwise.checks.errors import Advisable, error_findings
 from foldwise.checks.leaks import leaks
 from foldwise.linalg.threads import for_matrices
 from foldwise.predict.fitted import FittedModel, NewSubjects
+from foldwise.predict.on_columns import OnColumns
 from foldwise.results import Finding, Result
 from foldwise.search.assessment import Validation
 from foldwise.search.comparison import Comparison
+from foldwise.search.drivers import Examined, drivers_of
 from foldwise.search.job import Job
-from foldwise.search.kept_model import columns_read, kept_model, probe_of
+from foldwise.search.kept_model import columns_read, kept_model
+from foldwise.search.model_recipe import recipe_of
 from foldwise.search.options import Options
 from foldwise.search.original_units import in_original_units
 from foldwise.search.refit import Refit, estimation_of, refit
 from foldwise.search.rivals import Rivals
+from foldwise.search.studies import drop_costs, learning_curve
 from foldwise.search.training import TrainingSet
 from foldwise.tables.table import Column
 from foldwise.terms.absorbed import Absorbed
@@ -54,14 +58,12 @@ def describe(
     roles, bounds = job.roles.with_features(surveyed.columns), original.targets.bounds(training.everything)
     with for_matrices(training.encoder.design(OVERVIEW).width):
         overlap, in_columns = _in_columns(job, validation, final)
-        importances = (probe := probe_of(job, final.predictor, surveyed.sample)).importances()
-        model = kept_model(job, validation, final, probe.sizes(importances), bounds)
-        effects = probe.effects(importances, model.calibration)
+        model = kept_model(job, validation, final, examined := Examined.of(job, validation, final), bounds)
+        drivers = drivers_of(job, validation, final, examined, model.calibration)
         estimation = estimation_of(training, comparison, final, overlap, options)
     if (apart := rivals.new_subjects) and (groups := apart.training.plan.groups):
         other = refit(apart.training, apart.comparison, options)
-        probe = probe_of(job, other.predictor, surveyed.sample)
-        for_new = replace(kept_model(job, apart, other, probe.sizes(probe.importances()), bounds), sampling=None)
+        for_new = replace(kept_model(job, apart, other, Examined.of(job, apart, other), bounds), sampling=None)
         columns = columns_read(job, surveyed, model, for_new)
         model = replace(model, columns=columns, new_subjects=NewSubjects(groups.names[0], for_new))
     findings, unseen = in_columns + findings, _unseen_group(job, final)
@@ -70,6 +72,7 @@ def describe(
         findings += rivals.findings(assessment.error)
         findings += error_findings(assessment.held_out, assessment.error, model.calibration, advisable)
     findings = [one for one in findings if not (unseen and one.code == "no_gain")]
+    costs, cost_notes = drop_costs(job, validation, examined.importances) if options.drop_costs else (None, [])
     result = Result(
         target=roles.target.name,
         response=training.dataset.target,
@@ -86,9 +89,12 @@ def describe(
         additive=final.additive,
         held_out=_with_intervals(training, assessment.held_out, model.calibration) if assessment else pl.DataFrame(),
         folds=assessment.folds if assessment else pl.DataFrame(),
-        importances=importances,
-        effects=effects,
-        points=_points(original.survey, roles.features, effects),
+        importances=examined.importances,
+        drivers=drivers,
+        learning_curve=learning_curve(job, validation) if options.learning_curve else None,
+        drop_costs=costs,
+        recipe=recipe_of(job, comparison.winner, training),
+        points=_points(original.survey, roles.features, examined.model),
         findings=tuple(sorted(findings, key=lambda finding: (*URGENCY, finding.code).index(finding.code))),
         columns=roles.uses(job.table, options),
         notes=(
@@ -100,6 +106,7 @@ def describe(
             *unseen,
             *final.notes,
             *rivals.notes(),
+            *cost_notes,
         ),
         command=job.command,
         seed=options.seed,
@@ -164,9 +171,10 @@ def _with_intervals(training: TrainingSet, held_out: pl.DataFrame, calibration: 
     return held_out.with_columns(low=calibration.bounded(low), high=calibration.bounded(high))
 
 
-def _points(surveyed: Survey, features: Sequence[Column], effects: pl.DataFrame) -> pl.DataFrame:
+def _points(surveyed: Survey, features: Sequence[Column], model: OnColumns) -> pl.DataFrame:
     """The data, if the one input is a number or a date's trend."""
-    if len(features) != 1 or features[0].kind == "category" or "low" not in effects or "category" in effects["kind"]:
+    plain = all(part.source and part.source.numeric for part in model.predictor.design.parts)
+    if len(features) != 1 or len(model.columns) != 1 or not plain:
         return pl.DataFrame(schema={"x": pl.Float64, "actual": pl.Float64})
     source, sample = sources_of(features[0])[0], surveyed.sample.thinned(MOST_POINTS)
     return pl.DataFrame({"x": source.numbers(sample.frame), "actual": sample.y}).drop_nans()

@@ -1,12 +1,15 @@
 """Everything that one fit is given."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from foldwise.search.comparison import Progress
 from foldwise.search.options import Options
 from foldwise.search.roles import Roles
+from foldwise.tables.reading.options import Reading
 from foldwise.tables.runners import Runner
 from foldwise.tables.table import Table
+
+Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -16,7 +19,7 @@ class Job:
     roles: Roles
     options: Options
     runner: Runner
-    missing: tuple[str, ...]  # the user's own markers of a missing cell
+    reading: Reading
     command: str
     version: str
     progress: Progress

@@ -5,18 +5,16 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from foldwise.predict.column_probe import ColumnProbe
 from foldwise.predict.domain import Domain
-from foldwise.predict.explanation import Probe
 from foldwise.predict.fitted import FittedModel
-from foldwise.predict.predictor import Predictor
 from foldwise.predict.retransformed import Retransformed
 from foldwise.search.assessment import Validation
+from foldwise.search.drivers import Examined
 from foldwise.search.job import Job
 from foldwise.search.refit import Refit
-from foldwise.tables.dataset import Chunk
 from foldwise.tables.table import Column
 from foldwise.terms.absorbed import Absorbed
+from foldwise.terms.coded import Coded
 from foldwise.terms.product import Product
 from foldwise.terms.recipes import OVERVIEW
 from foldwise.terms.sources import Source
@@ -26,24 +24,18 @@ from foldwise.validation.calibration import Calibration, HeldOutRows
 LEAST_CALIBRATING_ROWS, MOST_CALIBRATING_ROWS = 3000, 30_000
 
 
-def probe_of(job: Job, predictor: Predictor, sample: Chunk) -> Probe | ColumnProbe:
-    if job.options.resolved or any(predictor.design.spans_of(Absorbed)):
-        return ColumnProbe(predictor, job.roles.computed, sample, job.options.seed)
-    return Probe(predictor, sample, job.options.seed)
-
-
 def kept_model(
-    job: Job, validation: Validation, final: Refit, sizes: dict[str, float], bounds: tuple[float, float]
+    job: Job, validation: Validation, final: Refit, examined: Examined, bounds: tuple[float, float]
 ) -> FittedModel:
-    """`sizes` has each source's importance, and `bounds` the target's natural ones."""
+    """`bounds` are the target's natural ones."""
     roles, predictor, surveyed = job.roles, final.predictor, validation.training.survey
     times, needed = validation.training.plan.times, [*predictor.design.names, roles.weights and roles.weights.name]
     computed = tuple(one for one in roles.computed if one.name in needed)
     model = FittedModel(
         columns=(),
-        missing=job.missing,
+        missing=job.reading.missing,
         predictor=predictor,
-        domain=_domain(validation, final, sizes),
+        domain=_domain(validation, final, examined.sizes()),
         calibration=replace(_calibration(job, validation, final), least=bounds[0], most=bounds[1]),
         uncertainty=final.uncertainty,
         weights=roles.weights and _as_trained(roles.weights, surveyed),
@@ -51,6 +43,8 @@ def kept_model(
         computed=computed,
         target=_as_trained(roles.target, surveyed),
         sampling=final.inferred.sampling if final.inferred else None,
+        reference=examined.reference,
+        profile=examined.profile,
     )
     columns = columns_read(job, surveyed, model)
     wanted = [*(times.names if times else ()), *(name for one in computed for name in one.reads)]
@@ -96,7 +90,7 @@ def _calibration(job: Job, validation: Validation, final: Refit) -> Calibration:
     elif isinstance(predictor, Retransformed):
         rows = replace(rows, prediction=predictor.transform.apply(predictor.smeared(rows.prediction)))
     off_centre = bool(transform) or job.options.quantile not in (None, 0.5)
-    plain = all(term.source and not isinstance(term, Absorbed) for term in predictor.design.terms if term.reads)
+    plain = all(term.source and not isinstance(term, Absorbed | Coded) for term in predictor.design.terms if term.reads)
     design = predictor.design if plain else training.encoder.design(OVERVIEW)
     found = Calibration.of(
         rows, off_centre, training.survey, design, training.plan.times if validation.assessed else None

@@ -19,10 +19,14 @@ from foldwise.terms.formulas.parsing import Written, uses
 from foldwise.terms.recipes import MOST_DEGREE
 
 if TYPE_CHECKING:
+    from foldwise.results import Member
     from foldwise.search.families.family import ModelChoice
     from foldwise.terms.formulas.formula import Formula
+    from foldwise.validation.plans import Plan
 
 MOST_REPEATS = 100
+UNFLAGGED = ("resolved", "members", "plan")
+STUDIES = ("learning_curve", "drop_costs")
 CHOICES: dict[str, Collection[str]] = {
     "model": MODELS,
     "kernel": KERNELS,
@@ -31,7 +35,7 @@ CHOICES: dict[str, Collection[str]] = {
     "std_errors": (*get_args(StdErrors), "cr2"),
     "effort": ("quick", "normal", "deep"),
 }
-COLUMN_OPTIONS = ("target", "group", "time", "series", "weights")
+COLUMN_OPTIONS = ("target", "group", "time", "series", "weights", "folds")
 # These are refused unless the model takes them.
 MODEL_OPTIONS = ("alpha", "noise_var", "prior_var", "quantile", "kernel", "std_errors", "cluster", "effort", "degree")
 
@@ -49,6 +53,7 @@ class Options:
     intercept: bool = True
     standardize: bool = True
     cv: Any = None
+    folds: str | None = None
     repeats: int = 1
     group: str | None = None
     time: str | None = None
@@ -67,8 +72,13 @@ class Options:
     select: str | None = None
     std_errors: str | None = None
     effort: str | None = None
+    like: Any = None
+    learning_curve: bool = False
+    drop_costs: bool = False
     seed: int = 0
     resolved: "Formula | None" = None  # no flag: what the formula means, once the table is open
+    members: "tuple[Member, ...]" = ()  # no flag: the model that `like` names
+    plan: "Plan | None" = None  # no flag: that of the user's own folds
 
     @classmethod
     def of(cls, **given: Any) -> "Options":
@@ -86,7 +96,7 @@ class Options:
             cluster=None if raw.cluster is None else tuple(dict.fromkeys(name_list(raw.cluster))) or None,
             degree=None if raw.degree is None else _degrees(raw.degree),
             alpha=None if raw.alpha is None else _alphas(raw.alpha),
-            cv=None if raw.cv is None else _scheme(raw.cv),
+            cv=raw.cv if raw.cv is None or raw.has_splitter else _scheme(raw.cv),
             test=_test(raw.test),
             intercept=bool(raw.intercept),
             standardize=bool(raw.standardize),
@@ -99,16 +109,29 @@ class Options:
             raise FoldwiseError(f"--cluster takes one column or two, not {listing(options.cluster or ())}.")
         if options.cv == "none" and (options.repeats > 1 or options.horizon):
             raise FoldwiseError("--repeats and --horizon describe folds, and --cv none has none. Leave one out.")
+        if options.cv == "none" and (asked := [name for name in STUDIES if getattr(options, name)]):
+            raise FoldwiseError(
+                f"{flag(asked[0])} is measured on held-out rows, and --cv none has none. Leave one out."
+            )
+        if options.folds and options.cv is not None:
+            raise FoldwiseError("--folds gives the folds, so --cv does not apply. Leave one out.")
+        if (options.folds or options.has_splitter) and (options.time or options.repeats > 1):
+            raise FoldwiseError("Your own folds are used as they are, so --time and --repeats do not apply to them.")
         return options
 
     @classmethod
     def flags(cls) -> list[str]:
-        return [field.name for field in fields(cls) if field.name != "resolved"]
+        return [field.name for field in fields(cls) if field.name not in UNFLAGGED]
 
     @property
     def choice(self) -> "ModelChoice":
         """The model that `model` names."""
         return model_named(self.model, self.formula is not None)
+
+    @property
+    def has_splitter(self) -> bool:
+        """Whether `cv` is a splitter, or the pairs of training and held-out rows that one gave."""
+        return not isinstance(self.cv, str) and (hasattr(self.cv, "split") or isinstance(self.cv, Iterable))
 
     @property
     def drops_identifiers(self) -> bool:
@@ -124,7 +147,7 @@ class Options:
         for name in COLUMN_OPTIONS:
             if not isinstance(value := getattr(self, name), str | None):
                 raise FoldwiseError(f"{flag(name)} is the name of one column, not a {type(value).__name__}.")
-        for name in ("intercept", "standardize"):
+        for name in ("intercept", "standardize", *STUDIES):
             if (value := getattr(self, name)) not in (True, False):
                 raise FoldwiseError(f"{name} is True or False, not {value!r}.")
         for name, choices in CHOICES.items():
@@ -171,10 +194,15 @@ class Options:
         """The command line that repeats the run."""
         words = ["foldwise", "fit", *sources]
         for record in (self, reading):
-            for field in (field for field in fields(record) if field.name != "resolved"):
+            for field in (field for field in fields(record) if field.name not in UNFLAGGED):
                 value = getattr(record, field.name)
                 if field.name == "test" and not isinstance(value, float | str | None):
                     value = "TEST_FILE"
+                if field.name == "like" and value is not None:
+                    value = str(value) if isinstance(value, str) or hasattr(value, "__fspath__") else "MODEL"
+                if field.name == "cv" and self.has_splitter:
+                    words += ["--folds", "FOLD_COLUMN"]
+                    continue
                 if isinstance(value, bool) and value != field.default:
                     words.append(flag(field.name if value else f"no_{field.name}"))
                 elif value != field.default or field.name == "seed" or (field.name == "model" and self.formula):

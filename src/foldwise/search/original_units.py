@@ -1,6 +1,6 @@
 """From a formula's response, such as log(wage), back to the target. The search itself sees only the response."""
 
-from foldwise.predict.predictor import Predictor
+from foldwise.predict.predictor import Model, Predictor
 from foldwise.predict.retransformed import Retransformed
 from foldwise.search.families.family import Candidate
 from foldwise.search.options import Options
@@ -16,4 +16,5 @@ def retransformed(predictor: Predictor, sample: Chunk, candidate: Candidate, opt
     """`sample` has rows that the candidate's predictor was fitted to."""
     if not (options.resolved and (transform := options.resolved.transform)):
         return predictor
+    assert isinstance(predictor, Model)
     return Retransformed.fit(predictor, transform, sample, candidate.form.kind.of_mean)

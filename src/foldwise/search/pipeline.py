@@ -17,16 +17,17 @@ from foldwise.search.refit import refit
 from foldwise.search.rivals import Rivals, is_worse_for_new_subjects, is_worse_forward
 from foldwise.search.training import TrainingSet
 from foldwise.search.usable_rows import usable_rows
+from foldwise.search.user_folds import user_plan
 from foldwise.tables.dataset import Dataset
 from foldwise.terms.survey import Survey, survey
 from foldwise.validation.plans import TooFewRows
 
 
 def run(job: Job) -> tuple[Result, FittedModel]:
-    roles, options, asked = job.roles, job.options, Dependence.asked_for(job.roles)
-
     # Read.
     usable, given_test, notes = usable_rows(job)
+    job = replace(job, options=replace(job.options, plan=user_plan(job, usable)))
+    roles, options, asked = job.roles, job.options, Dependence.asked_for(job.roles)
     beside = [*asked.columns, *(column.name for column in (roles.target, *roles.features) if options.resolved)]
     beside += [one.name for one in options.resolved.absorbed] if options.resolved else ()
 
@@ -50,7 +51,7 @@ def run(job: Job) -> tuple[Result, FittedModel]:
     # Where the rows may be a series, or repeat subjects, do that again in that way, and see whether it matters.
     validation = validate(job, dataset, surveyed, usual)
     validation, rivals = _with_forward_folds(job, validation, structure, forward, has_test_rows=test is not None)
-    if structure.subject and validation.dependence.time is None:
+    if structure.subject and validation.dependence.time is None and not options.plan:
         rivals = replace(rivals, new_subjects=_for_new_subjects(job, validation, structure.subject))
 
     # Refit.

@@ -38,7 +38,7 @@ class Dependence:
 
     def is_free(self, options: Options) -> bool:
         """Whether the options leave it open which rows are held out together."""
-        return not (self.columns or options.cv in ("loo", "none"))
+        return not (self.columns or options.plan or options.cv in ("loo", "none"))
 
     def with_what_was_found(self, structure: Structure, options: Options) -> "Dependence":
         if not self.is_free(options):
@@ -49,7 +49,7 @@ class Dependence:
 
     def forward_along(self, order: Order | None, options: Options) -> "Dependence | None":
         """Forward folds, if errors follow that order and no option has settled the folds."""
-        settled = (self.named and self.columns) or options.cv is not None or options.repeats > 1
+        settled = (self.named and self.columns) or options.plan or options.cv is not None or options.repeats > 1
         if settled or not (order and order.correlation and (order.is_time or options.choice.automatic)):
             return None
         return Dependence(time=order.columns, series=order.series, named=False)
@@ -109,6 +109,9 @@ def plan_folds(dataset: Dataset, survey: Survey, options: Options, dependence: D
     groups, times = dependence.groups(dataset, options.seed), dependence.times(dataset)
     rows, scheme, choice = dataset.count, options.cv, options.choice
     units = groups or RowUnits(rows, options.seed)
+    if options.plan:
+        assignment = replace(options.plan.assignment, names=dependence.group)  # so that each pass loads the groups
+        return replace(options.plan, assignment=assignment, groups=groups)
     if scheme == "none":
         return replace(single_fit_plan(), groups=groups, times=times)
     columns = len(survey.columns)

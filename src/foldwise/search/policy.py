@@ -44,7 +44,8 @@ MOST_DENSE_LABELS = 100  # a budget: past this, the shrunken column with the mos
 
 # How hard each kind of model is to read, which breaks ties. Only the order matters. A polynomial's is its degree.
 PENALTY_TIER, QUANTILE_TIER, LOG_TIER = 0.1, 0.2, 0.3  # added for a penalty, for absolute loss, and for each logarithm
-SPLINE_TIER, INTERACTIONS_TIER, KERNEL_TIER = 4, 5, 100
+LABELS_TIER = 0.5  # added where whole numbers are labels too, or a column's labels are not pooled
+SPLINE_TIER, INTERACTIONS_TIER, KERNEL_TIER, TREES_TIER, BLEND_TIER = 4, 5, 100, 200, 300
 
 # How far the automatic search extrapolates, in ranges of the training targets. Both are conventions.
 REACH = 1.0
@@ -68,16 +69,38 @@ ROOM_IF_READ_OFTEN, ROOM_WITH_EFFECTS = 3, 8  # times 40 MB: a design that is re
 MOST_INDICATOR_ENTRIES = 10_000_000  # 80 MB; past this, ridge on more labels than rows counts them instead
 
 # The learned kernel. Its accuracy as a whole is measured under "Accuracy"; its constants were not tuned one by one.
-LEARNING_STEPS = {"quick": 12, "normal": 25, "deep": 60}  # a budget
+STEPS_PER_ROOT_ROW, LEARNING_STEPS = 1.3, (25, 240)  # a budget: the number of steps, and its limits
+LEARNING_EFFORT = {"quick": 0.4, "normal": 1.0, "deep": 2.5}
+LOCAL_WEIGHTS = (0.0, 0.5, 1.0)
 LEAST_KERNEL_ROWS = 20
-MOST_KERNEL_ROWS, MOST_KERNEL_COLUMNS, MOST_LANDMARK_SPLITS = 500_000, 1500, 50  # budgets
-MOST_LEARNING_ROWS, MOST_LEARNING_ENTRIES = 20_000, 8_000_000  # budgets
+MOST_KERNEL_ROWS, MOST_KERNEL_COLUMNS, MOST_LANDMARK_SPLITS = 2_000_000, 1500, 50  # budgets
+MOST_LEARNING_ROWS, MOST_LEARNING_ENTRIES = 50_000, 8_000_000  # budgets
 MOST_RAMPED_NUMBERS = 40  # a budget, since each number's ramps are RAMPS more inputs
-FULL_LANDMARK_ROWS, LEAST_LANDMARK_SHARE = 50_000, 1 / 3  # a budget: landmarks fall with the root of further rows
 CURVE_SCALE, EMBEDDING_SCALE = 0.3, 0.7  # where the scales of ramps and of embedded labels start, against a number's 1
 ROWS_PER_EMBEDDED_LABEL = 40  # with fewer, a label's place on the line would mostly reflect its own rows' noise
 PILOT_PENALTY = 2.0  # of the quick ridge fit that places labels and picks the target's transform
 LOG_TARGET_GAIN = 0.5  # logs must cut that fit's error to this share; any smaller gain takes the square root
+
+ROWS_PER_SHRUNKEN_LABEL = 1.5  # with fewer, the variance between labels can hardly be told from the noise
+ROWS_PER_KERNEL_CODE = 150  # measured: on smaller tables, such indicators cost a kernel more than they gave
+CODE_COLUMNS = 100  # a budget: the most indicators that whole numbers may add, as labels, to one design
+
+# Boosted trees. Their size follows the number of rows, and held-out rows choose among these shares of the trees.
+STOPS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.0)
+TREES_PER_ROOT_ROW, TREES = 1.5, (40, 250)  # a budget: the number of trees, and its limits
+TREES_EFFORT = {"quick": 0.4, "normal": 1.0, "deep": 4.0}  # times as many trees, at a lower or higher rate
+LEAVES_POWER, LEAF_ROWS, RATE, COLUMN_SHARE = 0.37, 10, 0.12, 0.5  # measured, on the tables marked (d)
+LEAST_TREE_ROWS, TREE_ROWS = 60, 500
+CURVED = 0.85  # between those sizes, trees are tried only if some model has under this share of the best line's loss
+THREADED_TREE_ROWS = 3000  # smaller fits spend their time in the interpreter, where threads only wait
+
+# Blends. These were measured on the tables marked (d) under "Accuracy".
+BLEND_MARGIN = 0.5  # standard errors by which trees or a blend must beat a curve; against a line, LINE_MARGIN holds
+LEAST_GAIN = 0.005  # and the share of the loss that they must save
+MOST_MEMBERS, MOST_TRIED_MEMBERS, LEAST_WEIGHT = 3, 3, 0.08
+MEMBER_COST = 0.002  # the share of the loss that a further member must save
+MEMBER_REACH = 2.0  # a budget: a model with more than this many times the best loss is not tried as a member
+BLENDING_ROWS = 2500  # a budget: within an outer fold, splits are added until they hold out this many rows
 
 # The named kernel leaves wild rows out of its scales and landmarks. These are conventions.
 WILD_DISTANCE = 10.0  # from the central 95% of a column, in widths of that

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from foldwise.linalg.arrays import Mask
+from foldwise.linalg.arrays import Floats, Mask
 from foldwise.linalg.threads import each
 from foldwise.search.families.family import Scored
 from foldwise.search.options import Options
@@ -19,7 +19,6 @@ from foldwise.solvers.scores import Scores
 from foldwise.solvers.splits import Split
 from foldwise.tables.blocks import Block
 from foldwise.tables.dataset import Chunk
-from foldwise.tables.runners import Threads
 from foldwise.terms.survey import survey
 from foldwise.validation.plans import single_fit_plan
 
@@ -37,8 +36,7 @@ def past_of(training: TrainingSet, among: Mask, seed: int) -> TrainingSet:
 
 def for_each_past(training: TrainingSet, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """Do the work for each fold. Folds run side by side, unless each pass over the table is parallel already."""
-    local = len(training.dataset.parts) == 1 and isinstance(training.dataset.runner, Threads)
-    return each(work, items, np.inf if local else 0)
+    return each(work, items, np.inf if training.is_local else 0)
 
 
 def rehearsed(training: TrainingSet, options: Options, by_family: Sequence[Scored]) -> list[Scored]:
@@ -49,29 +47,36 @@ def rehearsed(training: TrainingSet, options: Options, by_family: Sequence[Score
     for split in splits if shaped else ():
         sharing.setdefault(split.train.tobytes(), []).append(split)
 
-    def score(group: list[Split]) -> list[list[Scores]]:
-        """For each split of one training set, the scores of each family."""
+    surveyed = training.survey.sample.row if options.choice.automatic else np.zeros(0, int)  # for blending
+
+    def score(group: list[Split]) -> list[list[tuple[Scores, Floats]]]:
+        """For each split of one training set and each family: the scores, and the surveyed rows' predictions."""
         past = past_of(training, group[0].train, options.seed)
         fits = [one.candidates[0].family.on(past).predictions(one.candidates) for one in shaped.values()]
 
-        def on_rows(chunk: Chunk) -> list[Scores]:
+        def on_rows(chunk: Chunk) -> list[tuple[Scores, Floats]]:
             block = Block(np.empty((len(chunk.y), 0)), chunk.y[:, None], chunk.weight, chunk.number)
-            return [loss.scores((block.y - predict(chunk.frame))[:, :, None], block) for predict in fits]
+            kept, found = np.isin(chunk.row, surveyed), [predict(chunk.frame) for predict in fits]
+            return [(loss.scores((block.y - one)[:, :, None], block), one[kept]) for one in found]
 
-        def added(a: list[Scores], b: list[Scores]) -> list[Scores]:
-            return [one + other for one, other in zip(a, b, strict=True)]
+        def added(a: list[tuple[Scores, Floats]], b: list[tuple[Scores, Floats]]) -> list[tuple[Scores, Floats]]:
+            return [(one[0] + other[0], np.vstack([one[1], other[1]])) for one, other in zip(a, b, strict=True)]
 
         names = [*(column.name for column in training.survey.columns), *training.survey.beside]
         return [training.within(split.test).reduce(names, on_rows, added, SCORED_ROWS) for split in group]
 
     groups = list(sharing.values())[::-1]  # the longest past takes longest, so it starts first
     found = {
-        id(split): scores
+        split.key: outcome
         for group, by_split in zip(groups, for_each_past(training, score, groups), strict=True)
-        for split, scores in zip(group, by_split, strict=True)
+        for split, outcome in zip(group, by_split, strict=True)
     }
     again = list(by_family)
     for k, (place, one) in enumerate(shaped.items()):
-        scores = replace(Scores.joined([found[id(split)][k] for split in splits]), training=one.scores.training)
-        again[place] = Scored([replace(candidate, optimism=0.0) for candidate in one.candidates], scores)
+        scores = replace(Scores.joined([found[split.key][k][0] for split in splits]), training=one.scores.training)
+        candidates = [
+            replace(candidate, optimism=0.0, held_out={key: own[k][1][:, column] for key, own in found.items()})
+            for column, candidate in enumerate(one.candidates)
+        ]
+        again[place] = Scored(candidates, scores)
     return again

@@ -21,6 +21,7 @@ class Roles:
     group: Column | None
     time: Column | None
     series: Column | None
+    folds: Column | None
     clusters: tuple[Column, ...]
     left_out: dict[str, str]  # why, by name
     surveyed: tuple[Column, ...]  # the features, or the variables of a formula's terms
@@ -41,14 +42,17 @@ class Roles:
             return table.find([one.name])[0] if one.operation == "column" else one.column
 
         target = column_of(formula.target) if formula else table.find([options.target or ""])[0]
-        group, time, series = (
-            table.find([name])[0] if name else None for name in (options.group, options.time, options.series)
+        group, time, series, folds = (
+            table.find([name])[0] if name else None
+            for name in (options.group, options.time, options.series, options.folds)
         )
         weights, clusters = column_of(weighting) if weighting else None, tuple(table.find(options.cluster or ()))
-        taken = {column.name: role for role, column in (("weights", weights), ("group", group)) if column}
+        taken = {
+            column.name: role for role, column in (("weights", weights), ("group", group), ("folds", folds)) if column
+        }
         if target.name in (*taken, time and time.name, series and series.name):
             raise FoldwiseError(
-                f"{target.name!r} is the target, so it cannot be the weights, group, time or series too."
+                f"{target.name!r} is the target, so it cannot be the weights, group, folds, time or series too."
             )
         dropped = {column.name for column in table.find(options.drop)}
         if formula:
@@ -69,7 +73,7 @@ class Roles:
         )
         faulty = any(column.problem for column in features)
         read = table.find(name for one in computed for name in one.reads)
-        used = filter(None, (target, weights, group, time, series, *clusters, *features, *read))
+        used = filter(None, (target, weights, group, time, series, folds, *clusters, *features, *read))
         check_usable(used, remedy if faulty and not formula else "")
         for role, numeric in (("target", target), ("weights", weights)):
             if numeric and numeric.kind != "number":
@@ -81,7 +85,7 @@ class Roles:
             columns = ((column_of(one.expression), one.labels) for one in formula.variables)
             surveyed = tuple({one.name: as_labels(one) if labels else one for one, labels in columns}.values())
         left_out = dict.fromkeys(dropped, "dropped")
-        return cls(target, features, weights, group, time, series, clusters, left_out, surveyed, computed)
+        return cls(target, features, weights, group, time, series, folds, clusters, left_out, surveyed, computed)
 
     def with_features(self, features: tuple[Column, ...]) -> "Roles":
         """The features as the search used them. Any that it left out were identifiers."""
@@ -100,6 +104,8 @@ class Roles:
             uses[column.name] = ColumnUse(column.name, "ignored", "cluster", "clusters the standard errors")
         if self.group:
             uses[self.group.name] = ColumnUse(self.group.name, "ignored", "group", "keeps rows together in folds")
+        if self.folds:
+            uses[self.folds.name] = ColumnUse(self.folds.name, "ignored", "folds", "gives the folds")
         if self.weights:
             uses[self.weights.name] = ColumnUse(self.weights.name, "ignored", "weights", "weighs the rows")
         if self.time:
@@ -123,7 +129,7 @@ def resolved(table: Table, options: Options) -> Options:
         options = replace(options, cluster=tuple(dict.fromkeys(column.name for column in table.find(options.cluster))))
     if options.formula is None:
         return options
-    named = [*options.drop, *filter(None, [options.group]), *(options.cluster or ())]
+    named = [*options.drop, *filter(None, [options.group, options.folds]), *(options.cluster or ())]
     weighting = _weighting(table, options.weights)
     reserved = [*(column.name for column in table.find(named)), *([weighting.name] if weighting else ())]
     formula = read_formula(options.formula, table, reserved)
@@ -158,12 +164,14 @@ def weight_expression(text: str) -> Expression | None:
 
 
 def _weighting(table: Table, text: str | None) -> Expression | None:
-    """The weights are a column or, if none has that name, arithmetic on columns."""
-    if text is None:
-        return None
+    return None if text is None else column_or_arithmetic(table, text, "--weights")
+
+
+def column_or_arithmetic(table: Table, text: str, given_as: str) -> Expression:
+    """The column of that name or, if there is none, arithmetic on columns."""
     if name_key(text) in {name_key(one.name) for one in table.columns} or not (found := weight_expression(text)):
         return Expression("column", (), table.find([text])[0].name)
-    return Reader(Written(text, "--weights"), table).number(found)
+    return Reader(Written(text, given_as), table).number(found)
 
 
 def _not_numbers(table: Table, column: Column, role: str) -> FoldwiseError:

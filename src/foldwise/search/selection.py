@@ -27,6 +27,23 @@ LEADERBOARD = {
 
 
 @dataclass(frozen=True)
+class Selection:
+    """The outcome of one cross-validation."""
+
+    scored: Scored
+    winner: Candidate
+
+    def mse(self, candidate: Candidate) -> float:
+        return float(self.scored.scores.mse[self.place(candidate), 0])
+
+    def loss(self, candidate: Candidate) -> float:
+        return float(self.scored.scores.mean_loss[self.place(candidate), 0])
+
+    def place(self, candidate: Candidate) -> int:
+        return next(place for place, one in enumerate(self.scored.candidates) if one is candidate)
+
+
+@dataclass(frozen=True)
 class Rule:
     """How a winner is chosen. docs/validation.md describes each rule."""
 
@@ -53,6 +70,21 @@ class Rule:
         else:
             good = ranking.within(ranking.std_error()[ranking.mean.argmin()] if self.name == "simplest" else 0.0)
         return min((candidates[place] for place in np.flatnonzero(good)), key=lambda one: one.complexity)
+
+    def after_challenge(self, ranking: Ranking, candidates: Sequence[Candidate], rows: int) -> Candidate:
+        """The winner, given the one so far, then the models that might be blended with it, and their blend if any."""
+        fair, holder = _handicapped(ranking, candidates, rows), candidates[0]
+        reach: Floats | float = fair.std_error()[fair.mean.argmin()] if self.name == "simplest" else 0.0
+        if self.name == "readable":
+            margins = np.full(len(candidates), policy.BLEND_MARGIN)
+            margins[0] = policy.LINE_MARGIN if holder.form.straight else margins[0]
+            reach = np.maximum(margins * fair.doubt(), policy.LEAST_GAIN * fair.mean.min())
+            reach = np.maximum(reach, fair.std_error()[fair.mean.argmin()] * self.replicated)
+        good = fair.within(reach)
+        if good[0] or candidates[int(fair.mean.argmin())].form.tier < policy.TREES_TIER:
+            return holder  # the first round has compared it with all the others, and on all the rows
+        single = np.flatnonzero(good & [not one.parts for one in candidates])
+        return candidates[int(single[fair.mean[single].argmin()])] if len(single) else candidates[-1]
 
     def leaderboard(self, scored: Scored, winner: Candidate, rows: int) -> pl.DataFrame:
         ranking, candidates, scores = self._ranking(scored), scored.candidates, scored.scores
@@ -96,8 +128,7 @@ class Rule:
 
 def _handicapped(ranking: Ranking, candidates: Sequence[Candidate], rows: int) -> Ranking:
     """The ranking with an allowance for each candidate that was tuned on the rows that score it."""
-    optimism = np.minimum(np.array([one.optimism for one in candidates]) / rows, policy.MOST_OPTIMISM)
-    return replace(ranking, loss=ranking.loss * np.exp(optimism))
+    return replace(ranking, loss=ranking.loss * np.exp([one.handicap(rows) for one in candidates]))
 
 
 def _repeats_settings(survey: Survey) -> bool:

@@ -9,6 +9,7 @@ from foldwise.solvers.choice import require_summary_memory
 from foldwise.solvers.folded import FoldedRows
 from foldwise.solvers.output import Output
 from foldwise.tables.dataset import Chunk, Dataset
+from foldwise.tables.runners import Threads
 from foldwise.terms.design import Design
 from foldwise.terms.recipes import Recipe
 from foldwise.terms.rows import DesignRows
@@ -61,6 +62,11 @@ class TrainingSet:
     @property
     def everything(self) -> Mask:
         return self.plan.everything
+
+    @property
+    def is_local(self) -> bool:
+        """Whether a pass over the rows uses one thread, so that other work may run beside it."""
+        return len(self.dataset.parts) == 1 and isinstance(self.dataset.runner, Threads)
 
     def of_target(self, name: str) -> "TrainingSet":
         """The same rows and folds with another target, which the survey's sample must hold."""

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
@@ -38,6 +39,7 @@ class AdditiveProblem:
     log_target: bool = False
     exact_scores: bool = True  # or else a split's search starts from, and ends near, that of the rows around it
     pooling: float = 0.0  # see `Equations`
+    dropped: Mask | None = None  # free columns that are left out
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,14 @@ class AdditiveSolver(Solver):
         with self._threads():
             return self.solved(among).function
 
+    def without(self, columns: Mask) -> "AdditiveSolver":
+        """A solver that leaves these columns out, and shares this one's summaries."""
+        other, band = copy(self), self.problem.band.copy()
+        band[dropped := columns[: len(band)]] = FREE
+        band[band != FREE] = np.unique(band[band != FREE], return_inverse=True)[1]
+        other.problem, other._fits = replace(self.problem, band=band, dropped=dropped), {}
+        return other
+
     def solved(self, among: Mask) -> AdditiveFit:
         if (key := among.tobytes()) not in self._fits:
             self._fits[key] = self._solve(among)
@@ -128,6 +138,8 @@ class AdditiveSolver(Solver):
         problem, moments = self.problem, self._moments(among)
         spread, band = moments.spread(), problem.band
         used = spread > moments.weight * (1e-15 * moments.mean[:-1]) ** 2
+        if problem.dropped is not None:
+            used &= ~problem.dropped
         if len(free := np.flatnonzero(used & (band == FREE))):
             unit = spread[free] ** -0.5
             _, order, rank, _ = scipy.linalg.lapack.dpstrf(moments.x[free][:, free] * unit * unit[:, None], DEPENDENT)

@@ -41,6 +41,7 @@ class KernelBudget:
     most_exact_rows: int
     landmarks: int
     matrices: int  # of (rows, rows), that the exact form holds at once
+    local_rows: int = 0  # in each local solve beside the landmarks
 
     def is_exact(self, rows: int) -> bool:
         return rows <= self.most_exact_rows
@@ -55,9 +56,9 @@ WIDTH_SEARCH = KernelBudget(5000, 1000, 8)  # an eigendecomposition for each wid
 NESTED_WIDTH_SEARCH = KernelBudget(2000, 600, 8)  # the same again in each outer fold
 # An inverse in each outer fold, at each --effort.
 LEARNED = {
-    "quick": KernelBudget(1000, 400, 4),
-    "normal": KernelBudget(3500, 1000, 4),
-    "deep": KernelBudget(8000, 2500, 4),
+    "quick": KernelBudget(1000, 300, 4, 400),
+    "normal": KernelBudget(2500, 400, 4, 800),
+    "deep": KernelBudget(8000, 1500, 4, 2000),
 }
 
 

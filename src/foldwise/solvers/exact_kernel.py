@@ -19,7 +19,7 @@ from foldwise.solvers.linear import Linear
 from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.scores import Scores, Scoring, residuals_of
 from foldwise.solvers.solver import Solver
-from foldwise.solvers.splits import CrossValidation, all_splits
+from foldwise.solvers.splits import CrossValidation, Split, all_splits
 
 Fitted = TypeVar("Fitted", Linear, Expansion)
 
@@ -111,21 +111,22 @@ class DualSolver(Solver, Generic[Fitted]):
 
     def _held_out(self, runs: Sequence[CrossValidation], scoring: Scoring) -> Scores:
         splits = all_splits(runs)
-        pairs = [(self.data.positions(split.train), self.data.positions(split.test)) for split in splits]
+        tests = [self.data.positions(split.test) for split in splits]
 
         def at(alphas: Floats) -> Scores:
-            shared = self._worth_downdating(pairs, len(alphas))
-            some, others = ([pair for pair, one in zip(pairs, shared, strict=True) if one == yes] for yes in (1, 0))
-            downdates = iter(downdated(self.solution, some, alphas) if some else ())
-            refits = iter(self.matrix.refitted(others, alphas) if others else ())
-            return Scores.joined(
-                [
-                    self._scored(next(downdates if one else refits), test, split.train, scoring)
-                    for one, (_, test), split in zip(shared, pairs, splits, strict=True)
-                ]
-            )
+            found = zip(self.residuals(splits, alphas), tests, splits, strict=True)
+            return Scores.joined([self._scored(one, test, split.train, scoring) for one, test, split in found])
 
         return Scores.joined([at(alphas) for alphas in self._few_at_a_time()], axis=1)
+
+    def residuals(self, splits: Sequence[Split], alphas: Floats) -> list[Floats]:
+        """Each split's held-out residuals, (rows, alphas, targets)."""
+        pairs = [(self.data.positions(split.train), self.data.positions(split.test)) for split in splits]
+        shared = self._worth_downdating(pairs, len(alphas))
+        some, others = ([pair for pair, one in zip(pairs, shared, strict=True) if one == yes] for yes in (1, 0))
+        downdates = iter(downdated(self.solution, some, alphas) if some else ())
+        refits = iter(self.matrix.refitted(others, alphas) if others else ())
+        return [next(downdates if one else refits) for one in shared]
 
     def _worth_downdating(self, pairs: Sequence[Pair], alphas: int) -> list[bool]:
         """Which training sets cost less from the decomposition of all the rows than from their own."""

@@ -21,6 +21,10 @@ class Split:
     train: Mask  # (subfolds,)
     test: Mask
 
+    @property
+    def key(self) -> bytes:
+        return self.train.tobytes() + self.test.tobytes()
+
 
 @dataclass(frozen=True)
 class CrossValidation:

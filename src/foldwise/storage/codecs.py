@@ -4,11 +4,13 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from foldwise.results import Deferred
 
 Store = Callable[[NDArray[Any]], str]  # keeps an array beside the document, and gives its name
 Fetch = Callable[[str], NDArray[Any]]
@@ -93,6 +95,19 @@ class Later(Codec):
 
 
 @dataclass(frozen=True)
+class WhenWanted(Codec):
+    """A `Deferred` value, which is worked out in order to be written."""
+
+    codec: Codec
+
+    def write(self, value: Any, store: Store) -> Any:
+        return self.codec.write(value.value, store)
+
+    def read(self, stored: Any, fetch: Fetch) -> Any:
+        return Deferred.of(self.codec.read(stored, fetch))
+
+
+@dataclass(frozen=True)
 class Many(Codec):
     """A tuple."""
 
@@ -170,6 +185,19 @@ class Table(Codec):
     def _check(self, names: list[str]) -> None:
         if names:
             _check_names("a table", {*names, *self.optional}, set(self.columns))
+
+
+class Cells(Codec):
+    """A few rows of the user's own columns: each one's kind, and its cells. Dates count microseconds from 1970."""
+
+    KINDS: ClassVar[dict[str, Any]] = {"number": pl.Float64, "category": pl.String, "date": pl.Datetime("us")}
+
+    def write(self, value: Any, store: Store) -> Any:
+        kinds = [next(kind for kind, dtype in self.KINDS.items() if cells.dtype == dtype) for cells in value]
+        return [[cells.name, kind, cells.to_physical().to_list()] for cells, kind in zip(value, kinds, strict=True)]
+
+    def read(self, stored: Any, fetch: Fetch) -> Any:
+        return pl.DataFrame([pl.Series(name, cells, self.KINDS[kind]) for name, kind, cells in _expect(stored, list)])
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ ADDED_TO_3: dict[str, Document] = {
     "domain": {"slope_variances": {}},
     "single": {"fallback": None},
     "calibration": {"features": None, "distance": None, "least": "-inf", "most": "inf", "transform": None},
-    "model": {"others": [], "new_subjects": None, "computed": [], "target": None, "sampling": None},
+    "model": {"others": [], "new_subjects": None, "computed": [], "target": None, "sampling": None}
+    | {"reference": None, "profile": None},
     "estimation": {"anova": {}, "dfbetas": {}, "references": {}, "absorbed": {}, "clusters": {}},
     "column": {
         "missing_codes": [],
@@ -109,7 +110,8 @@ def _record_from_format_3(tag: str, record: Document) -> Document:
             words = record["command"].split()
             shared = record["test"] and any(a == "--test" and b.startswith("0.") for a, b in pairwise(words))
             record["estimation"]["rows"] = record["rows"] - (record["test"]["rows"] if shared else 0)
-            added = dict.fromkeys(("new_groups", "formula", "additive"))
+            added = dict.fromkeys(("new_groups", "formula", "additive", "learning_curve", "drop_costs", "recipe"))
+            added["drivers"] = moved("drivers", "effects") | {"slopes": {}, "explained": {}}
             added |= {"response": record["target"], "named": "--model" in words}
             return {"type": "fit", "result": {"type": "result"} | added | record, "model": model}
     return {"type": TAGS_3.get(tag, tag)} | record

@@ -17,6 +17,7 @@ from foldwise.storage.schema import FORMAT, SAVED, Saved
 from foldwise.tables.writing import replacing
 
 DOCUMENT = "model.json"
+LEAST_COMPRESSED = 20_000  # bytes of an array
 MOST_BYTES = 2**31
 REMEDY = "Make one with: foldwise fit DATA --target COL --out MODEL"
 UNREADABLE_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, OSError, MemoryError, RuntimeError)
@@ -34,7 +35,9 @@ def write(saved: Saved, path: Path) -> None:
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(DOCUMENT), json.dumps(document, allow_nan=False), zipfile.ZIP_DEFLATED)
         for name, array in arrays.items():
-            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as entry:
+            info = zipfile.ZipInfo(name)
+            info.compress_type = zipfile.ZIP_DEFLATED if array.nbytes > LEAST_COMPRESSED else zipfile.ZIP_STORED
+            with archive.open(info, "w", force_zip64=True) as entry:
                 np.save(entry, array, allow_pickle=False)
 
 

@@ -8,20 +8,28 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from foldwise.predict.blend import Blend
 from foldwise.predict.domain import Domain
+from foldwise.predict.drift import Profile
 from foldwise.predict.fallback import Fallback
 from foldwise.predict.fitted import FittedModel, NewSubjects
 from foldwise.predict.predictor import Model
+from foldwise.predict.reference import Reference
 from foldwise.predict.retransformed import Retransformed
-from foldwise.results import Additive, ColumnUse, ErrorEstimate, Estimation, Finding, Result
+from foldwise.results import (
+    Result,
+)
 from foldwise.solvers.expansion import Expansion, ScaledKernel
 from foldwise.solvers.few_clusters import Clusters
 from foldwise.solvers.fixed_effects import WithEffects
+from foldwise.solvers.forest import Forest, LabelMeans
 from foldwise.solvers.hypotheses import Sampling
 from foldwise.solvers.kernels import Kernel
 from foldwise.solvers.linear import Linear
+from foldwise.solvers.local import LocalExpansion
 from foldwise.solvers.mixture import Mixture
 from foldwise.solvers.output import Output
+from foldwise.solvers.partition import Partition
 from foldwise.solvers.uncertainty import Span, Uncertainty
 from foldwise.storage.codecs import (
     BOOLEAN,
@@ -33,6 +41,7 @@ from foldwise.storage.codecs import (
     Array,
     Attribute,
     ByName,
+    Cells,
     Choice,
     Later,
     Many,
@@ -40,11 +49,14 @@ from foldwise.storage.codecs import (
     OneOf,
     Record,
     Table,
+    WhenWanted,
 )
+from foldwise.storage.result_schema import RESULT
 from foldwise.tables.expressions import LABELS, LEAVES, OPERATIONS, Expression
 from foldwise.tables.table import Column
 from foldwise.terms.absorbed import Absorbed
 from foldwise.terms.category import Category
+from foldwise.terms.coded import Coded, Codes
 from foldwise.terms.curves import Cycle, Polynomial, Ramps, Spline
 from foldwise.terms.design import Design
 from foldwise.terms.ellipsoid import Ellipsoid
@@ -109,6 +121,8 @@ TERM = OneOf(
     NUMBER,
     CATEGORY,
     Record("interactions", Interactions, columns=PLACES, bounds=MATRIX, centre=VECTOR, unit=VECTOR),
+    Record("coded", Coded, source=SOURCE, category=CATEGORY),
+    Record("codes", Codes, of=TEXT, column=INTEGER, values=VECTOR, labels=Many(TEXT)),
     Record("product", Product, factors=Many(FACTOR), against_reference=BOOLEAN),
     Record(
         "absorbed",
@@ -148,22 +162,44 @@ KERNEL = OneOf(
     Record("learned_kernel", Mixture, embedding=MATRIX, scales=MATRIX, amplitudes=VECTOR, linear=VECTOR),
 )
 LINEAR = Record("linear", Linear, centre=VECTOR, weights=MATRIX, level=VECTOR)
+KERNEL_SUM = Record(
+    "kernel_sum",
+    Expansion,
+    kernel=Record("scaled_kernel", ScaledKernel, kernel=KERNEL, centre=VECTOR, unit=VECTOR),
+    points=MATRIX,
+    dual=MATRIX,
+    level=VECTOR,
+)
 FUNCTION = OneOf(
     LINEAR,
     Record("with_effects", WithEffects, line=LINEAR, effects=Many(MATRIX)),
+    KERNEL_SUM,
     Record(
-        "kernel_sum",
-        Expansion,
-        kernel=Record("scaled_kernel", ScaledKernel, kernel=KERNEL, centre=VECTOR, unit=VECTOR),
-        points=MATRIX,
+        "local_kernel_sum",
+        LocalExpansion,
+        overall=KERNEL_SUM,
+        design=DESIGN,
+        rows=MATRIX,
+        axes=MATRIX,
+        partition=Record("partition", Partition, directions=MATRIX, thresholds=VECTOR, children=Array(2, np.int64)),
+        members=Array(2, np.int32),
         dual=MATRIX,
-        level=VECTOR,
+    ),
+    Record(
+        "forest",
+        Forest,
+        labels=Many(Record("label_means", LabelMeans, column=INTEGER, values=VECTOR, means=VECTOR)),
+        splits=Array(2, np.int32),
+        thresholds=VECTOR,
+        leaves=MATRIX,
+        level=FLOAT,
     ),
 )
 OUTPUT = Record("output", Output, low=FLOAT, high=FLOAT, power=FLOAT, factor=FLOAT, least=FLOAT, most=FLOAT)
 FALLBACK = Record("fallback", Fallback, columns=PLACES, bounds=MATRIX, function=LINEAR)
 PREDICTOR: OneOf = OneOf(
     Record("single", Model, design=DESIGN, function=FUNCTION, output=OUTPUT, fallback=Maybe(FALLBACK)),
+    Record("blend", Blend, design=DESIGN, members=Many(Later(lambda: PREDICTOR)), weights=VECTOR),
     Record(
         "retransformed",
         Retransformed,
@@ -239,6 +275,10 @@ SAMPLING = Record(
     coordinates=Maybe(MATRIX),
     clusters=Many(Record("clusters", Clusters, shares=Array(3))),
 )
+REFERENCE = Record("reference", Reference, baseline=FLOAT, centres=VECTOR, background=Cells())
+PROFILE = Record(
+    "profile", Profile, table=Table(column=str, label=str, mean=float, sd=float, share=float), rows=INTEGER
+)
 MODEL: Record = Record(
     "model",
     FittedModel,
@@ -254,124 +294,9 @@ MODEL: Record = Record(
     computed=Many(EXPRESSION),
     target=Maybe(COLUMN),
     sampling=Maybe(SAMPLING),
+    reference=Maybe(WhenWanted(REFERENCE)),
+    profile=Maybe(WhenWanted(PROFILE)),
     new_subjects=Maybe(Record("new_subjects", NewSubjects, column=TEXT, model=Later(lambda: MODEL))),
-)
-
-# Results.
-ERROR = Record(
-    "error",
-    ErrorEstimate,
-    rmse=FLOAT,
-    low=FLOAT,
-    high=FLOAT,
-    level=FLOAT,
-    baseline_rmse=FLOAT,
-    r2=FLOAT,
-    mae=FLOAT,
-    method=TEXT,
-    rows=INTEGER,
-    selection_rmse=Maybe(FLOAT),
-    last_value_rmse=Maybe(FLOAT),
-    loss=Maybe(FLOAT),
-    baseline_loss=Maybe(FLOAT),
-    horizon=Maybe(INTEGER),
-    naive_rmse=Maybe(FLOAT),
-    season=Maybe(INTEGER),
-    seasonal_naive_rmse=Maybe(FLOAT),
-    last_season_rmse=Maybe(FLOAT),
-    heavy_tailed=BOOLEAN,
-)
-ESTIMATION = Record(
-    "estimation",
-    Estimation,
-    model=TEXT,
-    cv_rmse=Maybe(FLOAT),
-    rows=INTEGER,
-    selected=BOOLEAN,
-    std_errors=TEXT,
-    coefficients=Table(
-        term=str, estimate=float, std_error=float, t=float, p_value=float, low=float, high=float, column=str, vif=float
-    ),
-    statistics=ByName(Maybe(FLOAT)),
-    spectrum=Table(component=int, eigenvalue=float),
-    ridge_path=Table(
-        term=str, alpha=float, degrees_of_freedom=float, estimate=float, variance=float, standardised=float
-    ),
-    influence=Table(row=int, residual=float, leverage=float, cooks_distance=float, loo_residual=float),
-    anova=Table(term=str, df=int, f=float, p_value=float, residual_df=float),
-    dfbetas=Table(row=int, coefficient=int, dfbetas=float),
-    references=ByName(TEXT),
-    absorbed=ByName(INTEGER),
-    clusters=ByName(INTEGER),
-)
-ADDITIVE = Record(
-    "additive",
-    Additive,
-    model=TEXT,
-    cv_rmse=Maybe(FLOAT),
-    noise_variance=FLOAT,
-    terms=Table(term=str, kind=str, edf=float, variance=float),
-    curves=Table(term=str, label=str, x=float, z=float, estimate=float, std_error=float, low=float, high=float),
-)
-COLUMN_USE = Record(
-    "column_use",
-    ColumnUse,
-    name=TEXT,
-    kind=Choice("number", "category", "date", "ignored"),
-    role=Choice("target", "feature", "weights", "group", "time", "cluster", "unused"),
-    note=TEXT,
-)
-RESULT = Record(
-    "result",
-    Result,
-    target=TEXT,
-    response=TEXT,
-    formula=Maybe(TEXT),
-    named=BOOLEAN,
-    target_mean=FLOAT,
-    rows=INTEGER,
-    model=TEXT,
-    error=Maybe(ERROR),
-    test=Maybe(ERROR),
-    new_groups=Maybe(ERROR),
-    leaderboard=Table(
-        model=str,
-        degree=int,
-        alpha=float,
-        train_mse=float,
-        cv_mse=float,
-        cv_se=float,
-        chosen=bool,
-        tied=bool,
-        cv_loss=float,
-        gamma=float,
-        transform=str,
-        optimistic=bool,
-    ),
-    estimation=ESTIMATION,
-    additive=Maybe(ADDITIVE),
-    held_out=Table(
-        ("ahead",),
-        ahead=int,
-        row=int,
-        fold=int,
-        actual=float,
-        prediction=float,
-        weight=float,
-        repeat=int,
-        low=float,
-        high=float,
-    ),
-    folds=Table(fold=int, train_rows=int, held_out_rows=int, rmse=float, mae=float, baseline_rmse=float, model=str),
-    importances=Table(term=str, column=str, importance=float),
-    effects=Table(("low", "high"), term=str, kind=str, x=float, label=str, prediction=float, low=float, high=float),
-    points=Table(x=float, actual=float),
-    findings=Many(Record("finding", Finding, code=TEXT, message=TEXT, columns=Many(TEXT), rows=Many(INTEGER))),
-    columns=Many(COLUMN_USE),
-    notes=Many(TEXT),
-    command=TEXT,
-    seed=INTEGER,
-    version=TEXT,
 )
 
 SAVED = Record("fit", Saved, result=RESULT, model=MODEL)

@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from foldwise.errors import FoldwiseError, suggestion
-from foldwise.linalg.arrays import Floats, Integers
+from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.terms.bands import Component, shrunken_labels
 from foldwise.terms.contrasts import Amounts, Baseline, Contrast
 from foldwise.terms.labels import KEYS, Matching
 from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey
-from foldwise.terms.term import Flag, Flags, Grid, Term
+from foldwise.terms.term import Flag, Flags, Term
 
 OTHER = "(other)"
 MISSING = "(missing)"
-MOST_DRAWN = 30  # labels whose effect is drawn
 
 
 @dataclass(frozen=True)
@@ -81,16 +81,29 @@ class Category(Term):
     def codes(self, frame: pl.DataFrame) -> Integers:
         """Each row's place among the labels, or one past the last."""
         cells = self.source.labels(frame)
-        if not (found := cells.cast(pl.Enum(self.labels), strict=False)).has_nulls():
-            return found.to_physical().to_numpy().astype(np.int16)
-        key = KEYS[self.matching]
-        places = {spelt(label): place for spelt in (key, str) for place, label in enumerate(self.labels)}
-        spellings = cells.unique().to_list()
-        codes = np.array([places.get(one, places.get(key(one), len(self.labels))) for one in spellings], int)
+        if not (found := cells.cast(self._enum, strict=False)).has_nulls():
+            return found.to_physical().to_numpy().astype(np.int16 if len(self.labels) < 2**15 - 1 else np.int32)
+        key, places, spellings = KEYS[self.matching], self._places, cells.unique().to_list()
+        codes = np.array(
+            [places[one] if one in places else places.get(key(one), len(self.labels)) for one in spellings], int
+        )
         return np.asarray(codes[cells.cast(pl.Enum(spellings)).to_physical().to_numpy()])
 
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.labels)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {spelt(label): place for spelt in (KEYS[self.matching], str) for place, label in enumerate(self.labels)}
+
     def write(self, frame: pl.DataFrame, out: Floats, earlier: Floats) -> None:
-        codes = self.codes(frame)
+        self.unpack(self.codes(frame), out)
+
+    def pack(self, written: Floats) -> Floats:
+        return np.where(written.max(axis=1) == 1, written.argmax(axis=1), self.width).astype(float)
+
+    def unpack(self, codes: Floats | Integers, out: Floats) -> None:
         np.equal(np.arange(self.width, dtype=codes.dtype)[:, None], codes, out=out.T, casting="unsafe")
         if self.unseen:
             out[codes == self.width] = self.unseen
@@ -119,12 +132,9 @@ class Category(Term):
     def flags(self, frame: pl.DataFrame, written: Floats) -> Flags:
         if not self.unseen and written[:, : len(self.labels)].sum() == len(written):
             return {}  # every row has one of the labels
-        unknown = self.codes(frame) == len(self.labels)
+        return self.flags_of(frame, self.codes(frame) == len(self.labels))
+
+    def flags_of(self, frame: pl.DataFrame, unknown: Mask) -> Flags:
         empty = frame.get_column(self.source.column).alias("").is_null().to_numpy()
         label = Flag("rare" if self.pooled else "unseen", self.name)
         return {label: unknown & ~empty, Flag("missing", self.name): unknown & empty}
-
-    def grid(self, seen: Floats, count: int) -> Grid:
-        common = np.sort(np.argsort(-seen.sum(axis=0), kind="stable")[:MOST_DRAWN])
-        levels = self.levels
-        return Grid("category", [None] * len(common), [levels[place] for place in common], np.eye(self.width)[common])

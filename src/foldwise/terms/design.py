@@ -1,6 +1,6 @@
 """A design: the terms that turn a table into a matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -63,6 +63,13 @@ class Design:
             term.amend(layout, span)
         return layout
 
+    def reading(self, names: Collection[str]) -> Mask:
+        """Which of its columns depend on any of these columns of the table."""
+        found = np.zeros(self.width, dtype=bool)
+        for term, span in self.spans:
+            found[span] = any(name in names for name in term.reads) | found[term.derived_from].any(axis=1)
+        return found
+
     def affordable(self, sample: Chunk) -> Chunk:
         """As much of a sample as can be encoded at once."""
         return sample.thinned(self.rows_in(4_000_000, least=2000))
@@ -87,6 +94,17 @@ class Design:
                 term.write_values(column, filled[:, span])
             self.rederive(filled)
             x[rows] = filled
+        return x
+
+    def packed(self, x: Floats) -> Floats:
+        """Training rows with one number for each input, (rows, inputs), which takes far less room than the matrix."""
+        return np.column_stack([term.pack(x[:, span]) for _, term, span in self.inputs])
+
+    def unpacked(self, rows: Floats) -> Floats:
+        x = np.empty((len(rows), self.width), order="F")
+        for (_, term, span), values in zip(self.inputs, np.ascontiguousarray(rows.T), strict=True):
+            term.unpack(values, x[:, span])
+        self.rederive(x)
         return x
 
     def with_ellipsoid(self, sample: Chunk) -> "Design":

@@ -47,6 +47,10 @@ class Interactions(Term):
     def width(self) -> int:
         return len(self.columns) * (len(self.columns) - 1) // 2
 
+    @property
+    def derived_from(self) -> Integers:
+        return self.columns[np.transpose(np.triu_indices(len(self.columns), 1))]
+
     def write(self, frame: pl.DataFrame, out: Floats, earlier: Floats) -> None:
         scores = ((np.clip(earlier[:, self.columns], *self.bounds) - self.centre) * self.unit).T
         first, second = np.triu_indices(len(scores), 1)

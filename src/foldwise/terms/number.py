@@ -13,7 +13,7 @@ from foldwise.terms.contrasts import Amounts, Baseline, Contrast
 from foldwise.terms.curves import Cycle, Polynomial, Ramps, Spline
 from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey, is_far, quantiles
-from foldwise.terms.term import Flag, Flags, Grid, Layout, Term
+from foldwise.terms.term import Flag, Flags, Layout, Term
 
 LEAST_SKEW = 0.5  # the usual bound of "about symmetric"; a less skewed column is not logged
 LEAST_STRAIGHTENING = 0.3  # how far a logarithm must lower the skew to be worth its harder reading
@@ -36,6 +36,15 @@ class Knots:
     basis: type[Spline] | type[Ramps]
     count: int
     among_distinct: bool = False  # for a spline; see `Spline.fit`
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The values at which a number's curve is reported."""
+
+    numbers: list[float | None]
+    labels: list[str | None]
+    columns: Floats  # (values, the term's width)
 
 
 @dataclass(frozen=True)
@@ -160,6 +169,14 @@ class Number(Term):
         if frame.get_column(self.source.column).has_nulls():
             out[np.isnan(values), : len(self.fill)] = self.fill
 
+    def pack(self, written: Floats) -> Floats:
+        return np.where(written[:, -1] == 1, np.nan, written[:, 0]) if self.marked else written[:, 0]
+
+    def unpack(self, values: Floats, out: Floats) -> None:
+        self.write_values(values, out)
+        if self.marked:
+            out[np.isnan(values), :-1] = self.fill
+
     def write_values(self, values: Floats, out: Floats) -> None:
         out[:, 0] = values
         if self.curve is not None:
@@ -205,7 +222,7 @@ class Number(Term):
     def components(self) -> list[Component]:
         if not isinstance(self.curve, Spline | None):
             return []
-        places, grid = np.arange(len(self.fill)), self.grid(np.zeros(0), CURVE_POINTS)
+        places, grid = np.arange(len(self.fill)), self.grid(CURVE_POINTS)
         numbers = np.array(grid.numbers, dtype=float)[:, None]
         name, bands = (f"s({self.source.name})", (places[1:],)) if self.curve else (self.source.name, ())
         return [Component(name, places, bands, grid.columns[:, places], grid.labels, numbers)]
@@ -217,13 +234,13 @@ class Number(Term):
             return {}
         return {Flag("outside", name): (numbers < low) | (numbers > high), Flag("missing", name): np.isnan(numbers)}
 
-    def grid(self, seen: Floats, count: int) -> Grid:
+    def grid(self, count: int) -> Grid:
         numbers = np.linspace(self.low, self.high, count)
         if self.logarithm:
             shift = self.logarithm.shift
             numbers = np.geomspace(self.low + shift, self.high + shift, count) - shift
         self.write_values(self.straightened(numbers), columns := np.empty((count, self.width)))
-        return Grid("date" if self.source.aspect == "days" else "number", numbers.tolist(), [None] * count, columns)
+        return Grid(numbers.tolist(), [None] * count, columns)
 
 
 def _straightening(values: Floats, weight: Floats, low: float) -> Logarithm | None:

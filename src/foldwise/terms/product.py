@@ -67,7 +67,7 @@ class Factor:
     def curve(self, count: int) -> tuple[Floats, Floats]:
         """Numbers across a curve's range, and its columns there, (count, columns)."""
         assert isinstance(self.term, Number)
-        grid = self.term.grid(np.zeros(0), count)
+        grid = self.term.grid(count)
         return np.array(grid.numbers, dtype=float), self._centred(self.term, grid.columns)
 
     def _centred(self, term: Number, written: Floats) -> Floats:

@@ -63,16 +63,6 @@ class Layout:
         return tuple(np.flatnonzero((self.term == one) & self.standardised & (self.degree <= degree)) for one in curved)
 
 
-@dataclass(frozen=True)
-class Grid:
-    """The values at which a term's effect is drawn."""
-
-    kind: Literal["number", "date", "category"]
-    numbers: list[float | None]
-    labels: list[str | None]
-    columns: Floats  # (values, the term's width)
-
-
 class Term(ABC):
     """A new kind of term needs `source`, `name`, `width` and `write`, and a record in the model file's schema."""
 
@@ -96,6 +86,11 @@ class Term(ABC):
         return [self.source.column] if self.source else []
 
     @property
+    def derived_from(self) -> Integers:
+        """If it reads none: the earlier columns of the design that each of its own is made of, (width, any)."""
+        return np.zeros((self.width, 0), dtype=int)
+
+    @property
     def parts(self) -> "list[Term]":
         """The terms of one source each that it is made of."""
         return [self] if self.source else []
@@ -114,6 +109,13 @@ class Term(ABC):
     def shift(self) -> float | None:
         """If the term is only a column of the table less a constant, that constant. Such terms are copied together."""
         return None
+
+    def pack(self, written: Floats) -> Floats:
+        """For a term that a local solve uses: the one number for each training row that `unpack` needs."""
+        raise NotImplementedError
+
+    def unpack(self, values: Floats, out: Floats, /) -> None:
+        raise NotImplementedError
 
     def amend(self, layout: Layout, span: slice) -> None:  # noqa: B027
         """Say how the term's columns differ from plain ones."""
@@ -137,7 +139,3 @@ class Term(ABC):
     def flags(self, frame: pl.DataFrame, written: Floats) -> Flags:
         """What is amiss with new rows. `written` holds the term's columns for them."""
         return {}
-
-    def grid(self, seen: Floats, count: int) -> Grid | None:
-        """About `count` values to draw the effect at. `seen` holds the term's columns for some training rows."""
-        return None

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
+from operator import attrgetter
 from typing import Literal
 
 import numpy as np
@@ -59,6 +60,14 @@ class Plan:
     @property
     def everything(self) -> Mask:
         return self.selection.among
+
+    @property
+    def clusters(self) -> Callable[[Chunk], Integers]:
+        """Numbers sets of rows whose errors are about independent: stretches of time, groups, or single rows."""
+        if times := self.times:
+            length = max(round(times.count**0.5 / 2), times.count // 4000 + 1)
+            return lambda chunk: times.numbers(chunk) // length
+        return self.groups.numbers if self.groups else attrgetter("number")
 
     def without_empty_splits(self, sizes: Integers) -> "Plan":
         """`sizes` counts the rows in each subfold."""

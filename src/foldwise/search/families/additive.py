@@ -1,6 +1,6 @@
 """The additive model: a smooth curve for each number and shrunken labels, each with a penalty of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -37,7 +37,7 @@ AS_NAMED = replace(ADDITIVE, has_coefficients=True, gaussian=True)
 class AdditiveFamily(SolverFamily):
     """One candidate. The automatic search also penalises the straight parts, and draws the penalties together."""
 
-    single = True
+    single = refits_from_moments = True
 
     def solver(self, gamma: float | None = None) -> AdditiveSolver:
         return self._solver
@@ -67,6 +67,13 @@ class AdditiveFamily(SolverFamily):
         return AdditiveSolver(
             self.data, AdditiveProblem(band, standardised, labels, self.form.power == 0, not automatic, pooling)
         )
+
+    def without(self, names: Collection[str]) -> "AdditiveFamily | None":
+        if any(term.name in names for term, _ in self.design.spans_of(Absorbed)):
+            return None
+        other = self.on(self.training)
+        other._solver = self._solver.without(self.design.reading(names))
+        return other
 
     def additive(self, candidate: Candidate) -> Additive:
         return additive_tables(str(candidate), self.design, self._components, self._whole)
@@ -121,7 +128,7 @@ class AdditiveFamily(SolverFamily):
 
 
 @dataclass(frozen=True)
-class _EliminatingLabels(Recipe):
+class EliminatingLabels(Recipe):
     """Another recipe, in which the shrunken column with the most labels has one column, if those are many."""
 
     recipe: Recipe
@@ -150,7 +157,7 @@ def _lineup(training: TrainingSet, options: Options) -> Lineup:
         for name in shrunk
     }
     if counts and counts[most := max(counts, key=counts.__getitem__)] > policy.MOST_DENSE_LABELS:
-        recipe = _EliminatingLabels(recipe, most)
+        recipe = EliminatingLabels(recipe, most)
     if alone := [name for name, count in counts.items() if count == training.dataset.count]:
         raise FoldwiseError(
             f"Each label of {alone[0]!r} has one row, so the variance between labels cannot be told from the noise. "

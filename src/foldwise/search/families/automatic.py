@@ -4,19 +4,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from foldwise.search import policy
-from foldwise.search.families.additive import ADDITIVE, AdditiveFamily
+from foldwise.search.families.additive import ADDITIVE, AdditiveFamily, EliminatingLabels
+from foldwise.search.families.blend import BLEND
 from foldwise.search.families.family import Family, Form, Kind, Lineup, ModelChoice
 from foldwise.search.families.kernel import KERNEL_RIDGE
 from foldwise.search.families.learned import LearnedFamily, suits_logs
 from foldwise.search.families.linear import LEAST_SQUARES, MEAN, PENALISED, THE_MEAN, ridge_family
 from foldwise.search.families.quantile import QUANTILE, QuantileFamily, quantile_form
+from foldwise.search.families.trees import TREES
 from foldwise.search.options import Options
 from foldwise.search.training import TrainingSet
 from foldwise.solvers.choice import LEARNED
 from foldwise.terms.category import Category
+from foldwise.terms.coded import WithCodes
 from foldwise.terms.curves import Ramps, Spline
 from foldwise.terms.number import Knots, Number
-from foldwise.terms.recipes import OVERVIEW, EveryColumn, powers
+from foldwise.terms.recipes import OVERVIEW, EveryColumn, Recipe, powers
 from foldwise.terms.survey import MOST_LABELS
 
 INTERACTIONS = Kind("interactions", "ridge with interactions", "ridge with products of columns", shows_degree=False)
@@ -80,12 +83,28 @@ class _Menu:
         for log_target in (False, True)[: 1 + suits_logs(training.targets, training.everything)]:
             if skewed or log_target:
                 yield self.family(PENALISED, base, 1, 1 + policy.PENALTY_TIER, log_target)
-            if numbers and self.affordable((policy.KNOTS - 2) * numbers):
+            if self.affordable((policy.KNOTS - 2) * numbers):
                 splines = replace(base, curve=Knots(Spline, policy.KNOTS))
-                yield self.family(ADDITIVE, splines, None, policy.SPLINE_TIER, log_target)
+                if numbers:
+                    yield self.family(ADDITIVE, splines, None, policy.SPLINE_TIER, log_target)
+                if (labelled := self.with_every_label(splines)) is not splines:
+                    family = self.family(ADDITIVE, splines, None, policy.SPLINE_TIER + policy.LABELS_TIER, log_target)
+                    transform = ", ".join(filter(None, [family.form.transform, "every label"]))
+                    yield AdditiveFamily(
+                        training, self.options, replace(family.form, recipe=labelled, transform=transform)
+                    )
             if numbers > 1 and self.affordable(numbers * (numbers + 1) // 2):
                 products = replace(base, curve=powers(2), interactions=True)
                 yield self.family(INTERACTIONS, products, 2, policy.INTERACTIONS_TIER, log_target)
+
+    def with_every_label(self, recipe: Recipe) -> Recipe:
+        """The recipe with whole numbers as labels too, and with none pooled in the column that has the most."""
+        coded, design = WithCodes(recipe, policy.CODE_COLUMNS), self.training.encoder.design
+        found = coded if design(coded).width > design(recipe).width else recipe
+        pooled = [term.source for term, _ in self.design.spans_of(Category) if term.pooled]
+        counts = {one.column: self.training.survey.numbering(one.column).count for one in pooled}
+        counts = {name: count for name, count in counts.items() if count < self.rows / policy.ROWS_PER_SHRUNKEN_LABEL}
+        return EliminatingLabels(found, max(counts, key=counts.__getitem__)) if counts else found
 
     def kernel_is_too_large(self) -> bool:
         exact = LEARNED[self.options.effort or "normal"].is_exact(self.rows)
@@ -96,7 +115,9 @@ class _Menu:
     def kernel(self) -> Iterator[Family]:
         if self.rows >= policy.LEAST_KERNEL_ROWS:
             ramps = Knots(Ramps, policy.RAMPS) if self.numbers <= policy.MOST_RAMPED_NUMBERS else None
-            form = Form(KERNEL_RIDGE, replace(self.plain, logs=True, curve=ramps), policy.KERNEL_TIER)
+            room = min(policy.CODE_COLUMNS, self.rows // policy.ROWS_PER_KERNEL_CODE)
+            recipe = WithCodes(replace(self.plain, logs=True, curve=ramps), room)
+            form = Form(KERNEL_RIDGE, recipe, policy.KERNEL_TIER)
             yield LearnedFamily(self.training, self.options, form)
 
 
@@ -108,14 +129,19 @@ def _lineup(training: TrainingSet, options: Options) -> Lineup:
     if options.degree or options.alpha or not options.intercept or not options.standardize:
         return Lineup(families, ["The search kept to polynomials, since --degree, --alpha or a --no- flag was given."])
     families += [*menu.quantile(), *menu.curves()]
+    blends, notes = bool(training.plan.selection.splits), []
+    if not blends:
+        notes.append("Boosted trees and blends were not tried, since they have no shortcut for leave-one-out.")
     if menu.kernel_is_too_large():
-        return Lineup(families, ["No kernel model was tried: the table is too large for this --effort and --cv."])
-    return Lineup([*families, *menu.kernel()])
+        notes.append("No kernel model was tried: the table is too large for this --effort and --cv.")
+    else:
+        families += menu.kernel()
+    return Lineup(families, notes, blends)
 
 
 AUTO = ModelChoice(
     _lineup,
-    (MEAN, LEAST_SQUARES, PENALISED, QUANTILE, ADDITIVE, INTERACTIONS, KERNEL_RIDGE),
+    (MEAN, LEAST_SQUARES, PENALISED, QUANTILE, ADDITIVE, INTERACTIONS, KERNEL_RIDGE, TREES, BLEND),
     ("alpha", "std_errors", "cluster", "effort", "degree"),
     automatic=True,
 )

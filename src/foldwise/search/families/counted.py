@@ -1,6 +1,6 @@
 """Ridge on far more labels than rows, which is fitted on counts of shared labels and never holds their indicators."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -36,6 +36,9 @@ class CountedRidgeFamily(RidgeFamily):
     def fit(self, among: Mask, candidate: Candidate) -> Model:
         line = self.solver().fit(among, np.array([candidate.alpha]))
         return Model(self.asked, self._widened(line), self.output(among))
+
+    def without(self, names: Collection[str]) -> None:
+        return None  # the counts mix all the categories
 
     def predictions(self, candidates: Sequence[Candidate]) -> Callable[[pl.DataFrame], Floats]:
         return Family.predictions(self, candidates)  # later rows may have labels that the counts do not know

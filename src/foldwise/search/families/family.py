@@ -1,8 +1,8 @@
 """What the search asks of a model: its traits, and the families of candidates that it tries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Self
@@ -12,7 +12,7 @@ import polars as pl
 
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.predict.predictor import Model, Predictor
-from foldwise.results import Additive
+from foldwise.results import Additive, Member
 from foldwise.search import policy
 from foldwise.search.estimation import Inferred
 from foldwise.search.options import Options
@@ -23,6 +23,7 @@ from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.scores import Scores, Scoring
 from foldwise.solvers.solver import Solver
 from foldwise.solvers.splits import CrossValidation
+from foldwise.tables.blocks import Block
 from foldwise.terms.design import Design
 from foldwise.terms.recipes import Recipe
 
@@ -65,6 +66,10 @@ class Candidate:
     gamma: float | None = None
     transform: str = ""
     optimism: float = 0.0  # its score is too low by about the factor exp(optimism / rows)
+    setting: float = 0.0  # a number of trees, or the weight of local solves
+    parts: "tuple[tuple[Candidate, float], ...]" = ()  # of a blend: each member and its weight
+    # Where a refit would differ or be dear: its predictions for the surveyed rows that each split holds out.
+    held_out: Mapping[bytes, Floats] | None = field(default=None, compare=False, repr=False)
 
     @property
     def form(self) -> Form:
@@ -75,16 +80,17 @@ class Candidate:
         """Lower is simpler: first the family's tier, then a heavier penalty, then a wider kernel."""
         return (self.form.tier, -(self.alpha or 0), self.gamma or 0)
 
+    def on(self, training: TrainingSet) -> "Candidate":
+        """The same candidate on other rows."""
+        parts = tuple((member.on(training), weight) for member, weight in self.parts)
+        return replace(self, family=self.family.on(training), parts=parts, held_out=None)
+
+    def handicap(self, rows: int) -> float:
+        """The logarithm of the factor that makes its score on this many rows a fair one."""
+        return min(self.optimism / rows, policy.MOST_OPTIMISM)
+
     def __str__(self) -> str:
-        kind, degree = self.form.kind, self.form.degree or 0
-        details = [
-            f"degree {degree}" if degree > 1 and kind.shows_degree else "",
-            f"alpha {self.alpha:.3g}" if self.alpha else "",
-            f"gamma {self.gamma:.3g}" if self.gamma else "",
-            self.transform,
-        ]
-        detail = ", ".join(filter(None, details))
-        return kind.title + (f" ({detail})" if detail else "")
+        return self.family.title(self)
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,8 @@ class Scored:
 
 class Family(ABC):
     """The candidates of one form, on one training set."""
+
+    refits_from_moments = False  # whether a further fit costs no pass over the rows
 
     def __init__(self, training: TrainingSet, options: Options, form: Form) -> None:
         self.training, self.options, self.form = training, options, form
@@ -125,6 +133,33 @@ class Family(ABC):
         """Fit each candidate to all the rows. The function gives their predictions, (rows, candidates)."""
         predictors = [self.fit(self.training.everything, candidate) for candidate in candidates]
         return lambda frame: np.column_stack([predictor.predict(frame) for predictor in predictors])
+
+    def like(self, member: Member) -> Candidate:
+        """The candidate with a saved model's settings."""
+        return Candidate(self, member.alpha, member.gamma, self.form.transform, setting=member.setting)
+
+    def without(self, names: Collection[str]) -> "Family | None":
+        """The family without these columns of the table, if it can fit that from the moments that it has."""
+        return None
+
+    def title(self, candidate: Candidate) -> str:
+        kind, degree = self.form.kind, self.form.degree or 0
+        details = [
+            f"degree {degree}" if degree > 1 and kind.shows_degree else "",
+            f"alpha {candidate.alpha:.3g}" if candidate.alpha else "",
+            f"gamma {candidate.gamma:.3g}" if candidate.gamma else "",
+            candidate.transform,
+        ]
+        detail = ", ".join(filter(None, details))
+        return kind.title + (f" ({detail})" if detail else "")
+
+    def scores_of(self, run: CrossValidation, block: Block, held_out: Mapping[bytes, Floats]) -> Scores:
+        """From each split's predictions, (rows, candidates), for the rows of the block that it holds out."""
+        found = []
+        for split in run.splits or ():
+            rows = block.targets(block.within(split.test))
+            found.append(self.options.selecting_loss.scores((rows.y - held_out[split.key])[:, :, None], rows))
+        return Scores.joined(found)
 
     def infer(self, candidate: Candidate) -> Inferred:
         """For a family with coefficients: the fit to all the rows, and how far it can be trusted."""
@@ -242,6 +277,7 @@ class SolverFamily(Family):
 class Lineup:
     families: Sequence[Family]
     notes: Sequence[str] = ()  # on what was not tried
+    blends: bool = False  # whether boosted trees and a blend then challenge the winner
 
 
 @dataclass(frozen=True)

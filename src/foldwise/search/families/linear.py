@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 
+from foldwise.results import Member
 from foldwise.search import policy
 from foldwise.search.families.absorbed import AbsorbedFamily
 from foldwise.search.families.counted import CountedRidgeFamily
@@ -43,6 +44,9 @@ class BayesFamily(RidgeFamily):
 
     def candidate(self, alpha: float) -> Candidate:
         return Candidate(self, self._solver.posterior().alpha)
+
+    def like(self, member: Member) -> Candidate:
+        return self.candidate(0.0)
 
     def _posterior(self, path: Path) -> Posterior:
         return self._solver.posterior(path)

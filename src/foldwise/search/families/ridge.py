@@ -1,5 +1,6 @@
 """The family of a linear model on any terms: the mean, least squares or ridge."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 
@@ -18,6 +19,8 @@ from foldwise.solvers.ridge import PrimalRidge, RidgeProblem
 
 
 class RidgeFamily(SolverFamily):
+    refits_from_moments = True
+
     def solver(self, gamma: float | None = None) -> PrimalRidge:
         return self._solver
 
@@ -55,6 +58,12 @@ class RidgeFamily(SolverFamily):
 
     def candidate(self, alpha: float) -> Candidate:
         return super().candidate(alpha) if self._shrinks else Candidate(self)
+
+    def without(self, names: Collection[str]) -> "RidgeFamily | None":
+        other, own, kept = self.on(self.training), self.specification, ~self.design.reading(names)
+        powers = tuple(columns for columns in own.powers if kept[columns].all())
+        other.specification = replace(own, used=kept if own.used is None else kept & own.used, powers=powers)
+        return other
 
     def infer(self, candidate: Candidate) -> Inferred:
         solver, alpha, output = self.solver(), candidate.alpha or 0.0, self.output(self.training.everything)

@@ -42,6 +42,15 @@ class Reading:
         parsed["separator"] = {"tab": "\t", "\\t": "\t", "space": " "}.get(str(separator), separator)
         return cls(**keywords | parsed)
 
+    @classmethod
+    def named(cls, function: str, own: Iterable[str], keywords: dict[str, Any]) -> "Reading":
+        """From the keywords that are left over in a call of a function, which also takes its `own`."""
+        for name in keywords.keys() - cls.__dataclass_fields__:
+            raise FoldwiseError(
+                f"{function} has no keyword {name!r}. {suggestion(name, [*own, *cls.__dataclass_fields__])}"
+            )
+        return cls.of(**keywords)
+
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise FoldwiseError(f"--decimal must be '.' or ',', not {self.decimal!r}.")

@@ -1,0 +1,46 @@
+"""`like`: the settings of a fit that follows a saved model's recipe."""
+
+import json
+from typing import Any
+
+from foldwise.api.result import Fit, load
+from foldwise.errors import FoldwiseError
+from foldwise.results import Member
+from foldwise.search.options import Options, flag
+from foldwise.tables.reading.options import name_list
+from foldwise.tables.table import name_key
+
+OF_THE_MODEL = (
+    *("formula", "features", "drop", "model", "degree", "intercept", "standardize"),
+    *("alpha", "noise_var", "prior_var", "quantile", "kernel", "loss", "select", "effort"),
+)
+OF_THE_FOLDS = ("cv", "folds", "repeats")
+LISTS = ("missing", "not_missing", "categorical")
+
+
+def settings_like(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Member, ...]]:
+    """The saved settings, with any new ones for the folds, the weights and the reading; and the model to fit."""
+    saved = given["like"] if isinstance(given["like"], Fit) else _loaded(given["like"])
+    if saved.recipe is None:
+        raise FoldwiseError("Release 0.1.0 saved no recipe with its models. Run the model's own command again.")
+    new = {name: given[name] for name in Options.flags() if _is_given(name, given[name])}
+    if fixed := [name for name in OF_THE_MODEL if name in new]:
+        raise FoldwiseError(f"--like settles the model, so {flag(fixed[0])} does not apply. Leave one of them out.")
+    if name_key(str(new.get("target", saved.target))) != name_key(saved.target):
+        raise FoldwiseError(f"That model predicts {saved.target!r}, not {new['target']!r}. Leave --target out.")
+    settings = json.loads(saved.recipe.settings)
+    if new.keys() & {*OF_THE_FOLDS} or (settings["cv"] == "loo" and settings["model"] not in ("ols", "ridge")):
+        settings |= {name: getattr(Options, name) for name in OF_THE_FOLDS}
+    lists = {name: tuple(dict.fromkeys([*settings[name], *name_list(given[name] or ())])) for name in LISTS}
+    return given | settings | new | lists, saved.recipe.members
+
+
+def _loaded(path: Any) -> Fit:
+    if not (isinstance(path, str) or hasattr(path, "__fspath__")):
+        raise FoldwiseError(f"like is a Fit, or the path of a saved one, not a {type(path).__name__}.")
+    return load(path)
+
+
+def _is_given(name: str, value: Any) -> bool:
+    default = getattr(Options, name)
+    return value is not None and not (type(value) is type(default) and value == default)

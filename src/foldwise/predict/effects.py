@@ -1,0 +1,203 @@
+"""Effects and slopes: the model's mean prediction over the training rows, as one column changes and the rest stay."""
+
+import calendar
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from foldwise.linalg.arrays import Floats
+from foldwise.predict.doubt import Doubt
+from foldwise.predict.importance import LONG_GROUP
+from foldwise.predict.on_columns import OnColumns
+from foldwise.predict.probe import Change, Probe
+from foldwise.tables.dataset import Chunk
+from foldwise.tables.expressions import as_text, with_computed
+from foldwise.terms.absorbed import Absorbed
+from foldwise.terms.category import MISSING
+from foldwise.terms.sources import Source
+from foldwise.validation.calibration import Calibration
+
+TOLERANCE = 0.003  # of the target's standard deviation, for the standard error of averaging over only some rows
+MOST_ROWS, MOST_CELLS = 6000, 3_000_000  # budgets, for the rows that are averaged over
+MOST_CURVES, MOST_COSTLY_CURVES, MOST_BANDS = 100, 24, 12
+MOST_SLOPES, MOST_COSTLY_SLOPES = 1000, 100
+MOST_LABELS = 30
+GRID_POINTS, LONE_GRID_POINTS = 21, 120  # the second is for the curve of a model with one input
+DAY = 86_400_000_000  # in microseconds
+
+POINT = {"term": pl.String, "kind": pl.String, "x": pl.Float64, "label": pl.String, "share": pl.Float64}
+EFFECTS = POINT | {"column": pl.String} | dict.fromkeys(("prediction", "band_low", "band_high"), pl.Float64)
+SLOPES = {"column": pl.String, "step": pl.Float64, "label": pl.String, "against": pl.String}
+SLOPES |= dict.fromkeys(("slope", "low", "high"), pl.Float64)
+
+
+@dataclass(frozen=True)
+class Curve:
+    term: str
+    kind: str
+    numbers: Sequence[float | None]
+    labels: Sequence[str | None]
+    shares: Floats  # of the rows that are at each point, or nearer to it than to another
+    cells: Sequence[pl.Series]  # that put the rows at each point
+
+
+@dataclass(frozen=True)
+class Effects:
+    model: OnColumns
+    sample: Chunk  # with the target in its own units
+    importances: pl.DataFrame
+    doubt: Doubt | None
+    calibration: Calibration
+
+    def curves(self) -> pl.DataFrame:
+        probe, tables = self._probe, [pl.DataFrame(schema=EFFECTS)]
+        alone = len(self.model.columns) == 1
+        for place, name in enumerate(self._columns[: MOST_CURVES if self.model.is_separable else MOST_COSTLY_CURVES]):
+            for curve in self._curves_of(name, LONE_GRID_POINTS if alone else GRID_POINTS):
+                changes = [Change([cells]) for cells in curve.cells]
+                moves, errors = probe.mean_moves(changes, self._tolerance)
+                reach = self._reach(changes, errors) if place < MOST_BANDS else np.nan
+                points = {"term": curve.term, "kind": curve.kind, "x": curve.numbers, "label": curve.labels}
+                ends = {"prediction": (mean := probe.mean + moves), "band_low": mean - reach, "band_high": mean + reach}
+                tables.append(pl.DataFrame(points | {"share": curve.shares, "column": name} | ends, EFFECTS))
+        table = pl.concat(tables).fill_nan(None)
+        return self._with_intervals(table) if alone and table["term"].n_unique() == 1 else table
+
+    def slopes(self) -> pl.DataFrame:
+        rows = []
+        for name in self._columns[: MOST_SLOPES if self.model.is_separable else MOST_COSTLY_SLOPES]:
+            if found := list(self._label_steps(name) if self._is_labels(name) else self._number_step(name)):
+                steps, changes = zip(*found, strict=True)
+                moves, errors = self._probe.mean_moves(changes, self._tolerance / 2)
+                reach = np.broadcast_to(self._reach(changes, errors), len(moves))
+                rows += [(name, *step, a, a - b, a + b) for step, a, b in zip(steps, moves, reach, strict=True)]
+        return pl.DataFrame(rows, SLOPES, orient="row").fill_nan(None)
+
+    @cached_property
+    def _probe(self) -> Probe:
+        most = int(np.clip(MOST_CELLS // (len(self.model.columns) + 1), 200, MOST_ROWS))
+        return Probe.spread_over(self.model, self.sample, 4 * most if self.model.is_separable else most)
+
+    @cached_property
+    def _tolerance(self) -> float:
+        return TOLERANCE * float(np.sqrt(np.cov(self.sample.y, aweights=self.sample.weight, ddof=0)))
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        """By falling importance. Fixed effects are not listed, and one column of a spectrum cannot change alone."""
+        model = self.model
+        absorbed = {name for term, _ in model.predictor.design.spans_of(Absorbed) for name in model.reads[term.name]}
+        names = self.importances.filter(pl.len().over("term") <= LONG_GROUP)["column"]
+        return [name for name in names if name not in absorbed and self._cells(name).is_not_null().any()]
+
+    def _cells(self, name: str) -> pl.Series:
+        return self.sample.frame.get_column(name).alias("")
+
+    def _sources(self, name: str) -> list[Source]:
+        sources = (part.source for part in self.model.predictor.design.parts if part.source)
+        return [source for source in sources if name in self.model.reads[source.column]]
+
+    def _is_labels(self, name: str) -> bool:
+        return self._cells(name).dtype == pl.String or any(one.aspect == "category" for one in self._sources(name))
+
+    def _reach(self, changes: Sequence[Change], errors: Floats) -> Floats | float:
+        return self.doubt.reach(self._probe, changes, errors) if self.doubt else np.nan
+
+    def _curves_of(self, name: str, count: int) -> Iterator[Curve]:
+        if self._is_labels(name):
+            values, shares = self._commonest(self._cells(name))
+            labels, source = as_text(values).fill_null(MISSING).to_list(), Source(name, "category")
+            order = sorted(range(len(labels)), key=lambda place: source.place(labels[place]))
+            cells = [values[place : place + 1].alias(name) for place in order]
+            yield Curve(name, "category", [None] * len(order), [labels[k] for k in order], shares[order], cells)
+        elif self._cells(name).dtype.is_temporal():
+            yield from self._date_curves(name, count)
+        else:
+            grid, shares = self._grid(self._cells(name).to_numpy(), count)
+            cells = [pl.Series(name, [value]) for value in grid]
+            yield Curve(name, "number", grid.tolist(), [None] * len(grid), shares, cells)
+
+    def _date_curves(self, name: str, count: int) -> Iterator[Curve]:
+        """Along the dates, each row keeps its weekday and hour if the model reads those, which get curves too."""
+        aspects, cells = {one.aspect for one in self._sources(name)}, self._probe.rows.get_column(name).alias("")
+        times, kept = cells.to_physical(), 7 * DAY if "weekday" in aspects else DAY if "hour" in aspects else 1
+
+        def dates(microseconds: pl.Series) -> pl.Series:
+            return microseconds.cast(cells.dtype).alias(name)
+
+        grid, shares = self._grid((trend := Source(name, "days")).numbers(self.sample.frame), count)
+        moved = [dates(times + (round(day * DAY) - times + kept // 2) // kept * kept) for day in grid]
+        yield Curve(
+            trend.name if aspects - {"days"} else name, "date", grid.tolist(), [None] * len(grid), shares, moved
+        )
+        for source in (Source(name, aspect) for aspect in ("month", "weekday", "hour") if aspect in aspects):
+            labels, shares = self._commonest(source.labels(self.sample.frame).replace("", None), with_missing=False)
+            order = sorted(range(len(labels)), key=lambda place: source.place(labels[place]))
+            moved = [dates(times + _to_reach(cells, source, labels[place], kept)) for place in order]
+            yield Curve(source.name, "category", [None] * len(order), labels[order].to_list(), shares[order], moved)
+
+    def _commonest(self, cells: pl.Series, with_missing: bool = True) -> tuple[pl.Series, Floats]:
+        """The commonest values, from the most to the least, and their shares of the rows."""
+        table = pl.DataFrame({"value": cells, "share": self.sample.weights / self.sample.weights.sum()})
+        table = (table if with_missing else table.drop_nulls()).group_by("value").sum()
+        table = table.sort(pl.col("share").round(12), "value", descending=[True, False]).head(MOST_LABELS)
+        return table["value"], table["share"].to_numpy()
+
+    def _grid(self, values: Floats, count: int) -> tuple[Floats, Floats]:
+        """Every value if they are few. Otherwise the points run from end to end, closer together where the rows are."""
+        present = np.isfinite(values)
+        values, weights = values[present], self.sample.weights[present] / self.sample.weights.sum()
+        if len(grid := np.unique(values)) > count + 10:
+            spread = (grid - grid[0]) / np.ptp(grid) + np.searchsorted(np.sort(values), grid) / len(values)
+            whole, grid = not (grid % 1).any(), np.interp(np.linspace(0, spread[-1], count), spread, grid)
+            grid = np.unique(grid.round() if whole else grid)
+        return grid, np.bincount(np.searchsorted((grid[1:] + grid[:-1]) / 2, values), weights, len(grid)).astype(float)
+
+    def _number_step(self, name: str) -> Iterator[tuple[tuple[float, None, None], Change]]:
+        """A row that the step would take past the highest value steps up to its own value instead."""
+        cells, dated = self._probe.rows.get_column(name).alias(""), self._cells(name).dtype.is_temporal()
+        source = Source(name, "days" if dated else "number")
+        seen, own = source.numbers(self.sample.frame), source.numbers(self._probe.rows)
+        if np.ptp(seen := seen[np.isfinite(seen)]) and (present := np.isfinite(own)).any():
+            step = _days(seen) if dated else plain_step(seen)
+            signs = np.where((own + step > seen.max()) & (own - step >= seen.min()), -1.0, 1.0)
+            moved = cells.to_physical() + pl.Series((signs * step * DAY).astype(int) if dated else signs * step)
+            counted = signs * present / (self._probe.shares @ present)  # the mean is over the rows that have a value
+            yield (step, None, None), Change([moved.cast(cells.dtype).alias(name)], counted)
+
+    def _label_steps(self, name: str) -> Iterator[tuple[tuple[None, str, str], Change]]:
+        values = self._commonest(self._cells(name))[0].alias(name)
+        labels = as_text(values).fill_null(MISSING)
+        for place in range(1, len(labels)):
+            yield (None, labels[place], labels[0]), Change([values[place : place + 1]], start=values[:1])
+
+    def _with_intervals(self, table: pl.DataFrame) -> pl.DataFrame:
+        """With one input, the curve is the prediction itself, and new rows have their intervals around it."""
+        (curve,) = self._curves_of(self.model.columns[0], LONE_GRID_POINTS)
+        rows = with_computed(pl.concat([cells[:1] for cells in curve.cells]).to_frame(), self.model.computed)
+        ends = self.calibration.interval(table["prediction"].to_numpy(), 0.9, None, self.calibration.factor(rows))
+        return table.with_columns(low=self.calibration.bounded(ends[0]), high=self.calibration.bounded(ends[1]))
+
+
+def plain_step(values: Floats) -> float:
+    """A power of ten near half the standard deviation, but at least one for whole numbers."""
+    step = float(f"1e{round(np.log10(values.std() / 2))}")
+    return step if (values % 1).any() else max(step, 1.0)
+
+
+def _days(values: Floats) -> float:
+    """52 weeks keep both the season and the weekday."""
+    return 364.0 if np.ptp(values) >= 2 * 364 else 7.0 if np.ptp(values) >= 14 else 1.0
+
+
+def _to_reach(cells: pl.Series, source: Source, label: str, kept: int) -> pl.Series:
+    """The microseconds that take each date to this month of its year, this day of its week or this hour of its day."""
+    if source.aspect == "hour":
+        return (int(label[:2]) - cells.dt.hour().cast(pl.Int64)) * (DAY // 24)
+    if source.aspect == "weekday":
+        return (list(calendar.day_abbr).index(label) + 1 - cells.dt.weekday().cast(pl.Int64)) * DAY
+    middle = cells.dt.replace(month=list(calendar.month_abbr).index(label), day=15)
+    return (middle.to_physical() - cells.to_physical() + kept // 2) // kept * kept

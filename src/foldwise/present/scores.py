@@ -1,0 +1,68 @@
+"""A model's score on new rows, in words."""
+
+import math
+from collections.abc import Mapping
+
+from foldwise.present.text import number, r_squared
+from foldwise.results import Drift, Score
+
+MOST_DRIFTS = 6
+
+
+def score_lines(score: Score) -> list[tuple[str, str]]:
+    """A label and a sentence for each line."""
+    skipped = f" ({score.skipped:,} more lack a target or a prediction)" * bool(score.skipped)
+    interval = f"90% interval {number(score.low)} to {number(score.high)}"
+    lines = [
+        ("Rows scored", f"{score.rows:,}{skipped}"),
+        ("Error", f"RMSE {number(score.rmse)} ({interval}), MAE {number(score.mae)}, R2 {r_squared(score.r2)}"),
+        ("Claimed", _against_claim(score)),
+        ("Bias", _bias(score)),
+        ("Intervals", _coverage(score)),
+    ]
+    drifts = [_drift(drift) for drift in score.drifted[:MOST_DRIFTS]]
+    drifts += [f"{len(score.drifted) - MOST_DRIFTS:,} more columns have drifted."] * (len(score.drifted) > MOST_DRIFTS)
+    return lines + [("" if place else "Drift", words) for place, words in enumerate(drifts)]
+
+
+def comparison_lines(scores: Mapping[str, Score]) -> list[tuple[str, str]]:
+    first, *others = scores
+    lines: list[tuple[str, str]] = []
+    for name, one in ((name, scores[name]) for name in others):
+        verdict = "is better than" if one.difference_high < 0 else "is worse than" if one.difference_low > 0 else ""
+        ends = f"{number(one.difference_low, 3)} to {number(one.difference_high, 3)}"
+        gap = f"its RMSE differs by {number(one.difference, 3)} (paired 90% interval {ends})"
+        lines.append(("" if lines else "Compared", f"{name} {verdict or 'cannot be told from'} {first}: {gap}."))
+    return lines
+
+
+def _against_claim(score: Score) -> str:
+    if not (claim := score.claimed):
+        return "nothing, since the model was not validated"
+    words = "These rows agree with that."
+    if score.rmse - claim.rmse > math.hypot(score.rmse - score.low, claim.high - claim.rmse):
+        words = "It does clearly worse on these rows."
+    elif claim.rmse - score.rmse > math.hypot(score.high - score.rmse, claim.rmse - claim.low):
+        words = "It does clearly better on these rows, as it also would if it had been trained on them."
+    return f"RMSE {number(claim.rmse)} ({number(claim.low)} to {number(claim.high)}). {words}"
+
+
+def _bias(score: Score) -> str:
+    way = "Predictions run high." if score.bias_low > 0 else "Predictions run low." if score.bias_high < 0 else ""
+    ends = f"{number(score.bias_low, 3)} to {number(score.bias_high, 3)}"
+    return f"{number(score.bias, 3)} on average ({ends}). {way or 'That may be chance.'}"
+
+
+def _coverage(score: Score) -> str:
+    chance = 2 * math.sqrt(score.level * (1 - score.level) / score.rows) + 0.01
+    gap = score.coverage - score.level
+    verdict = " They are too narrow here." if gap < -chance else " They are wider than needed here." * (gap > chance)
+    return f"The {100 * score.level:g}% intervals held {score.coverage:.1%} of the rows.{verdict}"
+
+
+def _drift(drift: Drift) -> str:
+    if drift.what in ("mean", "spread"):
+        what = "mean" if drift.what == "mean" else "standard deviation"
+        return f"The {what} of {drift.column} went from {number(drift.before)} to {number(drift.now)}."
+    state = "missing" if drift.what == "missing" else repr(drift.label)
+    return f"{drift.column} is {state} in {drift.now:.0%} of the rows, against {drift.before:.0%} in training."

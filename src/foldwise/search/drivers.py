@@ -1,0 +1,139 @@
+"""What drives the chosen model. Beyond its importances, that is worked out only when it is first wanted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldwise.predict.contributions import MOST_COLUMNS, contributions
+from foldwise.predict.doubt import ByCovariance, ByRefits, Doubt
+from foldwise.predict.drift import Profile
+from foldwise.predict.effects import Effects
+from foldwise.predict.importance import Group, importance_table, importances, overlapping
+from foldwise.predict.on_columns import OnColumns, selected
+from foldwise.predict.predictor import Predictor
+from foldwise.predict.reference import Reference
+from foldwise.predict.retransformed import Retransformed
+from foldwise.results import Deferred, Drivers
+from foldwise.search.assessment import Validation, fold_predictor
+from foldwise.search.job import Job
+from foldwise.search.refit import Refit
+from foldwise.tables.dataset import Chunk
+from foldwise.tables.expressions import as_text
+from foldwise.validation.calibration import Calibration
+
+JACKKNIFE_PARTS = 5
+WORST_MISSES, NAMED_COLUMNS = 3, 5
+EXPLAINED: dict[str, Any] = {"row": pl.Int64} | dict.fromkeys(("actual", "prediction", "baseline"), pl.Float64)
+EXPLAINED |= {"column": pl.String, "value": pl.String, "contribution": pl.Float64}
+
+
+@dataclass(frozen=True)
+class Examined:
+    """A final predictor, and the surveyed rows with the target in its own units."""
+
+    model: OnColumns
+    sample: Chunk
+    seed: int
+
+    @classmethod
+    def of(cls, job: Job, validation: Validation, final: Refit) -> "Examined":
+        sample, target = validation.training.survey.sample, job.roles.target.name
+        sample = replace(sample, y=sample.frame[target].to_numpy()) if job.options.resolved else sample
+        return cls(OnColumns(final.predictor, job.roles.computed), sample, job.options.seed)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return overlapping(self.sample.frame, self.model.columns)
+
+    @cached_property
+    def importances(self) -> pl.DataFrame:
+        return importance_table(self.groups, importances(self.model, self.sample, self.groups, self.seed))
+
+    def sizes(self) -> dict[str, float]:
+        """How far each source alone moves the value on the scale that was fitted, which a gap in it leaves unknown."""
+        model, predictor = self.model, self.model.predictor
+        by_column = dict(self.importances.select("column", "importance").iter_rows())
+        if isinstance(predictor, Retransformed) or (model.is_separable and len(self.groups) < len(model.columns)):
+            inner = OnColumns(predictor.inner, model.computed) if isinstance(predictor, Retransformed) else model
+            alone = importances(inner, self.sample, [(name,) for name in model.columns], self.seed)
+            by_column = dict(zip(model.columns, alone.tolist(), strict=True))
+        sources = (part.source for part in predictor.design.parts if part.source)
+        return {one.name: max(by_column[name] for name in model.reads[one.column]) for one in sources}
+
+    @cached_property
+    def reference(self) -> Deferred[Reference]:
+        return Deferred(lambda: self.reference_of(self.model))
+
+    @property
+    def profile(self) -> Deferred[Profile]:
+        return Deferred(lambda: Profile.of(selected(self.sample.frame, self.model.columns)))
+
+    def reference_of(self, model: OnColumns) -> Reference:
+        sizes = dict(self.importances.select("column", "importance").iter_rows())
+        return Reference.of(model, self.sample, sizes, self.seed)
+
+
+def drivers_of(job: Job, validation: Validation, final: Refit, examined: Examined, calibration: Calibration) -> Drivers:
+    """Nothing that is deferred reads the table again, since its files or its cluster may be gone by then."""
+    computed, assessed = job.roles.computed, validation.assessed
+    effects = Effects(
+        examined.model, examined.sample, examined.importances, _doubt(job, validation, final, examined), calibration
+    )
+    by_fold = [OnColumns(one, computed) for one in assessed.predictors] if assessed else []
+    held_out = assessed.held_out if assessed else pl.DataFrame()
+    return Drivers(
+        Deferred(effects.curves), Deferred(effects.slopes), Deferred(lambda: _explained(examined, held_out, by_fold))
+    )
+
+
+def _doubt(job: Job, validation: Validation, final: Refit, examined: Examined) -> Doubt | None:
+    inferred, winner, training = final.inferred, validation.comparison.winner, validation.training
+    if inferred and final.shown is winner and inferred.basis is None and inferred.table["low"].is_not_null().any():
+        quantiles: dict[str, float] = {}
+        multiples = inferred.table.select("column", (pl.col("high") - pl.col("estimate")) / pl.col("std_error"))
+        for name, quantile in multiples.fill_nan(None).drop_nulls().rows() if inferred.errors.clusters else ():
+            quantiles |= {one: max(quantile, quantiles.get(one, 0)) for one in examined.model.reads.get(name, ())}
+        return ByCovariance(inferred.errors.uncertainty, quantiles)
+    if not (assessed := validation.assessed):
+        return None
+    everything, refits = training.everything, list[Predictor]()
+    for split, predictor in zip(assessed.splits, assessed.predictors, strict=True):
+        refits += [predictor] * np.array_equal(split.train | split.test, everything)
+    if training.plan.times or len(refits) < 3:
+        filled = np.flatnonzero(everything & (training.targets.sizes > 0))
+        parts = np.array_split(filled, min(JACKKNIFE_PARTS, len(filled)))
+        trains = [everything & ~np.isin(np.arange(len(everything)), part) for part in parts]
+        refits = [fold_predictor(winner, train, job.options) for train in trains] if len(parts) > 2 else []
+    return ByRefits([OnColumns(one, job.roles.computed) for one in refits[:20]]) if 0 < len(refits) <= 20 else None
+
+
+def _explained(examined: Examined, held_out: pl.DataFrame, by_fold: Sequence[OnColumns]) -> pl.DataFrame:
+    """A typical row and the worst misses, each explained by the model that predicted it when it was held out."""
+    sample, found = examined.sample, []
+    if by_fold and examined.model.columns and len(examined.model.columns) <= MOST_COLUMNS:
+        rows = held_out.filter(pl.col("repeat") == 0, pl.col("row").is_in(sample.row))
+        rows = rows.sort((pl.col("actual") - pl.col("prediction")).abs(), descending=True, maintain_order=True)
+        chosen = dict.fromkeys([rows.height // 2, *range(min(WORST_MISSES, rows.height))]) if rows.height else ()
+        for row in (rows.row(place, named=True) for place in chosen):
+            model, place = by_fold[row["fold"]], int(np.searchsorted(sample.row, row["row"]))
+            frame, reference = sample.frame[place : place + 1], examined.reference.value
+            if not model.columns or {*model.columns} - {*frame.columns}:
+                continue  # the fold chose the mean, or kept a column that the whole table's search left out
+            if model.is_additive or {*model.columns} - {*reference.background.columns}:
+                reference = examined.reference_of(model)
+            baseline, (parts,) = (
+                reference.baseline,
+                contributions(model, reference, frame, np.array([row["prediction"]])),
+            )
+            order, head = (
+                np.argsort(-np.abs(parts), kind="stable"),
+                (row["row"], row["actual"], row["prediction"], baseline),
+            )
+            for name, part in ((model.columns[k], parts[k]) for k in order[:NAMED_COLUMNS]):
+                found.append((*head, name, as_text(frame.get_column(name))[0], part))
+            found += [(*head, None, None, parts[order[NAMED_COLUMNS:]].sum())] * (len(order) > NAMED_COLUMNS)
+    return pl.DataFrame(found, EXPLAINED, orient="row")

@@ -1,0 +1,95 @@
+"""Boosted trees, which catch sharp thresholds and columns of many labels. They are grown on the surveyed rows."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.threads import each
+from foldwise.predict.predictor import Model
+from foldwise.results import Member
+from foldwise.search import policy
+from foldwise.search.families.family import Candidate, Family, Form, Kind, Scored
+from foldwise.search.families.learned import suits_logs
+from foldwise.search.options import Options
+from foldwise.search.training import TrainingSet
+from foldwise.solvers.boosting import Boosting
+from foldwise.solvers.forest import MOST_LEAVES, Forest
+from foldwise.solvers.output import Output
+from foldwise.solvers.splits import CrossValidation, Split, all_splits
+from foldwise.tables.blocks import Block
+from foldwise.terms.coded import Coded, Codes, OneColumnEach
+
+TREES = Kind("trees", "boosted trees", "a sum of many small decision trees", learns_slowly=True)
+BOOSTED = Form(TREES, OneColumnEach(), policy.TREES_TIER)
+
+
+class TreesFamily(Family):
+    """Each cross-validation gives one candidate: the number of trees at which its held-out loss is lowest."""
+
+    def __init__(self, training: TrainingSet, options: Options, form: Form = BOOSTED) -> None:
+        super().__init__(training, options, form)
+        sample, design = training.survey.sample, self.design
+        x, subfold = design.encode(sample.frame), training.plan.assignment(sample)
+        self._sample = Block(x, sample.y[:, None], sample.weight, sample.number, subfold)
+        self._ordered, self._labelled = np.ones(design.width, dtype=bool), np.zeros(design.width, dtype=bool)
+        for _, span in design.spans_of(Coded):
+            self._ordered[span], self._labelled[span] = False, True
+        self._labelled[[one.column for one in Codes.among(design, training.survey, len(x))]] = True
+        self._forests: dict[bytes, tuple[Forest, Output]] = {}
+        rows, effort = len(x), policy.TREES_EFFORT[options.effort or "normal"]
+        trees = round(effort * np.clip(policy.TREES_PER_ROOT_ROW * rows**0.5, *policy.TREES))
+        leaves = int(np.clip(rows**policy.LEAVES_POWER, 4, MOST_LEAVES))
+        least = int(np.clip(rows // 30, 2, policy.LEAF_ROWS))
+        self._boosting = Boosting(
+            trees, leaves, policy.RATE / effort**0.5, least, policy.COLUMN_SHARE, False, options.seed
+        )
+
+    def compare(self, runs: Sequence[CrossValidation]) -> list[Scored]:
+        self.grow([], all_of=runs)
+        counts = np.unique(np.ceil(self._boosting.trees * np.array(policy.STOPS)).astype(int))
+        found = []
+        for run in runs:
+            held_out = {split.key: self._held_out(split, counts) for split in run.splits or ()}
+            scores = self.scores_of(run, self._sample, held_out)
+            best = np.arange(len(counts)) == scores.mean_loss[:, 0].argmin()
+            count, kept = int(counts[best].item()), {key: one[:, best][:, 0] for key, one in held_out.items()}
+            candidate = Candidate(self, transform=f"{count} trees", setting=count, held_out=kept)
+            found.append(Scored([candidate], scores.penalties(best)))
+        return found
+
+    def like(self, member: Member) -> Candidate:
+        count = min(int(member.setting), self._boosting.trees)
+        return Candidate(self, transform=f"{count} trees", setting=count)
+
+    def fit(self, among: Mask, candidate: Candidate) -> Model:
+        self.grow([among])
+        forest, output = self._forests[among.tobytes()]
+        return Model(self.design, forest.first(int(candidate.setting)), output)
+
+    def grow(self, sets: Sequence[Mask], all_of: Sequence[CrossValidation] = ()) -> None:
+        """Grow the trees of these sets of subfolds, and of every split in these runs, side by side."""
+        sets = [*sets, *map(self._trained_on, all_splits(all_of))]
+
+        def grown(among: Mask) -> tuple[Forest, Output]:
+            block, logs = self._sample.take(self._sample.within(among)), suits_logs(self.training.targets, among)
+            forest = replace(self._boosting, logarithmic=logs).fit(block, self._ordered, self._labelled)
+            return forest, self.output(among, float(not logs))
+
+        new = {among.tobytes(): among for among in sets if among.tobytes() not in self._forests}
+        work = np.inf if self._sample.count > policy.THREADED_TREE_ROWS else 0
+        self._forests.update(zip(new, each(grown, list(new.values()), work), strict=True))
+
+    def _trained_on(self, split: Split) -> Mask:
+        """Trees are dear, so the folds within one outer fold share the trees that were grown without all of it."""
+        plan, sizes = self.training.plan, self.training.targets.sizes
+        for fold in () if plan.times else plan.outer:
+            train = split.train & fold.split.train
+            if not (split.test & ~fold.split.test).any() and sizes[train].sum() > sizes[split.train].sum() * 0.7:
+                return train
+        return split.train
+
+    def _held_out(self, split: Split, counts: np.ndarray) -> Floats:
+        forest, output = self._forests[self._trained_on(split).tobytes()]
+        return output(forest.after(self._sample.x[self._sample.within(split.test)], counts))

@@ -1,0 +1,63 @@
+"""The user's own folds: `--folds COL`, or a splitter as `cv`."""
+
+import operator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from foldwise.errors import FoldwiseError
+from foldwise.search.job import Job
+from foldwise.tables.dataset import Chunk, Dataset, refuse_cells
+from foldwise.terms.sources import Source
+from foldwise.validation.given_folds import MOST_SPLITS, checked_pairs, given_plan
+from foldwise.validation.plans import Plan
+
+
+def user_plan(job: Job, usable: Dataset) -> Plan | None:
+    """Row numbers are those of the table, rows without a target included."""
+    options, rows = job.options, job.table.rows
+    if column := job.roles.folds:
+        places, cells = _cells(usable, column.name)
+        refuse_cells(column.name, cells.is_null().to_numpy(), places, "is empty", "Give every row a fold.")
+        source = Source(column.name, "category")
+        labels = source.labels(cells.alias(column.name).to_frame())
+        if not 2 <= (count := labels.n_unique()) <= MOST_SPLITS:
+            raise FoldwiseError(
+                f"--folds needs 2 to {MOST_SPLITS} different values, and {column.name!r} has {count:,}. "
+                "To keep groups of rows together in folds, use --group."
+            )
+        fold = np.zeros(rows, dtype=int)
+        fold[places] = labels.cast(pl.Enum(sorted(labels.unique(), key=source.place))).to_physical().to_numpy()
+        return given_plan([(fold != k, fold == k) for k in range(count)], f"the {count} folds in {column.name}")
+    if not options.has_splitter:
+        return None
+    pairs = list(islice(_splits(job, usable) if hasattr(options.cv, "split") else options.cv, MOST_SPLITS + 1))
+    if len(pairs) > MOST_SPLITS:
+        raise FoldwiseError(f"A splitter may give up to {MOST_SPLITS} splits. For leave-one-out, use cv='loo'.")
+    return given_plan(checked_pairs(pairs, rows), f"{len(pairs)} given split{'s' * (len(pairs) > 1)}")
+
+
+def _splits(job: Job, usable: Dataset) -> list[Any]:
+    rows, groups = job.table.rows, None
+    places, cells = _cells(usable, job.roles.target.name)
+    y = np.full(rows, np.nan)
+    y[places] = cells.to_numpy()
+    if group := job.roles.group:
+        cells = pl.concat(part.load([group.name]) for part in job.table.parts).to_series().alias("")
+        groups = cells.rank("dense").fill_null(0).to_numpy()
+    try:
+        more = () if groups is None else (groups,)
+        return list(islice(job.options.cv.split(np.zeros((rows, 1)), y, *more), MOST_SPLITS + 1))
+    except (TypeError, ValueError) as error:
+        remedy = " Name their column with group=." * ("groups" in str(error))
+        raise FoldwiseError(f"The splitter could not split the rows: {error}{remedy}") from None
+
+
+def _cells(dataset: Dataset, name: str) -> tuple[np.ndarray, pl.Series]:
+    def of(chunk: Chunk) -> list[tuple[np.ndarray, pl.Series]]:
+        return [(chunk.row, chunk.frame.get_column(name).alias(""))]
+
+    places, cells = zip(*dataset.reduce([name], of, operator.add), strict=True)
+    return np.concatenate(places), pl.concat(cells)

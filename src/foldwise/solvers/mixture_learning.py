@@ -1,0 +1,141 @@
+"""Learning the scales, amplitudes and noise of a `Mixture`, by gradient ascent on small batches of rows.
+
+A step costs batch^3, however many rows there are. Three things keep the search away from poor optima:
+
+- Most batches are one row's nearest neighbours, since those are what a prediction rests on. Random batches lie far
+  apart, and favour a kernel that suits a much smaller table.
+- The two kernels take turns to say which rows are near. If one chose them all, then a column that it found sharp would
+  hardly vary within any batch, and nothing could correct that.
+- The result is the mean of the last steps, so that no single batch has the last word.
+
+Few rows are best judged by their marginal likelihood. With more, it is better to lower the leave-one-out error itself,
+which does not assume that the noise is Gaussian and alike in all rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from foldwise.linalg.arrays import Floats, Integers
+from foldwise.linalg.spectrum import inverse_factor
+from foldwise.solvers.mixture import Mixture, inputs, matern
+
+BATCH = (150, 192)  # a batch has half the rows, but its size is kept within these limits
+FEW_ROWS = 200  # fewer rows than this cannot tell two kernels apart, so only the rough one is used
+ENOUGH_ROWS = 1000  # from FEW_ROWS to this, the aim moves from the likelihood to the leave-one-out error
+RANDOM_EVERY = 7  # steps
+SEARCHED_AT_ONCE = 6  # batches of neighbours, since one pass over the rows finds several as quickly as one
+AVERAGED = 0.5  # the share of the steps that make up the result
+LEAST_NOISE = 1e-6
+# Standard deviations of the priors, on log scales. The first pulls the scales towards each other.
+SCALE_PRIOR, WIDTH_PRIOR, AMPLITUDE_PRIOR = 1.0, 1.0, 1.5
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The columns that the kernel is learned on, and how they share its scales."""
+
+    x: Floats  # (rows, columns), standardised
+    embedding: Floats
+    group: Integers  # (columns + extra,): which scale each input takes, in rising order
+    start: Floats  # (groups,): the relative sizes of the scales before learning
+    linear: Floats  # (columns,): 1 where a column is in the linear kernel
+
+
+def learn(given: Inputs, y: Floats, weight: Floats, steps: int, seed: int) -> tuple[Mixture, float]:
+    """Learn the kernel. Return it with the ridge penalty that goes with it, for rows of weight one."""
+    z, group, random = inputs(given.x, given.embedding), given.group, np.random.default_rng(seed)
+    linear = given.linear / np.sqrt(max(given.linear.sum(), 1))
+    lines, unit, waiting = (given.x * linear)[:, linear > 0], weight.mean(), list[Integers]()
+    squares = np.add.reduceat(np.square(z).T, np.flatnonzero(np.diff(group, prepend=-1)))  # (groups, rows)
+    y = (y - y.mean()) / (y.std() or 1)
+    widths, amplitudes = ([0.5], [1.0]) if len(y) < FEW_ROWS else ([0.5, 1.0], [1.0, 0.1])
+    prior = np.log(np.outer(widths, given.start / np.linalg.norm(given.start)))
+    # Each row of `logs` is a kernel's scales. `levels` are the noise, the linear part and the amplitudes.
+    usual = np.log([0.1, 0.3, *amplitudes])
+    position, path = np.append(prior, usual), []
+    logs, levels = position[: prior.size].reshape(prior.shape), position[prior.size :]
+    momentum, energy = np.zeros((2, position.size))
+    batch, stride = int(np.clip(len(y) // 2, *BATCH)), 0.35 * min(60 / steps, 1) ** 0.25
+    left_out = float(np.interp(np.log(len(y)), np.log([FEW_ROWS, ENOUGH_ROWS]), [0, 1]))
+    for step in range(steps):
+        rows: Integers | slice = slice(None)
+        if len(y) > batch and step > 3 and step % RANDOM_EVERY != 1:
+            if not waiting:
+                metrics = np.exp(2 * np.resize(logs, (SEARCHED_AT_ONCE, logs.shape[1])))
+                centres = z[random.integers(len(y), size=SEARCHED_AT_ONCE)]
+                waiting = [_nearest(one, batch) for one in metrics @ squares - (2 * metrics[:, group] * centres) @ z.T]
+            rows = waiting.pop()
+        elif len(y) > batch:
+            rows = random.choice(len(y), batch, replace=False)
+        scaled = [z[rows] * np.exp(one)[group] for one in logs]
+        by_input, by_level = gradient(scaled, lines[rows], y[rows], weight[rows] / unit, np.exp(levels), left_out)
+        repeat, moved = len(y) / len(y[rows]), logs - prior
+        common = moved.mean(axis=1, keepdims=True)
+        by_scale = repeat * np.array([np.bincount(group, one, logs.shape[1]) for one in by_input])
+        by_scale -= (moved - common) / SCALE_PRIOR**2 + common / WIDTH_PRIOR**2 / logs.shape[1]
+        by_level = repeat * by_level - np.append(0, (levels - usual)[1:]) / AMPLITUDE_PRIOR**2
+        by_level[2] = 0  # the overall size is profiled out, so the first amplitude stays at one
+
+        # This is an Adam update, with quickly decaying averages and a step size that shrinks.
+        slope = np.append(by_scale, by_level)
+        momentum += 0.4 * (slope - momentum)
+        energy += 0.05 * (slope**2 - energy)
+        move = momentum / (1 - 0.6 ** (step + 1)) / (np.sqrt(energy / (1 - 0.95 ** (step + 1))) + 0.3)
+        move[prior.size :] *= 2
+        position += move * stride * (1 - 0.8 * step / steps)
+        path.append(position.copy())
+    position[:] = np.mean(path[int(steps * (1 - AVERAGED)) :], axis=0)
+    noise, straight, *sizes = np.exp(levels)
+    mixture = Mixture(given.embedding, np.exp(logs)[:, group], np.array(sizes), linear * np.sqrt(straight))
+    return mixture, float((noise + LEAST_NOISE) * unit)
+
+
+def _nearest(distances: Floats, count: int) -> Integers:
+    """Among rows that are equally near but for rounding, the first ones count."""
+    edge = np.partition(distances, count - 1)[count - 1]
+    inside = np.flatnonzero(distances < edge - 1e-9)
+    return np.append(inside, np.flatnonzero(np.abs(distances - edge) <= 1e-9)[: count - len(inside)])
+
+
+def gradient(
+    scaled: list[Floats], lines: Floats, y: Floats, weight: Floats, levels: Floats, left_out: float
+) -> tuple[Floats, Floats]:
+    """The gradient of the aim with respect to the log scales, and with respect to the log levels.
+
+    The aim is the log likelihood, except that the share `left_out` of it is -rows / 2 * log(leave-one-out error).
+    Each entry is trace(W dK) / 2. With G = K^-1 and a = G y, the likelihood has W = a a' / s^2 - G. The error, with
+    e = a / diag(G), has W proportional to u a' + a u' - 2 G diag(e^2 / diag(G)) G, where u = G (e / diag(G)).
+    """
+    noise, straight, *amplitudes = levels
+    parts = []
+    for place, z in enumerate(scaled):
+        squares = z @ (-2 * z.T)  # the inputs are centred already
+        lengths = squares.diagonal() / 2
+        squares -= lengths
+        squares -= lengths[:, None]
+        parts.append(matern(squares, rough=place == len(scaled) - 1, slope=True))
+    products = lines @ lines.T
+    matrix = straight * products + 1
+    for amplitude, (values, _) in zip(amplitudes, parts, strict=True):
+        matrix += amplitude * values
+    matrix.flat[:: len(y) + 1] += (noise + LEAST_NOISE) / weight
+    root = inverse_factor(matrix)
+    inverse = root.T @ root
+    solved, diagonal = inverse @ y, inverse.diagonal()
+    w = np.outer(solved, (1 - left_out) * solved * len(y) / max(float(solved @ y), 1e-12))
+    w -= (1 - left_out) * inverse
+    if left_out:
+        errors = solved / diagonal
+        pull = left_out * len(y) / max(float(weight @ errors**2), 1e-12) * weight * errors / diagonal
+        pair, half = np.stack([inverse @ pull, solved]), inverse * np.sqrt(2 * pull * errors)
+        w += pair.T @ pair[::-1]
+        w -= half @ half.T
+    by_level = [noise * (w.diagonal() / weight).sum(), straight * np.vdot(w, products)]
+    by_input = []
+    for amplitude, z, (values, slope) in zip(amplitudes, scaled, parts, strict=True):
+        by_level.append(amplitude * np.vdot(w, values))
+        slope *= w
+        np.fill_diagonal(slope, 0)
+        by_input.append(amplitude * ((z * (slope @ z)).sum(axis=0) - slope.sum(axis=1) @ (z * z)))
+    return np.array(by_input), np.array(by_level) / 2

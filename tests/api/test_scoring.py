@@ -1,0 +1,192 @@
+"""Scoring, comparing and refitting saved models, and the user's own folds."""
+
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from numpy.testing import assert_allclose
+from sklearn import model_selection as splitters
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, estimator_checks_generator
+
+import foldwise as fw
+from foldwise.cli import commands
+
+
+def sales(rows, seed=0):
+    random = np.random.default_rng(seed)
+    a, b, noise = random.normal(size=(3, rows))
+    shop = random.choice(["north", "south", "east"], rows)
+    return pl.DataFrame({"a": a, "b": b, "shop": shop, "y": 2 * a + 0.3 * b + (shop == "east") + noise})
+
+
+@pytest.fixture(scope="module")
+def fits():
+    return {"old": fw.fit(sales(300), formula="y ~ a"), "new": fw.fit(sales(300), "y", model="ridge")}
+
+
+def test_a_paired_interval_tells_apart_models_whose_own_intervals_overlap(fits):
+    old, new = fw.compare(fits, rows := sales(600, 1)).to_dicts()
+    assert (old["model"], old["difference"], new["rmse"]) == ("old", 0, fits["new"].score(rows).rmse)
+    assert new["difference"] == pytest.approx(new["rmse"] - old["rmse"])
+    assert new["difference_low"] < new["difference"] < new["difference_high"] < 0
+
+
+def test_paired_intervals_cover(fits):
+    truth = fw.compare(fits, sales(200_000, 1))["difference"][1]
+    found = [fw.compare(fits, sales(200, seed)).row(1, named=True) for seed in range(2, 82)]
+    assert 0.8 <= np.mean([one["difference_low"] < truth < one["difference_high"] for one in found]) <= 0.98
+
+
+def test_drift_is_named_and_chance_is_not(fits):
+    assert not any(fits["new"].score(sales(rows, rows)).drifted for rows in (2, 5, 30, 100, 5000))
+    moved = sales(400, 1).with_columns(pl.col("a") + 1, pl.col("b") * 4, pl.col("shop").replace("east", "west"))
+    drifted = {one.column: (one.what, one.label) for one in fits["new"].score(moved).drifted}
+    assert drifted == {"a": ("mean", None), "b": ("spread", None), "shop": ("share", "east")}
+    assert fits["new"].score(sales(400).with_columns(a=pl.when(pl.col("b") > 0).then("a"))).drifted[0].what == "missing"
+
+
+def test_weights_a_computed_target_and_rows_without_one_are_respected():
+    table = sales(200).with_columns(w=pl.col("b").abs() + 0.5, size=pl.col("a").abs() + 1)
+    fit = fw.fit(table, formula="I(y / size) ~ a", weights="w")
+    errors = fit.predict(table)["prediction"] - table["y"] / table["size"]
+    score = fit.score(table.with_columns(y=pl.when(pl.int_range(200) >= 10).then("y")))
+    assert (score.rows, score.skipped) == (190, 10)
+    assert score.rmse == pytest.approx(np.average(errors[10:] ** 2, weights=table["w"][10:]) ** 0.5)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (sales(9).drop("y"), "needs the true values, in a column 'y'"),
+        (sales(9)[:0], "no rows to score"),
+        (sales(9).with_columns(y=None), "No row has both a value of 'y'"),
+        (sales(9).with_columns(y=pl.lit("high")), "'y' should hold numbers"),
+        (sales(9).drop("b"), "no column 'b'"),
+    ],
+)
+def test_rows_that_cannot_be_scored_get_a_message(fits, rows, message):
+    with pytest.raises(fw.FoldwiseError, match=message):
+        fits["new"].score(rows)
+
+
+def test_a_model_of_another_target_is_refused(fits):
+    other = fw.fit(sales(50), "a", model="ols")
+    with pytest.raises(fw.FoldwiseError, match="predicts 'a', but the first predicts 'y'"):
+        fw.compare([fits["old"], other], sales(9))
+    with pytest.raises(fw.FoldwiseError, match="That model predicts 'a', not 'y'"):
+        fw.fit(sales(50), "y", like=other)
+    with pytest.raises(fw.FoldwiseError, match="--like settles the model, so --degree"):
+        fw.fit(sales(50), like=other, degree=2)
+
+
+@pytest.mark.parametrize("folds", [{}, {"cv": "loo"}, {"cv": "none"}, {"time": "b"}, {"test": 0.2}], ids=str)
+def test_like_keeps_the_penalty_and_the_features_and_makes_no_search(fits, folds):
+    rows, alpha = sales(120, 5), fits["new"].recipe.members[0].alpha
+    found = fw.fit(rows.with_columns(leak=pl.col("y")), like=fits["new"], **folds)
+    expected = fw.fit(rows, "y", model="ridge", alpha=alpha, **folds)
+    assert_allclose(found.coefficients["estimate"], expected.coefficients["estimate"])
+    assert folds.get("cv") == "none" or found.error.rmse == pytest.approx(expected.error.rmse)
+
+
+def test_the_commands_score_explain_and_refit(fits, tmp_path, monkeypatch):
+    def run(line):
+        return CliRunner().invoke(commands, line.split(), catch_exceptions=False).stdout
+
+    monkeypatch.chdir(tmp_path)
+    sales(600, 1).with_columns(pl.col("y") + 1).write_csv("july.csv")
+    for name, fit in fits.items():
+        fit.save(f"{name}.fw")
+    words = " ".join(run("score old.fw new.fw --data july.csv").split())
+    assert all(
+        one in words for one in ("clearly worse on these rows", "run low", "too narrow", "new is better than old")
+    )
+    assert json.loads(run("score new.fw --data july.csv --json"))[0]["rmse"] == fits["new"].score("july.csv").rmse
+    run("predict new.fw july.csv --explain --out why.csv")
+    assert pl.read_csv("why.csv").columns == ["prediction", "low", "high", "flags", "baseline", "a", "b", "shop"]
+    refit = json.loads(run("fit july.csv --like new.fw --learning-curve --drop-costs --json"))
+    assert refit["model"] == fits["new"].model and refit["drop_costs"][0]["term"] == "a"
+    assert json.loads(run(refit["command"].removeprefix("foldwise") + " --json"))["error"] == refit["error"]
+
+
+SPLITTERS = [
+    splitters.KFold(2),
+    splitters.KFold(4, shuffle=True, random_state=0),
+    splitters.RepeatedKFold(n_splits=3, n_repeats=2, random_state=0),
+    splitters.ShuffleSplit(3, test_size=0.2, train_size=0.6, random_state=0),
+    splitters.TimeSeriesSplit(3, gap=5),
+    splitters.GroupKFold(3),
+]
+
+
+@pytest.mark.parametrize("splitter", SPLITTERS, ids=lambda one: type(one).__name__)
+def test_a_splitters_folds_are_the_ones_that_scikit_learn_scores(splitter):
+    table = sales(120).drop("shop").with_columns(site=pl.int_range(120) % 12)
+    grouped = isinstance(splitter, splitters.GroupKFold)
+    options, groups = (
+        {"features": "a,b", "cv": splitter, "group": "site" if grouped else None},
+        table["site"] if grouped else None,
+    )
+    scores = splitters.cross_val_score(
+        fw.LinearRegression(),
+        table["a", "b"],
+        table["y"],
+        groups=groups,
+        cv=splitter,
+        scoring="neg_root_mean_squared_error",
+    )
+    assert_allclose(fw.fit(table, "y", model="ols", **options).folds["rmse"], -scores)
+    searched = fw.fit(table, "y", effort="quick", **options).folds
+    lines = (searched["model"] == "least squares").to_numpy()
+    assert lines.any()
+    assert_allclose(searched["rmse"].filter(lines), -scores[lines])
+
+
+def test_a_column_of_folds_is_no_feature_and_numbers_the_held_out_rows():
+    table = sales(120).with_columns(part=pl.int_range(120) % 12 + 1, y=pl.when(pl.int_range(120) > 2).then("y"))
+    fit = fw.fit(table, "y", model="ridge", folds="part")
+    assert (fit.held_out["fold"] == fit.held_out["row"] % 12).all() and "part" not in fit.importances["column"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cv": [([0, 1, 2], [2, 3])]}, "also trains on"),
+        ({"cv": [([0, 0, 1], [3])]}, "a row twice"),
+        ({"cv": [([0, 1], [999])]}, "row numbers below 120"),
+        ({"cv": iter([])}, "no splits"),
+        ({"cv": splitters.LeaveOneOut()}, "cv='loo'"),
+        ({"cv": splitters.GroupKFold(3)}, "group="),
+        ({"folds": "a"}, "use --group"),
+        ({"folds": "shop", "cv": 3}, "--cv does not apply"),
+        ({"folds": "shop", "time": "a"}, "--time and --repeats do not apply"),
+        ({"cv": "none", "drop_costs": True}, "--drop-costs is measured on held-out rows"),
+    ],
+)
+def test_folds_that_cannot_work_get_a_message(options, message):
+    with pytest.raises(fw.FoldwiseError, match=message):
+        fw.fit(sales(120), "y", model="ols", **options)
+
+
+def test_the_estimator_is_the_search_for_frames_and_for_arrays():
+    table = sales(150).with_columns(a=pl.when(pl.int_range(150) % 20 > 0).then("a")).rename({"b": "target"})
+    x = table.drop("y").to_pandas().astype({"shop": "category"}).set_index(pd.RangeIndex(150)[::-1])
+    model = pickle.loads(pickle.dumps(fw.AutoRegressor("quick").fit(x, table["y"])))
+    expected = fw.fit(table, "y", effort="quick").predict(table)
+    assert_allclose(model.predict(x), expected["prediction"])
+    assert_allclose(model.predict_interval(x), expected["low", "high"])
+    array, groups = table["a", "target"].to_numpy(), np.arange(150) % 10
+    model = fw.AutoRegressor("quick", cv=3).fit(array, table["y"], np.ones(150), groups)
+    assert model.score(array, table["y"]) > 0.6 and "whole groups" in model.fit_.error.method
+
+
+def test_the_estimator_follows_scikit_learns_conventions():
+    """Its folds are shuffled rows, so a weight is not quite the same as a repeated row. Each check makes a search."""
+    model, skipped = fw.AutoRegressor("quick", cv=3), ("equivalence", "regressors_train")
+    for estimator, check in estimator_checks_generator(model):
+        if not any(word in str(check) for word in (*skipped, "array_api")):
+            check(estimator)
+    check_dataframe_column_names_consistency("AutoRegressor", model)
