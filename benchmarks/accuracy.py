@@ -84,15 +84,17 @@ def small(names):
 
 def medium(names, peer=catboost, validated=True):
     """If the peer is `validated`, its time includes five folds, as ours does."""
-    print("| Table | Training rows | RMSE | Against CatBoost | Seconds | CatBoost's seconds |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| Table | Training rows | Model | RMSE | Claimed | Against CatBoost | Seconds | CatBoost's seconds |")
+    print("|---|--:|---|--:|--:|--:|--:|--:|")
     for name in names or tables.MEDIUM:
-        split = tables.load_medium(name)
-        (rmse, seconds), (boosted, theirs) = (score_once(one, *split) for one in (ours, peer))
+        (train, new, target), start = tables.load_medium(name), time.perf_counter()
+        rmse = (fit := fw.fit(train, target=target)).score(new).rmse
+        seconds, (boosted, theirs) = time.perf_counter() - start, score_once(peer, train, new, target)
         if validated:
-            theirs += 5 * score(peer, split[0], split[2])[1]
-        cells = f"{rmse:.4g} | {rmse / boosted:.3f} | {seconds:.1f} | {theirs:.1f}"
-        print(f"| {marked(name)} | {len(split[0]):,} | {cells} |", flush=True)
+            theirs += 5 * score(peer, train, target)[1]
+        model = " + ".join(member.model for member in fit.recipe.members)
+        cells = f"{rmse:.4g} | {fit.error.low:.4g} to {fit.error.high:.4g} | {rmse / boosted:.3f} | {seconds:.1f}"
+        print(f"| {marked(name)} | {len(train):,} | {model} | {cells} | {theirs:.1f} |", flush=True)
         yield rmse / boosted, theirs / seconds
 
 

@@ -17,9 +17,8 @@ def predicted(fit, rows):
 
 def effects():
     """The largest gap from the mean prediction over every row, at the ends and the middle of the leading curves."""
-    print(
-        "| Table | Model | Points | Largest gap, of the target's deviation | Seconds for all curves |\n|---|---|--:|--:|--:|"
-    )
+    print("| Table | Model | Points | Largest gap, of the target's deviation | Seconds for all curves |")
+    print("|---|---|--:|--:|--:|")
     for name in ("ames", "diamonds", "concrete", "Sacramento", "bike"):
         table, target = tables.load_medium(name)[::2] if name in tables.MEDIUM else tables.load(name)
         fit, gaps, start = fw.fit(table, target), [], time.perf_counter()

@@ -33,7 +33,7 @@ def test_fit_show_and_predict(run):
     status, summary, errors = run("fit p.csv --target body_mass_g --out p.fw")
     assert (status, errors) == (0, "")
     assert "Error on new rows" in summary and "flipper_length_mm" in summary and "\x1b" not in summary
-    assert max(map(len, summary.splitlines())) <= 80 and len(summary.splitlines()) <= 40
+    assert max(map(len, summary.splitlines())) <= 80 and len(summary.splitlines()) <= 30
     assert run("show p.fw")[1] == summary
     printed = json.loads(run("show p.fw --json")[1])
     assert {"rows", "target", "target_mean", "columns", "error", "leaderboard", "coefficients", "findings"} <= set(

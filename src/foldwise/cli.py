@@ -43,8 +43,10 @@ def together(*options: Decorator) -> Decorator:
 
 
 SEED = option("--seed", "N", "Seeds the folds and every sample (default 0).", default=0)
-JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the summary.")
-RESULTS = together(option("--report", "FILE", "Write a self-contained HTML report.", type=FILE), JSON)
+RESULTS = together(
+    option("--report", "FILE", "Write a self-contained HTML report.", type=FILE),
+    click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the summary."),
+)
 READING = together(
     option("--sheet", "NAME", "The sheet of a workbook."),
     option("--decimal", ".|,", "The decimal mark, where cells leave it open."),
@@ -184,9 +186,11 @@ def predict(
     "--data", "FILE", "The rows, with their target. It may be a glob, or be repeated.", multiple=True, required=True
 )
 @option("--level", "P", "The share of rows that intervals cover (default 0.9).", default=0.9)
-@JSON
+@RESULTS
 @READING
-def score(models: tuple[Path, ...], data: tuple[str, ...], level: float, as_json: bool, **reading: Any) -> None:
+def score(
+    models: tuple[Path, ...], data: tuple[str, ...], level: float, report: Path | None, as_json: bool, **reading: Any
+) -> None:
     """Measure saved models on new rows whose targets are known, beside what they claimed and beside each other.
 
     \b
@@ -201,6 +205,14 @@ def score(models: tuple[Path, ...], data: tuple[str, ...], level: float, as_json
     if "-" in data and len(models) > 1:
         raise FoldwiseError("Each model reads the rows for itself, so several need a file and not standard input.")
     found = scores(_loaded(models), data, Reading.of(**reading), level)
+    if report:
+        from foldwise.present.report import score_page
+        from foldwise.tables.reading.files import expand
+        from foldwise.tables.writing import check_outputs, replacing
+
+        check_outputs([report], [*models, *expand(data)])
+        with replacing(report) as file:
+            file.write(score_page(found).encode())
     if as_json:
         _print_json([{"model": name} | asdict(one) for name, one in found.items()])
     else:

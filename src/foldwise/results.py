@@ -124,6 +124,7 @@ class Drivers:
 
     effects: Deferred[pl.DataFrame]
     slopes: Deferred[pl.DataFrame]
+    leading_slopes: Deferred[pl.DataFrame]  # those of the few columns that a summary shows
     explained: Deferred[pl.DataFrame]  # a typical held-out row and the worst misses, a few contributions each
 
 
@@ -145,6 +146,16 @@ class Member:
 class ModelRecipe:
     settings: str  # the keywords of `fit`, as JSON
     members: tuple[Member, ...]
+    group: str | None  # the column whose groups were held out whole, whether it was named or found
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """What the `time` and `series` of a forecast's held-out rows are."""
+
+    name: str
+    dated: bool  # whether the times count days from 1970
+    series: str | None
 
 
 @dataclass(frozen=True)
@@ -198,6 +209,7 @@ class Result:
     estimation: Estimation
     additive: Additive | None
     held_out: pl.DataFrame
+    timeline: Timeline | None
     folds: pl.DataFrame
     importances: pl.DataFrame
     drivers: Drivers

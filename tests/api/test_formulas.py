@@ -203,7 +203,7 @@ def test_every_model_and_split_takes_a_formula_and_saves_it(model, scheme, tmp_p
     loaded = fw.load(tmp_path / "m.fw")
     assert loaded.predict(table.select("a", "b", "g", "h")).equals(fit.predict(table)) and repr(loaded) == repr(fit)
     assert fit.error.r2 > 0.2 and set(fit.importances["column"]) == {"a", "b", "g", "h"}
-    assert "formula" in fit._repr_html_()
+    assert "poly(a, 2)" in loaded._repr_html_()
     if model in ("ols", "lad") and "test" not in scheme:
         rows = fit.held_out.filter(fold=1)["row"].to_numpy()
         train = table[: rows.min()] if "time" in scheme else table[np.setdiff1d(np.arange(90), rows)]

@@ -34,7 +34,7 @@ def test_auto_by_leave_one_out(reference, published):
     fit = fw.fit(reference / "published/auto.csv", "mpg", **options)
     figure = published["auto"]["figures"][0]
     assert_allclose(fit.leaderboard["cv_mse"], figure["computed"], rtol=1e-11)
-    assert all(printed in repr(fit) for printed in figure["published"])
+    assert all(f"{float(printed) ** 0.5:.4f}" in repr(fit) for printed in figure["published"])
     assert fit.model == "least squares (degree 7)"
     assert fw.fit(reference / "published/auto.csv", "mpg", select="simplest", **options).model.endswith("(degree 2)")
 

@@ -17,6 +17,23 @@ HOSTILE = [
 ]
 
 
+def shops():
+    """Two stacked series with a weekly cycle, each with its newest row first."""
+    day, size = np.tile(np.arange(120)[::-1], 2), np.repeat([10, 100], 120)
+    y = size + 0.1 * day + 3 * (day % 7 == 5) + np.random.default_rng(2).normal(size=240)
+    return pl.DataFrame({"day": np.datetime64("2024-01-01") + day, "shop": np.repeat(["small", "large"], 120), "y": y})
+
+
+def streets():
+    random = np.random.default_rng(3)
+    names = np.array(
+        ["Northridge Heights", "Iowa DOT and Rail Road", "South_and_West_of_Iowa_State_University", "Old Town"]
+    )
+    street, area = random.integers(4, size=300), random.integers(500, 3000, 300)
+    y = 100 * area + np.array([90_000, 0, 50_000, 20_000])[street] + random.normal(0, 30_000, 300)
+    return pl.DataFrame({"street": names[street], "area": area, "y": y})
+
+
 @pytest.fixture(scope="session")
 def hostile():
     random = np.random.default_rng(0)
@@ -43,6 +60,10 @@ def fitted(penguins, hostile):
         "timed": (numbers(200, 2).with_columns(days), {"model": "ridge", "time": "day", "test": 0.2}),
         "one column": (numbers(120, 1), {"model": "ols", "degree": "0-5"}),
         "one date": (numbers(12, 1).select("y", days[:12]), {"model": "ols", "cv": "loo"}),
+        "panel": (shops(), {"model": "ridge", "time": "day", "series": "shop"}),
+        "formula": (penguins, {"target": None, "formula": "log(body_mass_g) ~ species * sex + poly(bill_depth_mm, 2)"}),
+        "studied": (streets(), {"model": "ridge", "learning_curve": True, "drop_costs": True}),
+        "quantile": (numbers(200, 2), {"model": "lad", "quantile": 0.9}),
         "kernel": (numbers(60, 2), {"model": "kernel", "cv": 3}),
         "absolute": (numbers(60, 2), {"model": "lad", "degree": "1-3", "cv": 3, "repeats": 2}),
         "no columns": (numbers(30, 1).select("y"), {}),
@@ -55,21 +76,45 @@ def fitted(penguins, hostile):
 
 
 @pytest.fixture(scope="session")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
+def playwright():
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+    with sync_playwright() as running:
+        yield running
+
+
+@pytest.fixture(scope="session", params=["chromium", "firefox"])
+def browser(request, playwright):
+    """Each is launched once in the light theme and once in the dark, which Firefox takes only as a preference."""
+    if not (path := shutil.which(request.param) or shutil.which(f"{request.param}-esr")):
+        pytest.skip(f"{request.param} is not on PATH")
+
+    @cache
+    def launched(dark):
+        if request.param == "chromium":
+            return playwright.chromium.launch(executable_path=path)
+        preferences = {"layout.css.prefers-color-scheme.content-override": int(not dark)}
+        return playwright.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=preferences)
+
+    return lambda dark: launched(dark and request.param == "firefox").new_page(color_scheme="dark" if dark else "light")
+
+
+@pytest.fixture(scope="session")
+def violations():
+    """What axe-core finds wrong with a page's accessibility."""
+    from axe_playwright_python.sync_playwright import Axe
+
+    return lambda page: [(one["id"], one["nodes"][0]["html"][:200]) for one in Axe().run(page).response["violations"]]
 
 
 @pytest.fixture
 def visit(browser):
     """Open a file. The test fails if the page asks for anything else, logs a problem or opens a dialog."""
-    page, problems = browser.new_page(), []
+    pages, problems = [], []
 
-    def open_file(path):
+    def open_file(path, dark=False):
+        pages.append(page := browser(dark))
+        page.set_default_timeout(20_000)
         page.on("request", lambda request: request.url == path.as_uri() or problems.append(request.url))
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", lambda error: problems.append(str(error)))
@@ -77,7 +122,7 @@ def visit(browser):
         page.goto(path.as_uri())
         return page
 
-    page.set_default_timeout(10_000)
     yield open_file
-    page.close()
+    for page in pages:
+        page.close()
     assert problems == []

@@ -27,7 +27,7 @@ def test_a_kernel_wins_on_a_wave_and_still_explains_itself():
     assert set(fit.importances["term"][:2]) == {"a", "b"}
     assert fit.importances["importance"][2] < 0.1 * fit.importances["importance"][1]
     assert fit.coefficients["term"].to_list() == ["intercept", "a", "b", "c", "d"]
-    assert fit.estimation.cv_rmse > 0.5 and "best linear model" in repr(fit)
+    assert fit.estimation.cv_rmse > 0.5 and "Coefficient" not in repr(fit)
 
 
 def test_landmarks_come_close_to_the_exact_kernel_and_runs_repeat(monkeypatch):

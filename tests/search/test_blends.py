@@ -34,7 +34,7 @@ def test_a_blend_wins_says_what_it_is_and_keeps_its_promises(blend):
     assert {member.model for member in blend.recipe.members} == {"kernel", "trees"}
     assert min(weights) > 0 and sum(weights) == pytest.approx(1)
     assert blend.model.startswith("a blend of") and all(f"{weight:.0%}" in blend.model for weight in weights)
-    assert any("local solves" in note and "trees" in note for note in blend.notes)
+    assert any("local solves" in note for note in blend.notes)
     best = dict(blend.leaderboard.group_by("model").agg(pl.min("cv_mse")).rows())
     assert best["blend"] < min(best["kernel"], best["trees"])
     score = blend.score(steps_and_waves(3000, seed=1))

@@ -227,7 +227,7 @@ def test_a_few_huge_errors_are_said_to_rule_the_rmse():
     a, b = random.normal(size=(2, 400))
     fit = fw.fit({"a": a, "b": b, "y": np.exp(0.5 * a + 1.6 * random.normal(size=400))}, "y", effort="quick")
     assert fit.error.heavy_tailed and sum("Go by the MAE" in one.message for one in fit.findings) == 1
-    assert "Error on new rows   MAE" in repr(fit)
+    assert "Error on new rows  MAE" in repr(fit)
 
 
 def test_the_solar_log_gets_a_forecasts_error(reference):

@@ -140,6 +140,9 @@ OTHER_WORDS |= {"feature": "unused", "days": "month", "dmy": "mdy"}
 
 def test_every_stored_field_matters_to_some_released_model(migrated, tmp_path):
     """So a migration that lost or mistook any field would change what the test of the released models sees."""
+    # The fields that format 3 lacked can only hold the one value that stands for that.
+    added = {(tag, key) for tag, keys in ADDED_TO_3.items() for key in keys}
+    added |= {("drivers", "slopes"), ("drivers", "leading_slopes"), ("drivers", "explained")}
     seen, matters = set(), set()
     for path in migrated:
         before = observed(fw.load(path), path.stem)
@@ -149,7 +152,7 @@ def test_every_stored_field_matters_to_some_released_model(migrated, tmp_path):
             for key, value in record.items()
             if key != "type" and value not in (None, []) and not any(records(value))
         )
-        for tag, key in set(holding_values) - matters:
+        for tag, key in set(holding_values) - matters - added:
 
             def change(document, arrays, tag=tag, key=key):
                 for record in records(document):
@@ -163,10 +166,7 @@ def test_every_stored_field_matters_to_some_released_model(migrated, tmp_path):
                 same = False
             matters |= set() if same else {(tag, key)}
     # The coefficients are stored as a table, so the reference label is only a record of how they were reported.
-    # The fields that format 3 lacked can only hold the one value that stands for that.
-    added = {(tag, key) for tag, keys in ADDED_TO_3.items() for key in keys}
-    added |= {("drivers", "slopes"), ("drivers", "explained")}
-    assert seen - matters - added == {("category", "reference")}
+    assert seen - matters == {("category", "reference")}
     kinds = {one.tag for kind in (schema.TERM, schema.CURVE, schema.KERNEL) for one in kind.records}
     unreleased = {"product", "absorbed", "cycle", "coded", "codes"}
     assert kinds - {tag for tag, _ in seen} == unreleased

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from foldwise.errors import FoldwiseError
-from foldwise.lab.fits import built_in, from_table
+from foldwise.lab.fits import Lab
+from foldwise.lab.samples import built_in, from_table
 from foldwise.present.lab import page
 from foldwise.search.options import Options
 from foldwise.tables.reading.options import Reading
@@ -31,6 +32,6 @@ def lab(
     options = Options.of(target=target or "", features=(feature,) if feature else None, seed=seed)
     table = None if data is None else open_table(data, Reading.of(**reading))
     check_outputs([Path(out)], table.files if table else ())
-    text = page(from_table(table, options) if table else built_in(options.seed))
+    text = page(Lab.of(from_table(table, options) if table else built_in(options.seed)))
     with replacing(Path(out)) as file:
         file.write(text.encode())

@@ -77,6 +77,8 @@ class Fit(Result):
         degrees of freedom and the variance between labels, and `curves`, with 95% credible bands.
     held_out : DataFrame
         Each row's fold, and its prediction and interval when it was held out.
+    timeline : Timeline or None
+        For a forecast, what the `time` and `series` in `held_out` are.
     folds : DataFrame of shape (folds, 7)
         Each outer fold's error and chosen model.
     importances : DataFrame of shape (features, 3)

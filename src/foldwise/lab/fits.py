@@ -4,126 +4,108 @@ The terms are powers of the column, which is scaled to run from -1 to 1. The pen
 so it damps the swings of a high degree before it flattens the trend. Absolute loss takes no penalty, as in `fit`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.errors import FoldwiseError
-from foldwise.linalg.arrays import Floats
+from foldwise.lab.samples import Samples, wave
+from foldwise.linalg.arrays import Floats, Integers
 from foldwise.linalg.moments import Factors
 from foldwise.linalg.threads import one_blas_thread
-from foldwise.search.options import Options
-from foldwise.search.roles import Roles
 from foldwise.solvers.linear import Linear
 from foldwise.solvers.path import Specification, ridge_path
 from foldwise.solvers.quantile.fit import fit_quantile
 from foldwise.tables.blocks import ArrayRows
-from foldwise.tables.dataset import Dataset
-from foldwise.tables.table import Table
-from foldwise.terms.survey import survey
 
-DRAWS = 10
+DRAWS, TELLING_DRAWS = 10, 2  # the latter are picked because they overfit, so that the lab can open on one
 FOLDS = 5
 MOST_DEGREE = 10
-TRAINING_ROWS, HELD_OUT_ROWS, LEAST_ROWS = 30, 100, 12
-GRID = 101
+CLEAR_RISE = 1.6
 ALPHAS = np.array([0, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 100])
 SETTINGS = [*(("squared", alpha) for alpha in ALPHAS.tolist()), ("absolute", 0.0)]
 
 
 @dataclass(frozen=True)
 class Lab:
-    feature: str
-    target: str
-    rows: int | None  # how many rows the samples were drawn from; None for the built-in curve
-    training: Floats  # (draws, 2, rows): x, then y
-    held_out: Floats
-    grid: Floats
-    truth: Floats | None  # the true curve along the grid, or None if it is not known
-    curves: Floats  # (settings, degrees, draws, grid)
-    errors: Floats  # (settings, degrees, draws, 3): training, held-out, cross-validated; RMSE or mean absolute
+    samples: Samples
+    ends: tuple[float, float]  # of the column, which the terms put at -1 and 1
+    coefficients: Floats  # (settings, degrees, draws, powers), from the power zero
+    errors: Floats  # (settings, degrees, draws, 3): the training, held-out and cross-validated RMSE
+
+    @classmethod
+    def of(cls, samples: Samples) -> "Lab":
+        """The sample that shows overfitting best comes first."""
+        x = samples.training[:, 0]
+        top = min(MOST_DEGREE, min(len(np.unique(one)) for one in x) - 1, x.shape[1] // 2)
+        samples = samples.only(_kept_draws(samples, top))
+        shape = (len(SETTINGS), top + 1, DRAWS)
+        lab = cls(samples, (float(x.min()), float(x.max())), np.zeros((*shape, top + 1)), np.empty((*shape, 3)))
+        with one_blas_thread():
+            for degree, draw in np.ndindex(top + 1, DRAWS):
+                (x, y), (new_x, new_y) = samples.training[draw], samples.held_out[draw]
+                models = _fits(terms := lab.powers(x)[:, 1 : degree + 1], y)
+                missed = new_y[:, None] - _predicted(models, lab.powers(new_x)[:, 1 : degree + 1])
+                parts = y[:, None] - _predicted(models, terms), missed, _out_of_fold(terms, y)
+                lab.errors[:, degree, draw] = np.column_stack([np.sqrt(np.square(part).mean(axis=0)) for part in parts])
+                weights = [np.vstack([model.intercept, model.weights]) for model in models]
+                lab.coefficients[:, degree, draw, : degree + 1] = np.hstack(weights).T
+        order = np.roll(np.arange(DRAWS), -_clearest(lab.errors[0]))
+        return cls(samples.only(order), lab.ends, lab.coefficients[:, :, order], lab.errors[:, :, order])
+
+    def powers(self, x: Floats) -> Floats:
+        low, high = self.ends
+        return np.vander(2 * (x - low) / (high - low or 1) - 1, self.coefficients.shape[-1], increasing=True)
+
+    def curves(self, x: Floats) -> Floats:
+        """(settings, degrees, draws, points)."""
+        return self.coefficients @ self.powers(x).T
 
     @property
-    def average(self) -> Floats:
-        """(settings, degrees, grid): the curve averaged over the draws."""
-        return np.asarray(self.curves.mean(axis=2))
+    def common(self) -> tuple[float, float]:
+        """The stretch of the column that every sample's training rows span."""
+        x = self.samples.training[:, 0]
+        return float(x.min(axis=1).max()), float(x.max(axis=1).min())
+
+    @property
+    def measured(self) -> Floats:
+        """The held-out rows within that stretch, (2, rows). Bias and spread are measured at these."""
+        rows, (low, high) = np.hstack([*self.samples.held_out]), self.common
+        inside = (low <= rows[0]) & (rows[0] <= high)
+        return np.asarray(rows[:, inside] if inside.any() else rows)
 
     @property
     def spread(self) -> Floats:
-        """(settings, degrees): the square root of the variance between draws, which is first averaged over the grid."""
-        return np.asarray(np.sqrt(self.curves.var(axis=2, ddof=1).mean(axis=-1)))
+        """(settings, degrees): the square root of the mean variance between the samples' fits."""
+        return np.asarray(np.sqrt(self.curves(self.measured[0]).var(axis=2, ddof=1).mean(axis=-1)))
 
     @property
-    def bias(self) -> Floats | None:
-        """(settings, degrees): the root mean squared gap from the average curve to the truth."""
-        return None if self.truth is None else np.sqrt(np.square(self.average - self.truth).mean(axis=-1))
+    def bias(self) -> Floats:
+        """(settings, degrees): how far the average fit is from the truth or, for a table, from its noisy rows."""
+        x, y = self.measured
+        gaps = self.curves(x).mean(axis=2) - (y if self.samples.rows else wave(x))
+        return np.asarray(np.sqrt(np.square(gaps).mean(axis=-1)))
 
 
-def built_in(seed: int) -> Lab:
-    """A sine wave, with noise whose tails are heavy enough for the two losses to differ."""
-    random, shape = np.random.default_rng(seed), (DRAWS, TRAINING_ROWS + HELD_OUT_ROWS)
-    x = random.uniform(size=shape)
-    # Each equal interval of x gets one training row. Otherwise extrapolation into gaps would dominate the errors.
-    x[:, :TRAINING_ROWS] = (x[:, :TRAINING_ROWS] + [random.permutation(TRAINING_ROWS) for _ in x]) / TRAINING_ROWS
+def _kept_draws(samples: Samples, top: int) -> Integers:
+    def rise(draw: int) -> float:
+        """The held-out error at the top degree, over the lowest at any."""
+        (x, y), (new_x, new_y) = samples.training[draw], samples.held_out[draw]
+        old, new = (np.vander((one - x.mean()) / (np.ptp(x) or 1), top + 1, increasing=True) for one in (x, new_x))
+        errors = [np.std(new_y - new[:, :k] @ np.linalg.lstsq(old[:, :k], y)[0]) for k in range(1, top + 2)]
+        return float(errors[-1] / (min(errors) or 1))
 
-    def wave(x: Floats) -> Floats:
-        return np.asarray(np.sin(2 * np.pi * x))
-
-    y = wave(x) + random.laplace(scale=0.25, size=shape)
-    return _lab("x", "y", None, np.stack([x, y], axis=1), TRAINING_ROWS, wave)
-
-
-def from_table(table: Table, options: Options) -> Lab:
-    """The lab for one column of a table. Each draw takes a new random sample of training and held-out rows."""
-    roles = Roles.of(table, options)
-    (feature,), target = roles.features, roles.target
-    if feature.kind != "number":
-        raise FoldwiseError(
-            f"The lab draws a curve, and {feature.name!r} is a {feature.kind}. Choose a column of numbers."
-        )
-    sample = survey(Dataset.of(table, target.name, None), roles.features, options.seed).sample
-    pairs = np.stack([sample.frame[feature.name].to_numpy(), sample.y])
-    pairs = pairs[:, ~np.isnan(pairs[0])]
-    if (count := pairs.shape[1]) < LEAST_ROWS:
-        raise FoldwiseError(
-            f"The lab needs {LEAST_ROWS} rows with both {feature.name!r} and {target.name!r}, but there are {count}. "
-            "Add rows, or leave out the table for the built-in curve."
-        )
-    random, training = np.random.default_rng(options.seed), min(TRAINING_ROWS, 2 * count // 3)
-    draws = np.stack([pairs[:, random.permutation(count)[: training + HELD_OUT_ROWS]] for _ in range(DRAWS)])
-    for column, values in zip((feature, target), draws.swapaxes(0, 1), strict=True):
-        if not np.ptp(values):
-            raise FoldwiseError(f"{column.name!r} is {values[0, 0]:g} in every row drawn. Choose a column that varies.")
-    return _lab(feature.name, target.name, count, draws, training)
+    others = range(DRAWS - TELLING_DRAWS, len(samples.training))
+    telling = sorted(others, key=lambda draw: abs(rise(draw) - CLEAR_RISE))[:TELLING_DRAWS]
+    return np.array([*range(others.start), *telling])
 
 
-def _lab(
-    feature: str,
-    target: str,
-    rows: int | None,
-    draws: Floats,
-    training: int,
-    truth: Callable[[Floats], Floats] | None = None,
-) -> Lab:
-    x = draws[:, 0]
-    grid, top = np.linspace(x.min(), x.max(), GRID), min(MOST_DEGREE, len(np.unique(x)) - 1)
-
-    def powers(x: Floats, degree: int) -> Floats:
-        return np.vander(np.interp(x, grid[[0, -1]], [-1, 1]), degree + 1, increasing=True)[:, 1:]
-
-    curves = np.empty((len(SETTINGS), top + 1, DRAWS, GRID))
-    errors = np.empty((*curves.shape[:3], 3))
-    with one_blas_thread():
-        for degree, draw in np.ndindex(top + 1, DRAWS):
-            terms, y = powers(x[draw], degree), draws[draw, 1]
-            models = _fits(terms[:training], y[:training])
-            residuals = y[:, None] - _predicted(models, terms)
-            parts = residuals[:training], residuals[training:], _out_of_fold(terms[:training], y[:training])
-            errors[:, degree, draw] = np.column_stack([_error(part) for part in parts])
-            curves[:, degree, draw] = _predicted(models, powers(grid, degree)).T
-    known = truth(grid) if truth else None
-    return Lab(feature, target, rows, draws[..., :training], draws[..., training:], grid, known, curves, errors)
+def _clearest(errors: Floats) -> int:
+    """The draw whose held-out error has clearly risen by the top degree, and whose cross-validation finds its low."""
+    held_out, crossed = errors[:, :, 1], errors[:, :, 2]
+    lowest = held_out.min(axis=0) + 1e-300
+    rise, regret = held_out[-1] / lowest, held_out[crossed.argmin(axis=0), np.arange(DRAWS)] / lowest
+    return int((np.minimum(rise, CLEAR_RISE) - 2 * regret + 0.2 * np.minimum(held_out[0] / lowest, 1.5)).argmax())
 
 
 def _fits(x: Floats, y: Floats) -> list[Linear]:
@@ -137,10 +119,7 @@ def _predicted(models: Sequence[Linear], x: Floats) -> Floats:
 
 
 def _out_of_fold(x: Floats, y: Floats) -> Floats:
-    """The out-of-fold residuals, (rows, settings). The rows come in random order, so the folds need no shuffle."""
-    folds = [np.arange(len(y)) % FOLDS == fold for fold in range(FOLDS)]
-    return np.vstack([y[held, None] - _predicted(_fits(x[~held], y[~held]), x[held]) for held in folds])
-
-
-def _error(residuals: Floats) -> Floats:
-    return np.append(np.sqrt(np.square(residuals[:, :-1]).mean(axis=0)), np.abs(residuals[:, -1]).mean())
+    """The out-of-fold residuals, (rows, settings). The two end rows always train, so that no fold extrapolates."""
+    place = np.arange(len(y))
+    folds = [(place % FOLDS == fold) & (place > 0) & (place < len(y) - 1) for fold in range(FOLDS)]
+    return np.vstack([y[held, None] - _predicted(_fits(x[~held], y[~held]), x[held]) for held in folds if held.any()])

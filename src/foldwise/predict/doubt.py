@@ -16,8 +16,8 @@ from foldwise.predict.probe import Change, Probe
 from foldwise.solvers.uncertainty import Uncertainty
 
 LEVEL = 0.95
-PREDICTIONS = 1200  # a budget, for each refit and set of changes
-ROWS = (48, 400)
+BUDGET_SHARE = 1 / 60  # of a probe's budget, that each refit may take
+ROWS = (24, 400)
 
 
 class Doubt(Protocol):
@@ -77,7 +77,10 @@ class ByRefits:
         self._probes: dict[tuple[Probe, int], list[Probe]] = {}
 
     def reach(self, probe: Probe, changes: Sequence[Change], errors: Floats) -> Floats:
-        count, parts = min(int(np.clip(PREDICTIONS // len(changes), *ROWS)), probe.count), len(self.refits)
+        count, parts = (
+            min(int(np.clip(BUDGET_SHARE * probe.budget / len(changes), *ROWS)), probe.count),
+            len(self.refits),
+        )
         if (key := (probe, count)) not in self._probes:
             self._probes[key] = [probe.first(count, refit) for refit in self.refits]
         moves = np.array([_moves(one, changes) for one in self._probes[key]])

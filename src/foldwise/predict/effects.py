@@ -2,13 +2,15 @@
 
 import calendar
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from foldwise.linalg.arrays import Floats
+from foldwise.linalg.threads import each
 from foldwise.predict.doubt import Doubt
 from foldwise.predict.importance import LONG_GROUP
 from foldwise.predict.on_columns import OnColumns
@@ -17,13 +19,14 @@ from foldwise.tables.dataset import Chunk
 from foldwise.tables.expressions import as_text, with_computed
 from foldwise.terms.absorbed import Absorbed
 from foldwise.terms.category import MISSING
+from foldwise.terms.coded import MANY_CODES, Codes
 from foldwise.terms.sources import Source
 from foldwise.validation.calibration import Calibration
 
 TOLERANCE = 0.003  # of the target's standard deviation, for the standard error of averaging over only some rows
 MOST_ROWS, MOST_CELLS = 6000, 3_000_000  # budgets, for the rows that are averaged over
-MOST_CURVES, MOST_COSTLY_CURVES, MOST_BANDS = 100, 24, 12
-MOST_SLOPES, MOST_COSTLY_SLOPES = 1000, 100
+MOST_CURVES, MOST_COSTLY_CURVES, MOST_BANDS = 100, 16, 12
+MOST_SLOPES, MOST_COSTLY_SLOPES = 1000, 40
 MOST_LABELS = 30
 GRID_POINTS, LONE_GRID_POINTS = 21, 120  # the second is for the curve of a model with one input
 DAY = 86_400_000_000  # in microseconds
@@ -31,7 +34,7 @@ DAY = 86_400_000_000  # in microseconds
 POINT = {"term": pl.String, "kind": pl.String, "x": pl.Float64, "label": pl.String, "share": pl.Float64}
 EFFECTS = POINT | {"column": pl.String} | dict.fromkeys(("prediction", "band_low", "band_high"), pl.Float64)
 SLOPES = {"column": pl.String, "step": pl.Float64, "label": pl.String, "against": pl.String}
-SLOPES |= dict.fromkeys(("slope", "low", "high"), pl.Float64)
+SLOPES |= dict.fromkeys(("share", "slope", "low", "high"), pl.Float64)
 
 
 @dataclass(frozen=True)
@@ -51,35 +54,52 @@ class Effects:
     importances: pl.DataFrame
     doubt: Doubt | None
     calibration: Calibration
+    _slopes: dict[str, list[tuple[object, ...]]] = field(default_factory=dict)
 
     def curves(self) -> pl.DataFrame:
-        probe, tables = self._probe, [pl.DataFrame(schema=EFFECTS)]
-        alone = len(self.model.columns) == 1
-        for place, name in enumerate(self._columns[: MOST_CURVES if self.model.is_separable else MOST_COSTLY_CURVES]):
-            for curve in self._curves_of(name, LONE_GRID_POINTS if alone else GRID_POINTS):
+        probe, alone = self._probe, len(self.model.columns) == 1
+
+        def tables(place: int) -> Iterator[pl.DataFrame]:
+            for curve in self._curves_of(name := self._columns[place], LONE_GRID_POINTS if alone else GRID_POINTS):
                 changes = [Change([cells]) for cells in curve.cells]
                 moves, errors = probe.mean_moves(changes, self._tolerance)
                 reach = self._reach(changes, errors) if place < MOST_BANDS else np.nan
                 points = {"term": curve.term, "kind": curve.kind, "x": curve.numbers, "label": curve.labels}
                 ends = {"prediction": (mean := probe.mean + moves), "band_low": mean - reach, "band_high": mean + reach}
-                tables.append(pl.DataFrame(points | {"share": curve.shares, "column": name} | ends, EFFECTS))
-        table = pl.concat(tables).fill_nan(None)
+                yield pl.DataFrame(points | {"share": curve.shares, "column": name} | ends, EFFECTS)
+
+        places = range(min(len(self._columns), MOST_CURVES if self.model.is_separable else MOST_COSTLY_CURVES))
+        found = each(lambda place: list(tables(place)), places, self._work)
+        table = pl.concat([pl.DataFrame(schema=EFFECTS), *chain.from_iterable(found)]).fill_nan(None)
         return self._with_intervals(table) if alone and table["term"].n_unique() == 1 else table
 
-    def slopes(self) -> pl.DataFrame:
-        rows = []
-        for name in self._columns[: MOST_SLOPES if self.model.is_separable else MOST_COSTLY_SLOPES]:
+    def slopes(self, terms: int | None = None) -> pl.DataFrame:
+        """Of every column, or of those in the first few terms."""
+        leading = self.importances["term"].unique(maintain_order=True)[:terms]
+        wanted = set(self.importances.filter(pl.col("term").is_in(leading.to_list()))["column"])
+        names = self._columns[: MOST_SLOPES if self.model.is_separable else MOST_COSTLY_SLOPES]
+        rows = [*chain.from_iterable(each(self._slopes_of, [name for name in names if name in wanted], self._work))]
+        return pl.DataFrame(rows, SLOPES, orient="row").fill_nan(None)
+
+    def _slopes_of(self, name: str) -> list[tuple[object, ...]]:
+        if name not in self._slopes:
+            rows = self._slopes[name] = []
             if found := list(self._label_steps(name) if self._is_labels(name) else self._number_step(name)):
                 steps, changes = zip(*found, strict=True)
-                moves, errors = self._probe.mean_moves(changes, self._tolerance / 2)
+                moves, errors = self._probe.mean_moves(changes, self._tolerance)
                 reach = np.broadcast_to(self._reach(changes, errors), len(moves))
                 rows += [(name, *step, a, a - b, a + b) for step, a, b in zip(steps, moves, reach, strict=True)]
-        return pl.DataFrame(rows, SLOPES, orient="row").fill_nan(None)
+        return self._slopes[name]
 
     @cached_property
     def _probe(self) -> Probe:
         most = int(np.clip(MOST_CELLS // (len(self.model.columns) + 1), 200, MOST_ROWS))
         return Probe.spread_over(self.model, self.sample, 4 * most if self.model.is_separable else most)
+
+    @property
+    def _work(self) -> float:
+        """Columns are worked on side by side where predictions are costly."""
+        return float(self._probe.count * self.model.predictor.stored_entries)
 
     @cached_property
     def _tolerance(self) -> float:
@@ -101,7 +121,13 @@ class Effects:
         return [source for source in sources if name in self.model.reads[source.column]]
 
     def _is_labels(self, name: str) -> bool:
-        return self._cells(name).dtype == pl.String or any(one.aspect == "category" for one in self._sources(name))
+        codes = (term for design in self.model.predictor.designs for term, _ in design.spans_of(Codes))
+        coded = any(term.of == name and term.width < MANY_CODES for term in codes)
+        return (
+            coded
+            or self._cells(name).dtype == pl.String
+            or any(one.aspect == "category" for one in self._sources(name))
+        )
 
     def _reach(self, changes: Sequence[Change], errors: Floats) -> Floats | float:
         return self.doubt.reach(self._probe, changes, errors) if self.doubt else np.nan
@@ -156,7 +182,7 @@ class Effects:
             grid = np.unique(grid.round() if whole else grid)
         return grid, np.bincount(np.searchsorted((grid[1:] + grid[:-1]) / 2, values), weights, len(grid)).astype(float)
 
-    def _number_step(self, name: str) -> Iterator[tuple[tuple[float, None, None], Change]]:
+    def _number_step(self, name: str) -> Iterator[tuple[tuple[float, None, None, float], Change]]:
         """A row that the step would take past the highest value steps up to its own value instead."""
         cells, dated = self._probe.rows.get_column(name).alias(""), self._cells(name).dtype.is_temporal()
         source = Source(name, "days" if dated else "number")
@@ -166,13 +192,16 @@ class Effects:
             signs = np.where((own + step > seen.max()) & (own - step >= seen.min()), -1.0, 1.0)
             moved = cells.to_physical() + pl.Series((signs * step * DAY).astype(int) if dated else signs * step)
             counted = signs * present / (self._probe.shares @ present)  # the mean is over the rows that have a value
-            yield (step, None, None), Change([moved.cast(cells.dtype).alias(name)], counted)
+            yield (
+                (step, None, None, float(self._probe.shares @ present)),
+                Change([moved.cast(cells.dtype).alias(name)], counted),
+            )
 
-    def _label_steps(self, name: str) -> Iterator[tuple[tuple[None, str, str], Change]]:
-        values = self._commonest(self._cells(name))[0].alias(name)
-        labels = as_text(values).fill_null(MISSING)
+    def _label_steps(self, name: str) -> Iterator[tuple[tuple[None, str, str, float], Change]]:
+        values, shares = self._commonest(self._cells(name))
+        values, labels = values.alias(name), as_text(values).fill_null(MISSING)
         for place in range(1, len(labels)):
-            yield (None, labels[place], labels[0]), Change([values[place : place + 1]], start=values[:1])
+            yield (None, labels[place], labels[0], shares[place]), Change([values[place : place + 1]], start=values[:1])
 
     def _with_intervals(self, table: pl.DataFrame) -> pl.DataFrame:
         """With one input, the curve is the prediction itself, and new rows have their intervals around it."""

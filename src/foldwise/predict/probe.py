@@ -12,7 +12,7 @@ from foldwise.predict.on_columns import OnColumns
 from foldwise.tables.dataset import Chunk
 
 FIRST_ROWS = 48  # on which every change is tried
-MOST_PREDICTIONS = 80_000  # a budget, for one set of changes
+WORK, PREDICTIONS = 6e9, (10_000, 80_000)  # a budget for one set of changes, in operations, and its limits
 CELLS_AT_ONCE = 2_000_000
 GOLDEN = (5**0.5 - 1) / 2
 
@@ -56,6 +56,11 @@ class Probe:
         return len(self.usual)
 
     @property
+    def budget(self) -> int:
+        """How many predictions one set of changes may cost."""
+        return int(np.clip(WORK / (self.model.predictor.stored_entries + 1), *PREDICTIONS))
+
+    @property
     def mean(self) -> float:
         return float(self.shares @ self.usual)
 
@@ -84,7 +89,7 @@ class Probe:
         Every change is tried on the first rows. Those moves are regressed on what is known of all the rows: their
         predictions, and their moves under a few of the changes. More of either is added until the error is small.
         """
-        count = self.count if self.model.is_separable else min(FIRST_ROWS, self.count)
+        count = self.count if self.model.is_separable else min(max(FIRST_ROWS, 400 // len(changes)), self.count)
         moves, known = self.moves(changes, slice(count)), [np.ones(self.count), self.usual - self.mean]
         while count < self.count and np.isfinite(moves).all():
             basis, share = np.column_stack(known), self.shares[:count, None] / self.shares[:count].sum()
@@ -98,7 +103,7 @@ class Probe:
             errors = (
                 np.linalg.norm(share * left, axis=0) * np.sqrt(1 - count / self.count) * count / (count - len(known))
             )
-            if rare * errors.max() <= tolerance or moves.size + (len(known) - 2) * self.count > MOST_PREDICTIONS:
+            if rare * errors.max() <= tolerance or moves.size + (len(known) - 2) * self.count > self.budget:
                 return self.shares @ basis / unit @ fitted, errors
             if self.count < moves.size and len(known) < count / 16:
                 known.append(np.nan_to_num(self.moves([changes[int(errors.argmax())]])[0]))

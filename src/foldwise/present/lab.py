@@ -1,11 +1,12 @@
-"""The lab page. Every fit is already in it, and its script only picks which to show."""
+"""The lab page. Every fit's coefficients are already in it, and its script only picks which to draw."""
 
 import numpy as np
 from markupsafe import Markup
 
 from foldwise.lab.fits import ALPHAS, FOLDS, Lab
+from foldwise.lab.samples import wave
 from foldwise.linalg.arrays import Floats
-from foldwise.present.charts.lab import SCORES, charts
+from foldwise.present.charts.lab import SCORES, charts, heights
 from foldwise.present.templating import render
 from foldwise.present.text import number
 
@@ -13,23 +14,22 @@ from foldwise.present.text import number
 def page(lab: Lab) -> str:
     import vl_convert
 
-    decimals = 3 - int(np.floor(np.log10(np.ptp(lab.held_out[:, 1]) + np.ptp(lab.training[:, 1]))))
+    def rounded(values: Floats, digits: int) -> object:
+        return np.char.mod(f"%.{digits}g", values).astype(float).tolist()
 
-    def drawn(values: Floats | None) -> object:
-        """To a finer step than a screen shows, and without the long tails that rounding leaves on tiny numbers."""
-        return None if values is None else np.char.mod("%.15g", values.round(decimals)).astype(float).tolist()
-
-    def said(values: Floats | None) -> object:
-        return None if values is None else np.vectorize(number)(values, 3).tolist()
-
+    samples, truth = lab.samples, np.linspace(*lab.ends, 101)
     fits = {
         "charts": charts(lab),
         "scores": SCORES,
         "alphas": [f"{alpha:g}" for alpha in ALPHAS],
-        "grid": lab.grid.tolist(),
-        "samples": [lab.training.tolist(), lab.held_out.tolist()],
-        **{name: drawn(getattr(lab, name)) for name in ("truth", "curves", "average", "errors")},
-        "said": {name: said(getattr(lab, name)) for name in ("errors", "bias", "spread")},
+        "ends": lab.ends,
+        "common": lab.common,
+        "heights": heights(lab),
+        "samples": [samples.training.tolist(), samples.held_out.tolist()],
+        "truth": None if samples.rows else np.stack([truth, wave(truth)]).tolist(),
+        "coefficients": rounded(lab.coefficients, 13),
+        "errors": rounded(lab.errors, 6),
+        "said": {name: np.vectorize(number)(getattr(lab, name), 3).tolist() for name in ("errors", "bias", "spread")},
     }
     vega = Markup(vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"))
-    return render("lab.html", lab=lab, fits=fits, folds=FOLDS, vega=vega)
+    return render("lab.html", samples=samples, top=lab.errors.shape[1] - 1, fits=fits, folds=FOLDS, vega=vega)

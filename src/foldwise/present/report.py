@@ -1,38 +1,67 @@
 """The report: one page with no scripts, whose charts are drawn to SVG as it is written."""
 
 import re
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
+from foldwise.predict.importance import LONG_GROUP
+from foldwise.present import answer as said
+from foldwise.present.charts.alternatives import in_words
 from foldwise.present.charts.choice import answer, choice
-from foldwise.present.charts.drivers import drivers, is_curve
+from foldwise.present.charts.comparison import comparison
+from foldwise.present.charts.curves import curves
+from foldwise.present.charts.drivers import drivers
+from foldwise.present.charts.forecast import forecast
 from foldwise.present.charts.grammar import THEME, Figure, Spec
 from foldwise.present.charts.trust import trust
+from foldwise.present.charts.weights import is_curve, weights
+from foldwise.present.scores import comparison_lines, score_lines
+from foldwise.present.steps import leading_steps, steps_of
 from foldwise.present.templating import render
-from foldwise.present.text import by_absolute_loss, choice_caption, clearest, leaders, leading_terms
-from foldwise.results import Result
+from foldwise.present.text import by_absolute_loss, choice_caption, clearest, leaders, leading_terms, printable
+from foldwise.results import Result, Score
 from foldwise.search.families.registry import glossary
 
 if TYPE_CHECKING:
     import altair as alt
 
-SECTIONS = (answer, choice, drivers, trust)
+SECTIONS = (answer, forecast, drivers, trust, choice, weights, curves)
+MOST_STEPS, MOST_TERMS = 10, 20
+MOST_LISTED_STEPS, MOST_LISTED_TERMS = 100, 600  # in the longer tables, which start folded
 
 
 def page(result: Result) -> str:
-    figures = {
-        section.__name__: [list(run) for _, run in groupby(section(result), lambda figure: figure.small)]
-        for section in SECTIONS
-    }
-    return render("report.html", figures=figures, drawn=_drawn, **_tables(result, most_terms=20))
+    figures = {section.__name__: _runs(section(result)) for section in SECTIONS}
+    shown = _tables(result, 3 * MOST_TERMS if result.formula else MOST_TERMS)
+    rest = result.coefficients if len(shown["terms"]) < result.coefficients.height <= MOST_LISTED_TERMS else None
+    steps = steps_of(result, result.slopes, MOST_LISTED_STEPS, overlapping=LONG_GROUP)
+    return render(
+        "report.html",
+        figures=figures,
+        drawn=_drawn,
+        steps=steps[:MOST_STEPS],
+        further_steps=[step for step in steps[MOST_STEPS:] if step.change],
+        every_term=[] if rest is None else rest.to_dicts(),
+        command=escape(printable(result.command)),  # whole, however long, so that it runs
+        **shown,
+    )
 
 
 def fragment(result: Result) -> str:
     """The words and tables alone, for a notebook."""
-    return render("fragment.html", **_tables(result, most_terms=12))
+    return render("fragment.html", steps=leading_steps(result, MOST_STEPS // 2), **_tables(result, 12))
+
+
+def score_page(scores: Mapping[str, Score]) -> str:
+    lines = {name: score_lines(score) for name, score in scores.items()}
+    target, figures = next(iter(scores.values())).target, _runs(comparison(scores))
+    return render(
+        "scores.html", target=target, lines=lines, verdicts=comparison_lines(scores), figures=figures, drawn=_drawn
+    )
 
 
 def charts(result: Result) -> "dict[str, alt.TopLevelMixin]":
@@ -44,11 +73,16 @@ def charts(result: Result) -> "dict[str, alt.TopLevelMixin]":
 
     def whole(figure: Figure) -> alt.TopLevelMixin:
         panels = [layered(panel) for panel in figure.panels]
-        chart = alt.concat(*panels, columns=4) if figure.small else panels[0]
+        chart = alt.concat(*panels, columns=3 if figure.small else 2) if figure.small or figure.wide else panels[0]
         chart.title, chart.description, chart.config = figure.title, figure.reading, alt.Config(**THEME)
         return chart
 
     return {figure.name: whole(figure) for section in SECTIONS for figure in section(result)}
+
+
+def _runs(figures: Iterable[Figure]) -> list[list[Figure]]:
+    """Figures of one panel stand two abreast, and those of several take the whole width."""
+    return [list(run) for _, run in groupby(figures, lambda figure: figure.small or figure.wide)]
 
 
 def _tables(result: Result, most_terms: int) -> dict[str, Any]:
@@ -57,6 +91,7 @@ def _tables(result: Result, most_terms: int) -> dict[str, Any]:
     board = board.with_columns(train=pl.col("train_mse").sqrt(), held_out=pl.col("cv_mse").sqrt())
     return {
         "result": result,
+        "said": said,
         "smooths": leading_terms(result.additive, most_terms).to_dicts() if result.additive else [],
         "board": board.to_dicts() if result.leaderboard.height > 1 else [],
         "meanings": glossary(),
@@ -67,9 +102,21 @@ def _tables(result: Result, most_terms: int) -> dict[str, Any]:
     }
 
 
-def _drawn(figure: Figure) -> list[Markup]:
+def _drawn(figure: Figure) -> Iterator[tuple[Markup, str]]:
+    """Each panel as SVG, and in words."""
     import vl_convert
 
-    pictures = [vl_convert.vegalite_to_svg(panel | {"config": THEME}, allowed_base_urls=[]) for panel in figure.panels]
-    # Vega escapes all text, so only its own tags match, and their coordinates have far more digits than show.
-    return [Markup(re.sub(r"<[^>]+>", lambda tag: re.sub(r"(\.\d\d)\d+", r"\1", tag[0]), svg)) for svg in pictures]
+    for place, panel in enumerate(figure.panels):
+        svg = vl_convert.vegalite_to_svg(panel | {"config": THEME, "background": None}, allowed_base_urls=[])
+        yield Markup(_tidied(svg, f"{figure.name}-{place}")), in_words(panel)
+
+
+def _tidied(svg: str, name: str) -> str:
+    """Coordinates have far more digits than show, and Vega numbers its clip paths by all that it has ever drawn."""
+    numbers: dict[str, int] = {}
+
+    def tidy(tag: re.Match[str]) -> str:
+        short = re.sub(r"(\.\d\d)\d+", r"\1", tag[0])
+        return re.sub(r"clip\d+", lambda clip: f"clip-{name}-{numbers.setdefault(clip[0], len(numbers))}", short)
+
+    return re.sub(r"<[^>]+>", tidy, svg)  # Vega escapes all text, so only its own tags match

@@ -34,9 +34,9 @@ def _environment() -> Environment:
         text.coefficients_caption,
         text.additive_caption,
         text.measure_caption,
-        text.scope_caption,
+        text.coefficients_meaning,
+        text.error_kind,
         text.naive_forecasts,
-        text.leading_findings,
         short,
     ):
         environment.filters[function.__name__] = function

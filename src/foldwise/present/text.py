@@ -6,7 +6,7 @@ import unicodedata
 import polars as pl
 
 from foldwise.errors import listing
-from foldwise.results import Additive, ErrorEstimate, Estimation, Finding, Result
+from foldwise.results import Additive, ErrorEstimate, Estimation, Result
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -42,9 +42,8 @@ def with_interval(error: ErrorEstimate) -> str:
 def best_of_each(result: Result) -> pl.DataFrame:
     """The leaderboard with one row for each kind of model: the winner, or its best penalty and width."""
     ranked = result.leaderboard.sort(~pl.col("chosen"), "cv_loss", maintain_order=True)
-    return ranked.unique(["model", "degree", "transform"], keep="first", maintain_order=True).sort(
-        "cv_loss", maintain_order=True
-    )
+    kind = pl.struct("model", "degree", pl.col("transform").str.replace(", local solves( at half weight)?", ""))
+    return ranked.filter(kind.is_first_distinct()).sort("cv_loss", maintain_order=True)
 
 
 def leaders(result: Result, most: int = 10) -> pl.DataFrame:
@@ -70,22 +69,9 @@ def clearest(coefficients: pl.DataFrame, count: int, named: bool = False) -> pl.
     return coefficients.filter(strength.rank("ordinal", descending=True) <= count)
 
 
-def leading_findings(result: Result) -> list[Finding]:
-    """The first three of each kind."""
-    codes = [finding.code for finding in result.findings]
-    return [finding for place, finding in enumerate(result.findings) if codes[:place].count(finding.code) < 3]
-
-
 def subject_of(result: Result) -> str:
     """The column whose new labels `new_groups` is about."""
     return next(finding.columns[0] for finding in result.findings if finding.code == "groups")
-
-
-def scope_caption(result: Result) -> str:
-    """Which new rows the error holds for."""
-    if steps := result.error and result.error.horizon:
-        return f"for forecasts {'up to ' * (steps > 1)}{steps:,} time step{'s' * (steps > 1)} ahead"
-    return f"for more rows of a known {subject_of(result)}" if result.new_groups else ""
 
 
 def naive_forecasts(error: ErrorEstimate) -> dict[str, str]:
@@ -124,11 +110,9 @@ def choice_caption(result: Result) -> str:
     if result.leaderboard.is_empty():
         return ""
     best = result.leaderboard.sort("cv_loss").row(0, named=True)
-    tuned = f"The {best['model']} model was tuned on these rows, so its score here is a little too good. " * bool(
-        best["optimistic"]
-    )
+    tuned = "The best score is of a model tuned on these rows, so it is a little too good. " * bool(best["optimistic"])
     scale = f" These scores are of {result.response}." * (result.response != result.target)
-    return (tuned + "A simpler model that ties is preferred." * (not best["chosen"]) + scale).strip()
+    return (tuned + "A simpler tie wins." * (not best["chosen"]) + scale).strip()
 
 
 def candidate_name(row: dict[str, object]) -> str:
@@ -163,6 +147,20 @@ def error_kind(estimation: Estimation) -> str:
     by = " and ".join(estimation.clusters) or "group"
     kinds = {"hc3": "HC3", "cluster": f"by {by}", "cr2": f"by {by} (CR2)", "hac": "Newey-West"}
     return kinds.get(estimation.std_errors, estimation.std_errors)
+
+
+def coefficients_meaning(result: Result) -> str:
+    """How to read them, which is not the same for powers and interactions as for plain terms."""
+    terms = result.coefficients["term"]
+    if terms.str.contains(r"\^[0-9]+$").any() or (result.formula and terms.str.contains(":").any()):
+        return (
+            "A column that has powers or is in an interaction acts through all its terms at once, so one such "
+            "coefficient is not the worth of a step in it."
+        )
+    return (
+        f"A coefficient is the change in {result.response} for one more unit of its term, or for having its label "
+        "instead of the reference, with every other term held fixed."
+    )
 
 
 def coefficients_caption(result: Result) -> str:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import EPSILON, Integers, Mask
+from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask
 from foldwise.predict.predictor import Predictor, predict_by_fold
 from foldwise.predict.retransformed import Retransformed
-from foldwise.results import ErrorEstimate
+from foldwise.results import ErrorEstimate, Timeline
 from foldwise.search import policy
 from foldwise.search.comparison import Comparison, compare, too_few_to_nest
 from foldwise.search.families.family import Candidate
@@ -21,6 +21,7 @@ from foldwise.search.training import TrainingSet
 from foldwise.solvers.scores import Loss
 from foldwise.solvers.splits import Split
 from foldwise.tables.dataset import Chunk, Dataset
+from foldwise.tables.expressions import as_text
 from foldwise.tables.table import Column
 from foldwise.terms.survey import quantiles, refuse_infinite, survey
 from foldwise.validation.baselines import History
@@ -39,6 +40,7 @@ class Assessment:
     notes: list[str]
     splits: list[Split]  # of the folds, and the model that predicted each; none for leave-one-out's shortcut
     predictors: list[Predictor]
+    timeline: Timeline | None
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,11 @@ def assess(
     fitted, training = training, in_original_units(training, options)
     series = GroupUnits.of(training.dataset, (dependence.series,), 0, complete=False) if dependence.series else None
     history = History.of(training.dataset, plan.times, None if plan.groups else series) if plan.times else None
+    timeline = _timeline(training, dependence) if plan.times else None
     held_out_pass = (
-        _by_fold(training, models, history, options.gap) if models else _left_out(fitted, training, winner, options)
+        _by_fold(training, models, history, timeline, options.gap)
+        if models
+        else _left_out(fitted, training, winner, options)
     )
     errors = held_out_pass.run(training.dataset, options.seed, plan.repeats)
     folds = _fold_table(training, errors, models, winner)
@@ -99,8 +104,13 @@ def assess(
         size = "larger" if error.rmse == error.low else "smaller"
         notes.append(f"The error's interval follows the later folds, whose errors are {size} than the first ones'.")
     held_out = pl.concat(errors.rows).sort("repeat", maintain_order=True)
+    if history:
+        names = {f"naive {lag}": "naive" if lag == 1 else "seasonal_naive" for lag in (1, error.season) if lag}
+        held_out = held_out.rename(names).drop(f"naive {lag}" for lag in history.lags if f"naive {lag}" not in names)
     error = _with_loss(training, options.selecting_loss, error, held_out, splits := [model.split for model in models])
-    return Assessment(error, folds, held_out, first_typical, notes, splits, [model.predictor for model in models])
+    return Assessment(
+        error, folds, held_out, first_typical, notes, splits, [model.predictor for model in models], timeline
+    )
 
 
 def fold_predictor(candidate: Candidate, among: Mask, options: Options) -> Predictor:
@@ -195,7 +205,9 @@ def _whole_splits(splits: Sequence[Split]) -> list[Split]:
     return list(whole.values())
 
 
-def _by_fold(training: TrainingSet, models: Sequence[FoldModel], history: History | None, gap: int) -> HeldOutPass:
+def _by_fold(
+    training: TrainingSet, models: Sequence[FoldModel], history: History | None, timeline: Timeline | None, gap: int
+) -> HeldOutPass:
     plan, predictors = training.plan, [model.predictor for model in models]
     baselines = np.array([training.targets.mean(model.split.train) for model in models])
     fold_of, assignment = np.full(len(plan.everything), -1), plan.assignment
@@ -205,12 +217,16 @@ def _by_fold(training: TrainingSet, models: Sequence[FoldModel], history: Histor
 
     def held_out(chunk: Chunk, fold: Integers) -> HeldOut:
         found = HeldOut(fold, predict_by_fold(chunk.frame, fold, predictors), baselines[fold])
-        if history is None:
+        if history is None or timeline is None:
             return found
         # The naive forecasts know what the fold's model knew, and then every value up to the gap.
         time = history.times.numbers(chunk)
         naive = [history.forecasts(chunk, known, found.baseline) for known in (latest[fold], time - gap - 1)]
-        return replace(found, ahead=time - latest[fold], naive=np.stack(naive))
+        shown: dict[str, Floats | pl.Series] = {"time": history.times.positions(timeline.dated)[time]}
+        shown |= {f"naive {lag}": values for lag, values in zip(history.lags, naive[0], strict=True)}
+        if timeline.series:
+            shown["series"] = as_text(chunk.frame.get_column(timeline.series))
+        return replace(found, ahead=time - latest[fold], naive=np.stack(naive), shown=shown)
 
     def predict(chunk: Chunk) -> list[HeldOut]:
         return [held_out(chunk, fold) for fold in fold_of[assignment(chunk).T]]
@@ -219,6 +235,13 @@ def _by_fold(training: TrainingSet, models: Sequence[FoldModel], history: Histor
     return HeldOutPass(
         [*assignment.names, *(history.names if history else ()), *names], len(models), predict, plan.clusters
     )
+
+
+def _timeline(training: TrainingSet, dependence: Dependence) -> Timeline:
+    names, frame = dependence.time or (), training.survey.sample.frame
+    dated = bool(names) and frame.get_column(names[0]).dtype.is_temporal()
+    name = names[0] if dated or 0 < len(names) < 3 else "time step"
+    return Timeline(name, dated, dependence.group[0] if dependence.group else dependence.series)
 
 
 def _with_naive_forecasts(error: ErrorEstimate, errors: HeldOutErrors, history: History) -> ErrorEstimate:

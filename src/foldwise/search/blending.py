@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foldwise.errors import listing
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.predict.predictor import predict_by_fold
 from foldwise.search import policy
@@ -78,9 +77,6 @@ class SecondRound:
 
     def notes(self, selection: Selection) -> list[str]:
         notes, tried = [], any(one.form.kind is TREES for one in selection.scored.candidates)
-        if parts := selection.winner.parts:
-            members = listing(f"{weight:.0%} of that of {member}" for member, weight in parts)
-            notes.append(f"The blend's prediction is {members}.")
         if tried and self.training.survey.sampled:
             notes.append(f"Boosted trees and the weights of blends use a seeded sample of {len(self.sample.y):,} rows.")
         return notes
@@ -119,16 +115,17 @@ class SecondRound:
             return first
         new = [trees] if trees else []
         members = [first.winner, *_other_members(first), *new]
+        optimism = np.array([one.optimism * (not one.fair) for one in members])
         errors, rows = np.column_stack([held.errors(one) for one in members]), self.training.targets.rows(run.among)
         # A member that was tuned on these rows would get too much weight.
-        fair = errors * np.exp([one.handicap(rows) / 2 for one in members])
+        fair = errors * np.exp(np.minimum(optimism / rows, policy.MOST_OPTIMISM) / 2)
         fair /= np.abs(fair).max() or 1.0
         if not fair.any(axis=0).all():
             return first
         weights = blend_weights(fair.T @ (fair * held.rows.weights[:, None] / held.rows.weights.sum()), len(fair))
         if (count := np.count_nonzero(weights)) > 1:
-            optimism = float(weights @ [one.optimism for one in members]) + 2 * (count - 1) * rows / len(fair)
-            new.append(self.blends.candidate(members, weights, optimism))
+            tuned = float(weights @ optimism) + 2 * (count - 1) * rows / len(fair)
+            new.append(self.blends.candidate(members, weights, tuned))
             members, errors = [*members, new[-1]], np.column_stack([errors, errors @ weights])
         if not new:
             return first

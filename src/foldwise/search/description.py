@@ -88,6 +88,7 @@ def describe(
         estimation=estimation,
         additive=final.additive,
         held_out=_with_intervals(training, assessment.held_out, model.calibration) if assessment else pl.DataFrame(),
+        timeline=assessment.timeline if assessment else None,
         folds=assessment.folds if assessment else pl.DataFrame(),
         importances=examined.importances,
         drivers=drivers,

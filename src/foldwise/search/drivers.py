@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from foldwise.predict.contributions import MOST_COLUMNS, contributions
 from foldwise.predict.doubt import ByCovariance, ByRefits, Doubt
 from foldwise.predict.drift import Profile
 from foldwise.predict.effects import Effects
-from foldwise.predict.importance import Group, importance_table, importances, overlapping
+from foldwise.predict.importance import Group, group_name, importance_table, importances, overlapping
 from foldwise.predict.on_columns import OnColumns, selected
 from foldwise.predict.predictor import Predictor
 from foldwise.predict.reference import Reference
@@ -26,6 +26,7 @@ from foldwise.tables.expressions import as_text
 from foldwise.validation.calibration import Calibration
 
 JACKKNIFE_PARTS = 5
+LEADING_TERMS = 5
 WORST_MISSES, NAMED_COLUMNS = 3, 5
 EXPLAINED: dict[str, Any] = {"row": pl.Int64} | dict.fromkeys(("actual", "prediction", "baseline"), pl.Float64)
 EXPLAINED |= {"column": pl.String, "value": pl.String, "contribution": pl.Float64}
@@ -85,9 +86,8 @@ def drivers_of(job: Job, validation: Validation, final: Refit, examined: Examine
     )
     by_fold = [OnColumns(one, computed) for one in assessed.predictors] if assessed else []
     held_out = assessed.held_out if assessed else pl.DataFrame()
-    return Drivers(
-        Deferred(effects.curves), Deferred(effects.slopes), Deferred(lambda: _explained(examined, held_out, by_fold))
-    )
+    leading, explained = partial(effects.slopes, LEADING_TERMS), partial(_explained, examined, held_out, by_fold)
+    return Drivers(Deferred(effects.curves), Deferred(effects.slopes), Deferred(leading), Deferred(explained))
 
 
 def _doubt(job: Job, validation: Validation, final: Refit, examined: Examined) -> Doubt | None:
@@ -112,28 +112,36 @@ def _doubt(job: Job, validation: Validation, final: Refit, examined: Examined) -
 
 
 def _explained(examined: Examined, held_out: pl.DataFrame, by_fold: Sequence[OnColumns]) -> pl.DataFrame:
-    """A typical row and the worst misses, each explained by the model that predicted it when it was held out."""
-    sample, found = examined.sample, []
+    """A typical row and the worst misses, each explained by the model that predicted it when it was held out.
+
+    Columns that overlap have one line and no value, since their separate contributions may be huge and cancel.
+    """
+    sample, found = examined.sample, list[tuple[object, ...]]()
     if by_fold and examined.model.columns and len(examined.model.columns) <= MOST_COLUMNS:
         rows = held_out.filter(pl.col("repeat") == 0, pl.col("row").is_in(sample.row))
         rows = rows.sort((pl.col("actual") - pl.col("prediction")).abs(), descending=True, maintain_order=True)
-        chosen = dict.fromkeys([rows.height // 2, *range(min(WORST_MISSES, rows.height))]) if rows.height else ()
+        # The typical row has a middling error, and a middling prediction among those.
+        middling = rows.with_row_index("place")[2 * rows.height // 5 : 3 * rows.height // 5 + 1].sort(
+            "prediction", "place"
+        )
+        chosen = dict.fromkeys([*middling["place"][middling.height // 2 :][:1], *range(min(WORST_MISSES, rows.height))])
         for row in (rows.row(place, named=True) for place in chosen):
             model, place = by_fold[row["fold"]], int(np.searchsorted(sample.row, row["row"]))
             frame, reference = sample.frame[place : place + 1], examined.reference.value
-            if not model.columns or {*model.columns} - {*frame.columns}:
+            if not model.columns or {*model.columns} - {*examined.model.columns}:
                 continue  # the fold chose the mean, or kept a column that the whole table's search left out
-            if model.is_additive or {*model.columns} - {*reference.background.columns}:
+            if model.is_additive or examined.model.is_additive:
                 reference = examined.reference_of(model)
             baseline, (parts,) = (
                 reference.baseline,
                 contributions(model, reference, frame, np.array([row["prediction"]])),
             )
-            order, head = (
-                np.argsort(-np.abs(parts), kind="stable"),
-                (row["row"], row["actual"], row["prediction"], baseline),
-            )
-            for name, part in ((model.columns[k], parts[k]) for k in order[:NAMED_COLUMNS]):
-                found.append((*head, name, as_text(frame.get_column(name))[0], part))
-            found += [(*head, None, None, parts[order[NAMED_COLUMNS:]].sum())] * (len(order) > NAMED_COLUMNS)
+            by_column = dict(zip(model.columns, parts.tolist(), strict=True))
+            sums = [(group, sum(by_column.get(name, 0.0) for name in group)) for group in examined.groups]
+            sums.sort(key=lambda pair: -abs(pair[1]))
+            head, rest = (row["row"], row["actual"], row["prediction"], baseline), sums[NAMED_COLUMNS:]
+            for group, part in sums[:NAMED_COLUMNS]:
+                value = "" if group[1:] else as_text(frame.get_column(group[0]))[0]
+                found.append((*head, group_name(group), value, part))
+            found += [(*head, None, None, sum(part for _, part in rest))] * bool(rest)
     return pl.DataFrame(found, EXPLAINED, orient="row")

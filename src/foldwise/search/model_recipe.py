@@ -28,7 +28,8 @@ def recipe_of(job: Job, winner: Candidate, training: TrainingSet) -> ModelRecipe
         used, read = training.survey.columns, {column.name: column.kind for column in job.table.columns}
         ids = [column.name for column in used if column.kind != read[column.name]]
         settings |= {"features": [one.name for one in used], "drop": (), "categorical": [*reading.categorical, *ids]}
-    return ModelRecipe(json.dumps(settings, default=lambda value: value.item()), members_of(winner))
+    group = groups.names[0] if (groups := training.plan.groups) and groups.are_subjects else None
+    return ModelRecipe(json.dumps(settings, default=lambda value: value.item()), members_of(winner), group)
 
 
 def members_of(candidate: Candidate) -> tuple[Member, ...]:

@@ -95,7 +95,8 @@ CURVED = 0.85  # between those sizes, trees are tried only if some model has und
 THREADED_TREE_ROWS = 3000  # smaller fits spend their time in the interpreter, where threads only wait
 
 # Blends. These were measured on the tables marked (d) under "Accuracy".
-BLEND_MARGIN = 0.5  # standard errors by which trees or a blend must beat a curve; against a line, LINE_MARGIN holds
+BLEND_MARGIN = 0.5  # standard errors by which trees or a blend must beat a curve
+CHALLENGED_LINE_MARGIN = 2.0  # and a straight line that has won the first round; the leaderboard calls any less a tie
 LEAST_GAIN = 0.005  # and the share of the loss that they must save
 MOST_MEMBERS, MOST_TRIED_MEMBERS, LEAST_WEIGHT = 3, 3, 0.08
 MEMBER_COST = 0.002  # the share of the loss that a further member must save

@@ -73,11 +73,13 @@ class Rule:
 
     def after_challenge(self, ranking: Ranking, candidates: Sequence[Candidate], rows: int) -> Candidate:
         """The winner, given the one so far, then the models that might be blended with it, and their blend if any."""
-        fair, holder = _handicapped(ranking, candidates, rows), candidates[0]
+        holder = candidates[0]
+        judged = [replace(one, optimism=0.0) if one.fair and not holder.form.straight else one for one in candidates]
+        fair = _handicapped(ranking, judged, rows)
         reach: Floats | float = fair.std_error()[fair.mean.argmin()] if self.name == "simplest" else 0.0
         if self.name == "readable":
             margins = np.full(len(candidates), policy.BLEND_MARGIN)
-            margins[0] = policy.LINE_MARGIN if holder.form.straight else margins[0]
+            margins[0] = policy.CHALLENGED_LINE_MARGIN if holder.form.straight else margins[0]
             reach = np.maximum(margins * fair.doubt(), policy.LEAST_GAIN * fair.mean.min())
             reach = np.maximum(reach, fair.std_error()[fair.mean.argmin()] * self.replicated)
         good = fair.within(reach)
@@ -103,7 +105,7 @@ class Rule:
                 "cv_loss": ranking.mean,
                 "gamma": [one.gamma for one in candidates],
                 "transform": [one.transform for one in candidates],
-                "optimistic": [one.optimism > 0 for one in candidates],
+                "optimistic": [one.optimism > 0 and not one.fair for one in candidates],
             },
             LEADERBOARD,
         )

@@ -8,6 +8,7 @@ from foldwise.linalg.arrays import Mask
 from foldwise.solvers.choice import require_summary_memory
 from foldwise.solvers.folded import FoldedRows
 from foldwise.solvers.output import Output
+from foldwise.solvers.splits import Split
 from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.tables.runners import Threads
 from foldwise.terms.design import Design
@@ -18,6 +19,7 @@ from foldwise.validation.plans import Plan
 from foldwise.validation.targets import TargetSummary
 
 MOST_SAMPLED_WITHIN = 5000
+LEAST_SHARE = 0.7
 
 
 class Encoder:
@@ -67,6 +69,21 @@ class TrainingSet:
     def is_local(self) -> bool:
         """Whether a pass over the rows uses one thread, so that other work may run beside it."""
         return len(self.dataset.parts) == 1 and isinstance(self.dataset.runner, Threads)
+
+    def outer_set(self, split: Split) -> Mask | None:
+        """The training set of the outer fold that holds out all that this split does, unless it is much the smaller.
+
+        A costly model that has been fitted to that set can stand in for one fitted to the split's own.
+        """
+        sizes = self.targets.sizes
+        for fold in () if self.plan.times else self.plan.outer:
+            train = split.train & fold.split.train
+            if (
+                not (split.test & ~fold.split.test).any()
+                and sizes[train].sum() > LEAST_SHARE * sizes[split.train].sum()
+            ):
+                return train
+        return None
 
     def of_target(self, name: str) -> "TrainingSet":
         """The same rows and folds with another target, which the survey's sample must hold."""

@@ -46,6 +46,8 @@ def _splits(job: Job, usable: Dataset) -> list[Any]:
     y[places] = cells.to_numpy()
     if group := job.roles.group:
         cells = pl.concat(part.load([group.name]) for part in job.table.parts).to_series().alias("")
+        numbers = cells.cast(pl.Float64, strict=False)  # a splitter deals groups by their order, so numbers keep theirs
+        cells = numbers if numbers.n_unique() == cells.n_unique() and not numbers.has_nulls() else cells
         groups = cells.rank("dense").fill_null(0).to_numpy()
     try:
         more = () if groups is None else (groups,)

@@ -28,6 +28,7 @@ DIMENSIONS = 24  # in which rows are placed to find their neighbours
 AXIS_ROWS = 2000  # that set those dimensions
 LEAF_SHARE = 0.45  # of a padded leaf's rows, the most that are its own
 ROWS_AT_ONCE = 4000
+KEPT_ENTRIES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,19 @@ class LocalExpansion:
 
         def correct(item: tuple[int, Integers]) -> None:
             leaf, rows = item
-            points = kernel.scaled(self.design.unpacked(self.rows[self.members[leaf]]))
+            members, kept = self.members[leaf], self._points
+            points = kernel.scaled(self.design.unpacked(self.rows[members])) if kept is None else kept[members]
             found[rows] = Expansion(kernel, points, self.dual[leaf, :, None], np.zeros(1)).predict(x[rows])[:, 0]
 
         list(each(correct, leaves, 50 * len(x) * self.dual.shape[1]))
         return found
+
+    @cached_property
+    def _points(self) -> Floats | None:
+        """All the rows, unpacked and scaled, if they are few enough to keep so."""
+        if len(self.rows) * self.design.width > KEPT_ENTRIES:
+            return None
+        return np.ascontiguousarray(self.overall.kernel.scaled(self.design.unpacked(self.rows)))
 
     def weighted(self, weight: float) -> "LocalExpansion | Expansion":
         return replace(self, dual=weight * self.dual) if weight else self.overall

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.linalg.arrays import Floats
-from foldwise.solvers.kernels import fill_in_blocks, for_distances
+from foldwise.solvers.kernels import fill_in_blocks
 
 REACH = 5.0  # inputs are clipped to this many standard deviations, so that no row is far from all others
 SOFTENING = 1e-6  # smooths the rough kernel's corner at zero, where distances from dot products have few digits
@@ -36,18 +36,23 @@ class Mixture:
         return np.asarray(inputs(x, self.embedding) * np.sqrt(steepness @ np.square(self.scales)))
 
     def __call__(self, a: Floats, b: Floats) -> Floats:
-        left = inputs(a, self.embedding)
-        right = left if b is a else inputs(b, self.embedding)
-        pairs = [for_distances(left * scales, right * scales, 1.0) for scales in self.scales]
+        # With these columns, one product gives a kernel's squared distances. The inputs are centred already.
+        squares, kernels = np.square(self.scales), len(self.scales)
+        right = self._extended(b)
+        own, lefts = right if b is a else self._extended(a), []
+        for place in range(kernels):
+            lefts.append(left := np.zeros_like(own))
+            np.multiply(own[:, : -kernels - 1], -2 * squares[place], out=left[:, : -kernels - 1])
+            left[:, place - kernels - 1], left[:, -1] = 1, own[:, place - kernels - 1]
         used = np.flatnonzero(self.linear)
-        first, second = a[:, used] * self.linear[used], b[:, used] * self.linear[used]
+        first, second = a[:, used] * np.square(self.linear[used]), b[:, used]
 
         def fill(rows: slice, out: Floats) -> None:
             # Among one set of rows the matrix is symmetric, so only its lower half is computed.
             columns = slice(rows.stop if b is a else None)
             block = first[rows] @ second[columns].T
-            for place, (amplitude, (u, v)) in enumerate(zip(self.amplitudes, pairs, strict=True)):
-                values, _ = matern(u[rows] @ v[columns].T, rough=place == len(pairs) - 1, slope=False)
+            for place, (amplitude, left) in enumerate(zip(self.amplitudes, lefts, strict=True)):
+                values, _ = matern(left[rows] @ right[columns].T, rough=place == kernels - 1, slope=False)
                 values *= amplitude
                 block += values
             out[:, columns] = block
@@ -55,6 +60,15 @@ class Mixture:
                 out.base[: rows.start, rows] = block[:, : rows.start].T  # type: ignore[index]
 
         return fill_in_blocks(fill, len(a), len(b), 100 + 5 * a.shape[1])
+
+    def _extended(self, x: Floats) -> Floats:
+        """The inputs, then each kernel's squared length of them, and then a one."""
+        (kernels, width), plain = self.scales.shape, x.shape[1]
+        found = np.empty((len(x), width + kernels + 1), order="F" if x.flags.f_contiguous else "C")
+        np.clip(x, -REACH, REACH, out=found[:, :plain])
+        np.clip(x @ self.embedding, -REACH, REACH, out=found[:, plain:width])
+        found[:, width:-1], found[:, -1] = np.square(found[:, :width]) @ np.square(self.scales.T), 1
+        return found
 
 
 def inputs(x: Floats, embedding: Floats) -> Floats:

@@ -110,8 +110,10 @@ def _record_from_format_3(tag: str, record: Document) -> Document:
             words = record["command"].split()
             shared = record["test"] and any(a == "--test" and b.startswith("0.") for a, b in pairwise(words))
             record["estimation"]["rows"] = record["rows"] - (record["test"]["rows"] if shared else 0)
-            added = dict.fromkeys(("new_groups", "formula", "additive", "learning_curve", "drop_costs", "recipe"))
-            added["drivers"] = moved("drivers", "effects") | {"slopes": {}, "explained": {}}
+            added = dict.fromkeys(
+                ("new_groups", "formula", "additive", "learning_curve", "drop_costs", "recipe", "timeline")
+            )
+            added["drivers"] = moved("drivers", "effects") | {"slopes": {}, "leading_slopes": {}, "explained": {}}
             added |= {"response": record["target"], "named": "--model" in words}
             return {"type": "fit", "result": {"type": "result"} | added | record, "model": model}
     return {"type": TAGS_3.get(tag, tag)} | record

@@ -10,6 +10,7 @@ from foldwise.results import (
     Member,
     ModelRecipe,
     Result,
+    Timeline,
 )
 from foldwise.storage.codecs import (
     BOOLEAN,
@@ -93,11 +94,13 @@ EFFECTS = Table(
     **dict.fromkeys(("term", "kind", "label", "column"), str),
     **dict.fromkeys(("x", "share", "prediction", "band_low", "band_high", "low", "high"), float),
 )
+SLOPES = Table(column=str, step=float, label=str, against=str, share=float, slope=float, low=float, high=float)
 DRIVERS = Record(
     "drivers",
     Drivers,
     effects=WhenWanted(EFFECTS),
-    slopes=WhenWanted(Table(column=str, step=float, label=str, against=str, slope=float, low=float, high=float)),
+    slopes=WhenWanted(SLOPES),
+    leading_slopes=WhenWanted(SLOPES),
     explained=WhenWanted(
         Table(row=int, actual=float, prediction=float, baseline=float, column=str, value=str, contribution=float)
     ),
@@ -144,8 +147,12 @@ RESULT = Record(
     estimation=ESTIMATION,
     additive=Maybe(ADDITIVE),
     held_out=Table(
-        ("ahead",),
+        ("ahead", "time", "series", "naive", "seasonal_naive"),
         ahead=int,
+        time=float,
+        series=str,
+        naive=float,
+        seasonal_naive=float,
         row=int,
         fold=int,
         actual=float,
@@ -155,12 +162,13 @@ RESULT = Record(
         low=float,
         high=float,
     ),
+    timeline=Maybe(Record("timeline", Timeline, name=TEXT, dated=BOOLEAN, series=Maybe(TEXT))),
     folds=Table(fold=int, train_rows=int, held_out_rows=int, rmse=float, mae=float, baseline_rmse=float, model=str),
     importances=Table(term=str, column=str, importance=float),
     drivers=DRIVERS,
     learning_curve=Maybe(Table(rows=int, rmse=float, cost=float, low=float, high=float)),
     drop_costs=Maybe(Table(term=str, rmse=float, cost=float, low=float, high=float)),
-    recipe=Maybe(Record("recipe", ModelRecipe, settings=TEXT, members=Many(MEMBER))),
+    recipe=Maybe(Record("recipe", ModelRecipe, settings=TEXT, members=Many(MEMBER), group=Maybe(TEXT))),
     points=Table(x=float, actual=float),
     findings=Many(Record("finding", Finding, code=TEXT, message=TEXT, columns=Many(TEXT), rows=Many(INTEGER))),
     columns=Many(COLUMN_USE),

@@ -17,7 +17,8 @@ from foldwise.terms.survey import Survey
 from foldwise.terms.term import Flags, Term
 
 MOST_CODED_LABELS = 100_000
-LEAST_CODES = 9  # a curve can pass through fewer values in any order, so they need no labels
+LEAST_CODES = 4  # any curve can pass through three values
+MANY_CODES = 9  # a kernel's ramps tell fewer values apart already
 ROWS_PER_CODE = 20
 
 
@@ -66,15 +67,15 @@ class Codes(Term):
     labels: tuple[str, ...]
 
     @classmethod
-    def among(cls, design: Design, survey: Survey, most: int) -> "list[Codes]":
-        """For each whole number that has up to `most` values, with enough rows for each."""
+    def among(cls, design: Design, survey: Survey, most: int, least: int = LEAST_CODES) -> "list[Codes]":
+        """For each whole number that has from `least` to `most` values, with enough rows for each."""
         found, sample = [], survey.sample.frame
         for term, span in design.spans_of(Number):
             numbers = term.source.numbers(sample)
             if term.source.aspect != "number" or (numbers[:100] % 1 > 0).any():
                 continue
             values = np.unique(numbers[~np.isnan(numbers)])
-            if LEAST_CODES <= len(values) <= min(most, sample.height / ROWS_PER_CODE) and not (values % 1).any():
+            if least <= len(values) <= min(most, sample.height / ROWS_PER_CODE) and not (values % 1).any():
                 labels = tuple(f"{value:.0f}" for value in values)
                 found.append(cls(term.source.name, span.start, term.straightened(values), labels))
         return found
@@ -105,10 +106,11 @@ class WithCodes(Recipe):
 
     recipe: Recipe
     room: int
+    least: int = LEAST_CODES  # values, for a number to count
 
     def terms(self, survey: Survey) -> Sequence[Term]:
         terms, room = list(self.recipe.terms(survey)), self.room
-        for codes in sorted(Codes.among(Design(tuple(terms)), survey, room), key=lambda one: one.width):
+        for codes in sorted(Codes.among(Design(tuple(terms)), survey, room, self.least), key=lambda one: one.width):
             if (room := room - codes.width) >= 0:
                 terms.append(codes)
         return terms

@@ -1,7 +1,8 @@
 """The last pass: each fold's model predicts the rows that it never saw."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,7 @@ class HeldOut:
     label: Integers | None = None  # the fold to report, where each row is its own
     ahead: Integers | None = None  # in time: how many steps past its fold's training rows each row is
     naive: Floats | None = None  # (..., rows): the naive forecasts
+    shown: Mapping[str, Floats | pl.Series] = field(default_factory=dict)  # further columns for the table of rows
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,8 @@ class HeldOutPass:
                         int((held.ahead * scored).max()),
                     )
                     columns["ahead"] = held.ahead
-                table = pl.DataFrame({name: values[kept] for name, values in (columns | {"weight": weight}).items()})
+                cells: dict[str, Any] = {**columns, "weight": weight, **held.shown}
+                table = pl.DataFrame({name: values[kept] for name, values in cells.items()})
                 rows.append(table.filter(scored[kept]).with_columns(repeat=pl.lit(repeat, pl.Int64)))
             return HeldOutErrors(folds, clusters, rows, naive, furthest)
 

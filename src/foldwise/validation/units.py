@@ -107,6 +107,15 @@ class TimeUnits:
     def numbers(self, chunk: Chunk) -> Integers:
         return np.searchsorted(self.times, _times(chunk, self.names).to_numpy())
 
+    def positions(self, dated: bool) -> Floats:
+        """Where each time lies on an axis: in days from 1970, in the first column's units, or else by its number."""
+        if dated:
+            return self.times / (24 * MICROSECONDS_AN_HOUR)
+        if len(self.names) == 2:  # such as a year and its month
+            whole, part = np.divmod(self.times, 100)
+            return np.asarray(whole + (part - part.min()) / (np.ptp(part) + 1))
+        return self.times.astype(float) if len(self.names) == 1 else np.arange(self.count) + 1.0
+
     def cut(self, share: float) -> int:
         """The number of times that hold about this share of the rows; never all of them or none."""
         below = np.cumsum(self.sizes)

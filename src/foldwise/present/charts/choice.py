@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from foldwise.present.answer import more_rows
 from foldwise.present.charts import grammar as g
 from foldwise.present.charts.grammar import PLACE, Figure, Spec, axis, by_row, labelled, layer, words
 from foldwise.present.text import best_of_each, candidate_name, leaders, number
@@ -41,17 +42,31 @@ def answer(result: Result) -> Iterator[Figure]:
         step=32,
     )
     if error.baseline_rmse:
-        reading = f"Shorter is better. The dark line is the {error.level:.0%} interval."
+        reading = "Shorter is better. The thin line shows how well the RMSE is known."
         yield Figure("error", "Error on new rows", reading, [panel])
 
 
 def choice(result: Result) -> Iterator[Figure]:
     if not result.error:
         return
+    yield from _learning_curve(result)
     yield from _leaderboard(result)
     yield from _folds(result)
     yield from _degree(result)
     yield from _penalty(result)
+
+
+def _learning_curve(result: Result) -> Iterator[Figure]:
+    if result.learning_curve is None or (curve := g.finite(result.learning_curve)).height < 2:
+        return
+    curve, x = (
+        curve.with_columns(pl.col("low", "high") + curve["rmse"][-1]),
+        axis("rows", "Training rows", {"zero": True}),
+    )
+    band = layer(curve, "area", {"color": g.SKY, "opacity": 0.3}, x=x, y="low", y2="high")
+    panel = g.chart(band, layer(curve, "line", {"point": True}, x=x, y=axis("rmse", "Held-out RMSE")))
+    reading = f"{more_rows(result)} The band is a 90% interval for the gap from the last point."
+    yield Figure("learning_curve", "Error with fewer rows", reading, [panel])
 
 
 def _errors(board: pl.DataFrame, *kept: str) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from foldwise.present.charts.grammar import PLACE, Figure, Spec, axis, by_row, c
 from foldwise.present.text import additive_caption, leading_terms
 from foldwise.results import Result
 
-MOST_PANELS, MOST_LABELS = 12, 10
+MOST_PANELS, MOST_LABELS = 9, 10
 
 
 def curves(result: Result) -> Iterator[Figure]:
@@ -23,7 +23,7 @@ def curves(result: Result) -> Iterator[Figure]:
     shown = pl.concat(table for _, table in tables)
     scale = {"domain": [shown["low"].min(), shown["high"].max()], "padding": 8}
     reading = "Each term's part of the prediction, about its mean, with a 95% credible band, on one scale throughout. "
-    reading += additive_caption(result) + " Other terms are in fit.additive." * (additive.terms.height > terms.height)
+    reading += additive_caption(result) + " These vary most." * (additive.terms.height > terms.height)
     yield Figure("curves", "The additive model's terms", reading, [_panel(*one, scale) for one in tables], small=True)
 
 
@@ -31,14 +31,14 @@ def _panel(kind: str, table: pl.DataFrame, scale: Spec) -> Spec:
     title, count = table["term"][0], table.height
     if kind == "labels":
         table = table.filter(pl.col("estimate").abs().rank("ordinal", descending=True) <= MOST_LABELS)
-        table = labelled(table := table.sort("estimate", descending=True), table["label"], 14)
-        title = title if count == table.height else f"{short(title, 14)}, {table.height} of {count:,}"
+        table = labelled(table := table.sort("estimate", descending=True), table["label"], 20)
+        title = title if count == table.height else f"{short(title, 24)}, {table.height} of {count:,}"
         band = layer(table, "rule", {"color": g.SKY, "strokeWidth": 2}, x="low", x2="high", y=PLACE)
-        points = layer(table, "point", x=axis("estimate", None, scale, tickCount=4), y=PLACE)
-        panel = by_row(table, band, points, step=max(120 // table.height, 13), width=g.WIDTH // 2)
+        points = layer(table, "point", x=axis("estimate", None, scale, tickCount=3), y=PLACE)
+        panel = by_row(table, band, points, step=max(150 // table.height, 15), width=g.SMALL_WIDTH)
     else:
         table, x = column_axis(table, kind, None, 3)
         band = layer(table, "area", {"color": g.SKY, "opacity": 0.35}, x=x, y="low", y2="high")
         line = layer(table, "line", x=x, y=axis("estimate", None, scale, tickCount=4))
-        panel = g.chart(band, line, height=120, width=g.WIDTH // 2)
-    return panel | {"title": g.heading(title, 26)}
+        panel = g.chart(band, line, height=150, width=g.SMALL_WIDTH)
+    return panel | {"title": g.heading(title, 40)}

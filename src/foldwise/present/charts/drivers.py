@@ -1,16 +1,15 @@
-"""What drives the target."""
+"""What drives the chosen model's predictions."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
-from foldwise.errors import listing
 from foldwise.present.charts import grammar as g
-from foldwise.present.charts.curves import curves
 from foldwise.present.charts.grammar import (
     PLACE,
     Figure,
+    Spec,
     axis,
     by_row,
     column_axis,
@@ -19,35 +18,24 @@ from foldwise.present.charts.grammar import (
     short,
     words,
 )
-from foldwise.present.text import clearest, number
+from foldwise.present.steps import COMMON, signed
+from foldwise.present.text import number
 from foldwise.results import Result
 
-MOST_LINES = 12
-MOST_EFFECTS = 8
-MOST_PATHS = 40
-MOST_LISTED = 100
-STRETCHES = 500
+MOST_LINES, MOST_LABELS, MOST_EFFECTS = 12, 10, 9
+FEW_VALUES = 8  # a number with no more values than this is drawn as dots, since nothing lies between them
+FAINTEST = 1 / 50  # of the leading column's importance; beside it, a weaker column would be a flat line
+TAIL = 0.002  # a curve is not drawn through the outermost rows of this share, which would squeeze all the others
 
 
 def drivers(result: Result) -> Iterator[Figure]:
     if result.points.height and "low" in result.effects.columns and result.effects.height:
         yield _fitted_curve(result)
-    elif is_curve(result.coefficients):
-        yield from _coefficient_curve(result)
-        yield from _importances(result)
-        yield from _effects(result, MOST_EFFECTS // 2)
     else:
         yield from _importances(result)
-        yield from _coefficients(result)
-        yield from _effects(result, MOST_EFFECTS)
-    yield from curves(result)
-    yield from _ridge_path(result)
-    yield from _spectrum(result)
-
-
-def is_curve(coefficients: pl.DataFrame) -> bool:
-    """Whether they are many and nearly all of different columns, as in a spectrum, and not mostly labels."""
-    return coefficients["column"].n_unique() > max(MOST_LISTED, 0.8 * coefficients.height)
+        yield from _drop_costs(result)
+        yield from _effects(result)
+    yield from _explained(result)
 
 
 def _fitted_curve(result: Result) -> Figure:
@@ -58,7 +46,7 @@ def _fitted_curve(result: Result) -> Figure:
     panel = g.chart(
         layer(curve, "area", {"color": g.SKY, "opacity": 0.25}, x=x, y="low", y2="high"),
         layer(points, "point", g.dots(points.height, g.MUTED), x=x, y=axis("actual", result.target)),
-        layer(curve, "line", {"strokeWidth": 2.5}, x=x, y="prediction"),
+        layer(curve, "line", {"strokeWidth": 2.5}, x=x, y=axis("prediction", result.target)),
         height=250,
     )
     reading = "Dots are rows and the line is the model. Nine new rows in ten should fall inside the band."
@@ -66,151 +54,150 @@ def _fitted_curve(result: Result) -> Figure:
 
 
 def _importances(result: Result) -> Iterator[Figure]:
-    table = g.finite(result.importances).filter(pl.col("importance") > 0).head(MOST_LINES)
-    if table.height < 2:
+    terms = g.finite(result.importances).unique("term", maintain_order=True).filter(pl.col("importance") > 0)
+    if (table := terms.head(MOST_LINES)).height < 2:
         return
     table = labelled(table, table["term"]).with_columns(text=pl.Series([number(v, 3) for v in table["importance"]]))
-    x = axis("importance", f"Typical change in {result.target}", {"zero": True}, tickCount=4)
+    x = axis("importance", f"Typical change in predicted {short(result.target, 24)}", {"zero": True}, tickCount=3)
     panel = by_row(
         table,
         layer(table, "bar", {"color": g.BLUE, "height": 15}, x=x, y=PLACE),
         layer(table, "text", {"align": "left", "dx": 5, "color": g.MUTED}, x=x, y=PLACE, text=words("text")),
     )
-    reading = "A longer bar is a column that moves the prediction more. Columns that overlap share the credit."
-    reading += f" These are the top {MOST_LINES} of {result.importances.height:,}." * (
-        result.importances.height > MOST_LINES
-    )
+    reading = "How far a prediction typically moves as a column takes the values that other rows have."
+    reading += " Columns that overlap are moved together." * (result.importances["term"].is_duplicated().any())
+    reading += f" These are the top {MOST_LINES} of {terms.height:,}." * (terms.height > MOST_LINES)
     yield Figure("importances", "Which columns matter", reading, [panel])
 
 
-def _coefficients(result: Result) -> Iterator[Figure]:
-    terms = result.coefficients.filter(
-        pl.col("column").is_not_null(), pl.col("std_error") > 0, pl.col("low").is_finite()
-    )
-    table = clearest(terms, MOST_LINES, result.named)
-    if table.height < 2:
+def _drop_costs(result: Result) -> Iterator[Figure]:
+    if result.drop_costs is None or (table := g.finite(result.drop_costs).head(MOST_LINES)).is_empty():
         return
-    key = {"Clear of zero": g.BLUE, "Could be zero": g.GREY}
-    table = labelled(table, table["term"]).with_columns(
-        pl.col("estimate", "low", "high") / pl.col("std_error"),
-        sign=pl.when(pl.col("low").sign() == pl.col("high").sign())
-        .then(pl.lit("Clear of zero"))
-        .otherwise(pl.lit("Could be zero")),
-    )
-    x, colour = axis("estimate", "Standard errors from zero"), g.keyed("sign", key)
+    table = labelled(table, table["term"])
     panel = by_row(
         table,
         g.guide("x", 0),
-        layer(table, "rule", {"strokeWidth": 2}, x="low", x2="high", y=PLACE, color=colour),
-        layer(table, "point", x=x, y=PLACE, color=colour),
-        step=24 if table.height < 8 else 19,
+        layer(table, "rule", {"color": g.SKY, "strokeWidth": 3}, x="low", x2="high", y=PLACE),
+        layer(table, "point", x=axis("cost", "Rise in RMSE without it", tickCount=4), y=PLACE),
     )
-    reading = "Each coefficient and its 95% interval, divided by its standard error so that unlike units compare."
-    reading += f" These are the clearest {table.height} of {terms.height}." * (terms.height > table.height)
-    yield Figure("coefficients", "How sure each coefficient is", reading, [panel])
-
-
-def _coefficient_curve(result: Result) -> Iterator[Figure]:
-    terms = result.coefficients.filter(pl.col("column").is_not_null(), pl.col("estimate").is_finite())
-    terms, count = terms.with_row_index("x", 1), terms.height
-    if count < 2:
-        return
-    stretch, estimate = pl.col("x") // (count // STRETCHES + 1), pl.col("estimate")
-    ranks = [estimate.rank("ordinal", descending=down).over(stretch) == 1 for down in (False, True)]
-    drawn = terms.filter(pl.any_horizontal(ranks))
-    x, y = (
-        axis("x", "Terms, in the table's order", {"domain": [1, count]}, labels=False),
-        axis("estimate", "Coefficient"),
-    )
-    x["axis"] |= {"grid": False, "titlePadding": 26}
-    names = [
-        layer(labelled(row, row["term"], 16), "text", style, x="x", y={"value": g.HEIGHT + 12}, text=words("label"))
-        for place, align in ((0, "left"), (count // 2, "center"), (count - 1, "right"))
-        for row, style in [(terms[place], {"align": align, "color": g.MUTED})]
-    ]
-    band = layer(drawn, "area", {"color": g.SKY, "opacity": 0.3}, x=x, y="low", y2="high")
-    panel = g.chart(band, g.guide("y", 0), layer(drawn, "line", {"strokeWidth": 1.2}, x=x, y=y), *names)
-    reading = f"All {count:,} coefficients, each in its own column's units. Peaks raise the prediction; dips lower it."
-    reading += " The band is the 95% interval." * drawn["low"].is_not_null().any()
-    reading += " Each stretch of terms is drawn by its highest and lowest." * (drawn.height < count)
-    yield Figure("coefficients", "The coefficient curve", reading, [panel])
-
-
-def _effects(result: Result, most: int) -> Iterator[Figure]:
-    effects = result.effects.filter(pl.col("prediction").is_finite())
-    effects = effects.filter(pl.col("prediction").n_unique().over("term") > 1)
-    if effects.is_empty():
-        return
-    every = effects.partition_by("term")
-    # Beside the strongest column, the faintest would be flat lines.
-    telling = result.importances.filter(pl.col("importance") >= pl.max("importance") / 50).height
-    most = min(most, max(telling, 1))
-    shown = pl.concat(every[:most])["prediction"]
-    scale, panels = {"domain": [shown.min(), shown.max()], "padding": 8}, []
-    for table in every[:most]:
-        term, kind = table.select("term", "kind").row(0)
-        title = term
-        if kind == "category":
-            count, gap = table.height, (pl.col("prediction") - pl.mean("prediction")).abs()
-            table = table.filter(gap.rank("ordinal", descending=True) <= MOST_LINES)
-            table = labelled(table, table["label"], 14)
-            title = title if count == table.height else f"{short(term, 14)}, {table.height} of {count}"
-            x = axis("prediction", None, scale, tickCount=4)
-            step = max(120 // table.height, 13)
-            panel = by_row(table, layer(table, "point", x=x, y=PLACE), step=step, width=g.WIDTH // 2)
-        else:
-            table, x = column_axis(table, kind, None, 3 if kind == "date" else 4)
-            line = layer(table, "line", x=x, y=axis("prediction", None, scale, tickCount=4))
-            panel = g.chart(line, height=120, width=g.WIDTH // 2)
-        panels.append(panel | {"title": g.heading(title, 26)})
     reading = (
-        f"The average predicted {short(result.target)} as one column changes and the rest stay as they are, "
-        "on one scale throughout. It describes the model, and is no proof of cause."
+        "The model was refitted without each. Lines are 90% intervals. "
+        "A column that matters can still cost nothing to lose, if others stand in for it."
     )
-    reading += " Columns that matter less are left out." * (len(every) > most)
+    reading += f" These are the top {MOST_LINES}." * (result.drop_costs.height > MOST_LINES)
+    yield Figure("drop_costs", "What losing a column would cost", reading, [panel])
+
+
+def _effects(result: Result) -> Iterator[Figure]:
+    # Release 0.1.0 saved neither shares nor bands.
+    lacking = {"share": pl.lit(None, pl.Float64), "column": pl.col("term")}
+    lacking |= dict.fromkeys(("band_low", "band_high"), pl.lit(None, pl.Float64))
+    effects = result.effects.with_columns(**{name: one for name, one in lacking.items() if name not in result.effects})
+    effects = effects.filter(pl.col("prediction").is_finite()).filter(pl.col("prediction").n_unique().over("term") > 1)
+    telling = result.importances.filter(pl.col("importance") >= pl.max("importance") * FAINTEST)
+    leading = [*telling.unique("term", maintain_order=True)["column"], *telling["term"]]
+    tables = [
+        _shown(one) for one in effects.filter(pl.col("column").is_in(leading)).partition_by("term")[:MOST_EFFECTS]
+    ]
+    if not tables:
+        return
+    shown = pl.concat(table["prediction"] for table, _ in tables).to_numpy()
+    margin = 0.12 * (shown.max() - shown.min())
+    scale = {"domain": [shown.min() - margin, shown.max() + margin]}
+    reading = (
+        f"The average predicted {short(result.target)} as one column changes and the rest stay as they are, on one "
+        "scale. Pale blue is the 95% band, and grey shows how many rows lie there. It describes the model, and is "
+        "no proof of cause."
+    )
+    reading += " Columns that matter less are left out." * (effects["term"].n_unique() > len(tables))
+    panels = [
+        (_labels if one["kind"][0] == "category" else _curve)(one, scale) | {"title": name} for one, name in tables
+    ]
     yield Figure("effects", "What each column does", reading, panels, small=True)
 
 
-def _ridge_path(result: Result) -> Iterator[Figure]:
-    if result.ridge_path.is_empty():
-        return
-    path = g.finite(result.ridge_path.select("term", "alpha", "standardised"))
-    alpha = result.statistics.get("alpha") or 1.0
-    here = path.filter(pl.col("alpha") == path["alpha"][int(np.abs(np.log(path["alpha"].to_numpy() / alpha)).argmin())])
-    path = path.filter(pl.col("alpha") >= min([alpha, *here["alpha"]]) / 1e5)
-    order = here.sort(pl.col("standardised").abs(), descending=True).select("term")
-    if order.height < 2:
-        return
-    order = pl.concat([order[:4], order[4 :: order.height // MOST_PATHS + 1]])
-    order = labelled(order, order["term"], 22)
-    path, key = path.join(order, "term"), dict(zip(order["label"], (g.BLUE, g.ORANGE, g.GREEN, g.PINK), strict=False))
-    x, y = g.log_axis("alpha", "Penalty alpha", path["alpha"]), axis("standardised", "Standardised coefficient")
-    lines, named = {"x": x, "y": y, "detail": words("place")}, pl.col("place") < 4
-    panel = g.chart(
-        layer(path.filter(~named), "line", {"color": g.GREY, "strokeWidth": 1, "opacity": 0.6}, **lines),
-        layer(path.filter(named), "line", None, color=g.keyed("label", key, columns=2), **lines),
-        g.guide("x", alpha, {"strokeDash": g.DASHED}),
+def _shown(table: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+    """The points to draw, and their title. Labels are sorted by their effect, but a calendar keeps its order."""
+    (term, kind, column), share = table["term", "kind", "column"].row(0), pl.col("share").fill_null(1)
+    if kind != "category":
+        inside = (share.cum_sum() > TAIL) & (share.cum_sum(reverse=True) > TAIL)
+        return table.filter(inside) if table.filter(inside).height > 2 else table, g.heading(term, 40)
+    if term != column:
+        return table, g.heading(term, 40)
+    common = table.filter((share >= COMMON / 2) | (share.rank("ordinal", descending=True) <= MOST_LABELS / 2))
+    place, ends = pl.int_range(pl.len()), MOST_LABELS // 2
+    drawn = common.sort("prediction", descending=True).filter((place < ends) | (place >= pl.len() - ends))
+    some = drawn.height < table.height or (table["share"].sum() or 1) < 0.95
+    return drawn, g.heading(f"{short(term, 26)} (some labels)" if some else term, 40)
+
+
+def _labels(table: pl.DataFrame, scale: Spec) -> Spec:
+    shares = ("" if share is None else f" ({share:.0%})" if share >= 0.005 else " (<1%)" for share in table["share"])
+    table = labelled(table, (short(label, 70) + share for label, share in zip(table["label"], shares, strict=True)), 20)
+    band = layer(table, "rule", {"color": g.SKY, "strokeWidth": 3, "clip": True}, x="band_low", x2="band_high", y=PLACE)
+    points = layer(table, "point", x=axis("prediction", None, scale, tickCount=3), y=PLACE)
+    return by_row(table, band, points, step=max(150 // table.height, 15), width=g.SMALL_WIDTH)
+
+
+def _curve(table: pl.DataFrame, scale: Spec) -> Spec:
+    (low, high), kind = scale["domain"], table["kind"][0]
+    table, x = column_axis(table, kind, None, 3 if kind == "date" else 4)
+    y, edge = axis("prediction", None, scale, tickCount=4), pl.col("x")
+    table = table.with_columns(
+        start=(edge + edge.shift(1).fill_null(edge)) / 2, end=(edge + edge.shift(-1).fill_null(edge)) / 2, floor=low
     )
+    few = table.height <= FEW_VALUES and kind != "date"
+    density = pl.col("share") / (1 if few else pl.col("end") - pl.col("start"))
+    table = table.with_columns(top=low + 0.1 * (high - low) * (density / density.max()).sqrt())
+    grey, pale = {"color": g.GREY, "opacity": 0.6}, {"color": g.SKY, "clip": True}
+    if few:
+        x["axis"]["values"] = table["x"].to_list()
+        rows = layer(table, "rule", grey | {"strokeWidth": 8}, x="x", y="floor", y2="top")
+        band = layer(table, "rule", pale | {"strokeWidth": 3}, x="x", y="band_low", y2="band_high")
+    else:
+        start = {"field": "start", "type": x["type"]}
+        rows = layer(table, "rect", grey, x=start, x2="end", y="floor", y2="top")
+        band = layer(table, "area", pale | {"opacity": 0.35}, x=x, y="band_low", y2="band_high")
+    return g.chart(rows, band, layer(table, "point" if few else "line", x=x, y=y), height=150, width=g.SMALL_WIDTH)
+
+
+def _explained(result: Result) -> Iterator[Figure]:
+    explained = result.drivers.explained.value
+    if explained.is_empty() or explained["column"].n_unique() < 2 or not explained["contribution"].abs().max():
+        return
+    ends, panels = np.quantile(np.append(explained["contribution"], 0), [0, 1]), []
+    domain = (ends + np.ptp(ends) * 0.4 * np.array([-1, 1]) * (ends != 0)).tolist()  # with room for the figures
+    for place, table in enumerate(explained.partition_by("row")):
+        row, actual, prediction, baseline = table.row(0)[:4]
+        names = (_cell(column, value) for column, value in table["column", "value"].rows())
+        table = labelled(table, names, 24).with_columns(text=pl.Series([*map(signed, table["contribution"])]))
+        x, rises = (
+            axis("contribution", None, {"domain": domain}, labels=False, grid=False),
+            pl.col("contribution") > 0,
+        )
+        layers = [g.guide("x", 0)]
+        for some, colour, align, dx in ((rises, g.BLUE, "left", 4), (~rises, g.ORANGE, "right", -4)):
+            layers.append(layer(table.filter(some), "bar", {"color": colour, "height": 13}, x=x, y=PLACE))
+            layers.append(
+                layer(table.filter(some), "text", {"align": align, "dx": dx}, x=x, y=PLACE, text=words("text"))
+            )
+        title = {
+            "text": f"{'A large miss' if place else 'A typical row'}: data row {row + 1:,}",
+            "subtitle": f"From {number(baseline)} to a prediction of {number(prediction)}. It was {number(actual)}.",
+        }
+        panels.append(by_row(table, *layers, step=21) | {"title": title})
     reading = (
-        "The penalty pulls each coefficient towards zero; the dashed line is the one used. "
-        "A line that swings or changes sign belongs to a term that overlaps with others."
+        "A typical row and the worst misses, as they were predicted while held out. Each starts from the average "
+        "prediction, and its columns push that up or down."
     )
-    reading += f" A selection of {order.height} terms is drawn." * (order.height < result.coefficients.height - 1)
-    title = "The ridge path" + " of the best linear model" * (result.estimation.model != result.model)
-    yield Figure("ridge_path", title, reading, [panel])
+    yield Figure("explained", "Why these rows got their predictions", reading, panels, wide=True)
 
 
-def _spectrum(result: Result) -> Iterator[Figure]:
-    groups = [found.columns for found in result.findings if found.code == "collinear"]
-    table = result.spectrum.filter(pl.col("eigenvalue") > 1e-12)
-    if table.height < (2 if groups else 3):
-        return
-    x, y = axis("component", "Direction", tickMinStep=1), g.log_axis("eigenvalue", "Eigenvalue", table["eigenvalue"])
-    line = layer(table, "line", {"point": table.height < 40}, x=x, y=y)
-    reading = "Unrelated columns would all give 1. Each value far below it is a blend of columns that barely varies."
-    if zeros := result.spectrum.height - table.height:
-        reading += f" Another {zeros:,} {'are' if zeros > 1 else 'is'} zero."
-    if named := [listing(map(short, group), 4) for group in groups if group]:
-        reading += f" Collinear: {'; '.join(named[:4])}{'; and others' * (len(named) > 4)}."
-    panel = g.chart(g.guide("y", 1, {"strokeDash": g.DASHED}), line)
-    yield Figure("spectrum", "How much the columns overlap", reading, [panel])
+def _cell(column: str | None, value: str | None) -> str:
+    if column is None:
+        return "all other columns"
+    if value == "":
+        return column
+    if value and len(value) > 9 and value.lstrip("-").replace(".", "", 1).isdecimal() and "." in value:
+        value = f"{float(value):.6g}"
+    return f"{short(column, 40)} is {short(value or 'missing', 40)}"

@@ -4,6 +4,7 @@ Specifications are plain dictionaries, since building and checking altair object
 Field names and expressions are always ours. Users' text appears only as data values and titles.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,8 @@ BLUE, ORANGE, GREEN, PINK, SKY = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#5
 INK, MUTED, GREY, FAINT = "#1c2530", "#5b6672", "#a9b2bc", "#e9ecef"
 DASHED, SOLID = [5, 4], [1, 0]
 WIDTH, HEIGHT = 400, 210  # half a page, and a little more than a phone
+SMALL_WIDTH = 300
+LINE_HEIGHT, MOST_LABEL_LINES = 13, 4
 MOST_POINTS = 1200
 
 _TICK = (
@@ -31,13 +34,14 @@ _TICK = (
 THEME: Spec = {
     "font": "Helvetica, Arial, sans-serif",  # widths that the renderer and every browser agree on
     "aria": False,
-    "padding": 3,
+    "padding": {"left": 3, "top": 3, "bottom": 3, "right": 10},
     "view": {"stroke": None},
     "axis": {"domain": False, "ticks": False, "gridColor": FAINT, "labelPadding": 6, "labelOverlap": "greedy"}
     | {"labelColor": MUTED, "labelFontSize": 11.5, "labelSeparation": 8, "titlePadding": 8}
     | {"titleColor": MUTED, "titleFontSize": 12, "titleFontWeight": "normal"},
     "legend": {"orient": "top", "title": None, "labelColor": INK, "labelFontSize": 12, "offset": 8},
-    "title": {"anchor": "start", "color": INK, "fontSize": 12.5, "offset": 8},
+    "title": {"anchor": "start", "color": INK, "fontSize": 12.5, "offset": 8, "frame": "bounds"}
+    | {"subtitleColor": MUTED, "subtitleFontSize": 12},
     "text": {"color": INK, "fontSize": 12},
     "line": {"color": BLUE, "strokeWidth": 2, "strokeJoin": "round"},
     "point": {"color": BLUE, "filled": True, "opacity": 1, "size": 50},
@@ -51,7 +55,8 @@ class Figure:
     title: str
     reading: str  # how to read it
     panels: Sequence[Spec]
-    small: bool = False  # panels of half the usual width
+    small: bool = False  # several panels, three abreast
+    wide: bool = False  # several panels, two abreast
 
 
 def chart(*layers: Spec, height: int = HEIGHT, width: int | str = WIDTH) -> Spec:
@@ -105,15 +110,28 @@ PLACE: Spec = {"field": "place", "type": "ordinal", "axis": None}
 
 def by_row(table: pl.DataFrame, *layers: Spec, step: int = 24, width: int = WIDTH) -> Spec:
     """A chart with a line for each row of a `labelled` table. The layers give only their horizontal channels."""
-    style = {"align": "right", "dx": -8, "limit": 0.42 * width}
+    rise = f"{-LINE_HEIGHT / 2} * (length(split(datum.label, '\\n')) - 1)"
+    style = {"align": "right", "dx": -8, "dy": {"expr": rise}, "lineBreak": "\n", "lineHeight": LINE_HEIGHT}
     names = layer(table, "text", style, x={"value": 0}, y=PLACE, text=words("label"))
+    # A long label may reach into its neighbours' lines, as far as those leave room.
+    lines = np.array([0, *(label.count("\n") + 1 for label in table["label"]), 0])
+    step = max(step, int((lines[1:] + lines[:-1]).max() * LINE_HEIGHT / 2 + 4))
     return chart(*layers, names, height=step * table.height, width=width)
 
 
-def labelled(table: pl.DataFrame, labels: Iterable[str], most: int = 27) -> pl.DataFrame:
-    return table.with_columns(label=pl.Series([short(one, most) for one in labels], dtype=pl.String)).with_row_index(
-        "place"
-    )
+def labelled(table: pl.DataFrame, labels: Iterable[str], width: int = 27) -> pl.DataFrame:
+    """Labels are wrapped into lines of this many characters."""
+    wrapped = ["\n".join(_lines(short(one, MOST_LABEL_LINES * width), width)) for one in labels]
+    return table.with_columns(label=pl.Series(wrapped, dtype=pl.String)).with_row_index("place")
+
+
+def _lines(text: str, width: int) -> list[str]:
+    """Lines break at spaces and after underscores, and within a word only if it is too long."""
+    lines = [""]
+    for word in re.findall(rf"[^ _]{{0,{width}}}[ _]?", text):
+        lines += [""] * (bool(lines[-1]) and len((lines[-1] + word).rstrip()) > width)
+        lines[-1] += word
+    return lines
 
 
 def words(field: str) -> Spec:

@@ -16,19 +16,32 @@ def charts(lab: Lab) -> dict[str, Spec]:
     # The page plots each penalty at its position in the list, since a log scale cannot show zero.
     labels = [f"{alpha:g}" for alpha in ALPHAS]
     by_penalty = _steps("Penalty", len(labels), labelExpr=f"{labels}[datum.value]")
-    by_degree = _steps("Degree", lab.curves.shape[1])
+    by_degree = _steps("Degree", lab.errors.shape[1])
     found = {"fit": _fit(lab), "degree": _errors(lab, by_degree), "penalty": _errors(lab, by_penalty)}
-    return {name: spec | {"config": g.THEME} for name, spec in found.items()}
+    return {name: spec | {"config": g.THEME, "background": None} for name, spec in found.items()}
 
 
 def _steps(title: str, count: int, **look: str) -> Spec:
     return axis("x", title, {"domain": [0, count - 1], "padding": 8}, tickCount=count, tickMinStep=1, **look)
 
 
+def heights(lab: Lab) -> tuple[float, float]:
+    """The range of the target that is drawn. It leaves out values so far off that they would flatten the rest."""
+    seen = np.append(lab.samples.training[:, 1], lab.samples.held_out[:, 1])
+    low, high = np.quantile(seen, [0.1, 0.9])
+    near = seen[np.abs(seen - np.clip(seen, low, high)) <= 2 * (high - low)] if low < high else seen
+    return float(near.min()), float(near.max())
+
+
+def _beyond(x: Spec, y: Spec, colour: Spec) -> Spec:
+    """Triangles at the edge of a chart, for values that lie past it."""
+    angle = {"field": "angle", "type": "quantitative", "scale": None}
+    return layer("beyond", "point", {"shape": "triangle-up", "size": 80}, x=x, y=y, color=colour, angle=angle)
+
+
 def _fit(lab: Lab) -> Spec:
-    seen = np.concatenate([lab.training[:, 1], lab.held_out[:, 1]], axis=1)
-    x = axis("x", lab.feature, {"domain": lab.grid[[0, -1]].tolist(), "padding": 8})
-    y = axis("y", lab.target, {"domain": [float(seen.min()), float(seen.max())], "padding": 12})
+    x = axis("x", lab.samples.feature, {"domain": list(lab.ends), "padding": 8})
+    y = axis("y", lab.samples.target, {"domain": list(heights(lab)), "padding": 12})
     colour, shape = (g.keyed("on", {on: styles[on] for on in ROWS}) for styles in (COLOURS, SHAPES))
     points: Spec = {"x": x, "y": y, "color": colour, "shape": shape}
 
@@ -38,6 +51,7 @@ def _fit(lab: Lab) -> Spec:
     return g.chart(
         layer("heldOut", "point", {"size": 34, "fillOpacity": 0.5}, **points),
         layer("training", "point", {"size": 110, "stroke": "white", "strokeWidth": 0.6}, **points),
+        _beyond(x, y, colour),
         line("others", color=g.MUTED, strokeWidth=1, opacity=0.55),
         line("truth", color=g.INK, strokeWidth=1.3, strokeDash=g.DASHED),
         line("average", color=g.PINK, strokeWidth=4),
@@ -48,13 +62,15 @@ def _fit(lab: Lab) -> Spec:
 
 
 def _errors(lab: Lab, x: Spec) -> Spec:
-    # One fixed scale lets curves be compared as the controls move. Larger errors are clipped at its top.
-    ceiling = 1.6 * float(np.median(lab.errors[0, 0]))
-    y, colour = axis("y", "Error", {"domain": [0, ceiling]}, tickCount=4), g.keyed("on", COLOURS)
+    """The page sets the parameter `top`, which is the top of the scale."""
+    y = axis("y", f"RMSE of {g.short(lab.samples.target, 16)}", {"domain": {"expr": "[0, top]"}}, tickCount=4)
+    colour, ring = g.keyed("on", COLOURS), {"size": 260, "filled": False, "color": g.INK, "strokeWidth": 1.5}
     return g.chart(
         layer("setting", "rule", {"strokeDash": g.DASHED}, x=x),
-        layer("errors", "line", {"clip": True}, x=x, y=y, color=colour),
-        layer("errors", "point", {"clip": True, "size": 36}, x=x, y=y, color=colour, shape=g.keyed("on", SHAPES)),
+        layer("errors", "line", x=x, y=y, color=colour),
+        layer("inside", "point", {"size": 36}, x=x, y=y, color=colour, shape=g.keyed("on", SHAPES)),
+        _beyond(x, y, colour),
+        layer("best", "point", ring, x=x, y=y),
         width="container",
         height=150,
-    )
+    ) | {"params": [{"name": "top", "value": 1}]}

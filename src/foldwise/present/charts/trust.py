@@ -16,8 +16,9 @@ MOST_NAMED = 3
 
 
 def trust(result: Result) -> Iterator[Figure]:
+    own = list(influence(result)) if result.estimation.model == result.model else []
     if not result.error:
-        yield from _influence(result)
+        yield from own
         return
     rows = g.finite(result.held_out.filter(pl.col("repeat") == 0))
     rows = rows.with_columns(residual=pl.col("actual") - pl.col("prediction"))
@@ -28,12 +29,10 @@ def trust(result: Result) -> Iterator[Figure]:
     yield _predicted(result.target, shown, note)
     if rows["residual"].n_unique() > 1:
         yield _residuals(result.target, rows, shown, note)
-        if forward:
-            yield _in_order(result.target, rows)
         if rows.height >= 10:
             yield _quantiles(rows)
-        yield from _influence(result)
         yield from _coverage(rows, forward)
+        yield from own
 
 
 def _predicted(target: str, rows: pl.DataFrame, note: str) -> Figure:
@@ -68,17 +67,6 @@ def _residuals(target: str, rows: pl.DataFrame, shown: pl.DataFrame, note: str) 
     return Figure("residuals", "Errors against predictions", reading + note, [g.chart(*layers)])
 
 
-def _in_order(target: str, rows: pl.DataFrame) -> Figure:
-    step, key = rows.height // 300 + 1, {"Actual": g.GREY, "Predicted": g.BLUE}
-    runs = rows.sort("fold", "row").with_row_index("x").group_by(pl.col("x") // step * step + 1, maintain_order=True)
-    means = runs.agg(Actual=_mean(pl.col("actual")), Predicted=_mean(pl.col("prediction"))).unpivot(index="x")
-    x, y = axis("x", "Held-out rows, by fold and then by row"), axis("value", target)
-    panel = g.chart(layer(means, "line", {"strokeWidth": 1.5}, x=x, y=y, color=g.keyed("variable", key)))
-    reading = "Each stretch was predicted from earlier rows alone. A lasting gap means that the pattern has drifted."
-    reading += f" Each point is the mean of {step:,} rows." * (step > 1)
-    return Figure("forecast", "Predictions through time", reading, [panel])
-
-
 def _quantiles(rows: pl.DataFrame) -> Figure:
     errors, count = np.sort(rows["residual"].to_numpy()), rows.height
     # Ranks evenly spaced in Gaussian score keep the tails, which are what the chart is for.
@@ -106,7 +94,7 @@ def _quantiles(rows: pl.DataFrame) -> Figure:
     return Figure("quantiles", "The shape of the errors", reading, [panel])
 
 
-def _influence(result: Result) -> Iterator[Figure]:
+def influence(result: Result) -> Iterator[Figure]:
     if result.influence.is_empty():
         return
     table = g.finite(result.influence.select("row", "leverage", "residual", "cooks_distance"))

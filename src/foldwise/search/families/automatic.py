@@ -16,7 +16,7 @@ from foldwise.search.options import Options
 from foldwise.search.training import TrainingSet
 from foldwise.solvers.choice import LEARNED
 from foldwise.terms.category import Category
-from foldwise.terms.coded import WithCodes
+from foldwise.terms.coded import MANY_CODES, WithCodes
 from foldwise.terms.curves import Ramps, Spline
 from foldwise.terms.number import Knots, Number
 from foldwise.terms.recipes import OVERVIEW, EveryColumn, Recipe, powers
@@ -116,7 +116,7 @@ class _Menu:
         if self.rows >= policy.LEAST_KERNEL_ROWS:
             ramps = Knots(Ramps, policy.RAMPS) if self.numbers <= policy.MOST_RAMPED_NUMBERS else None
             room = min(policy.CODE_COLUMNS, self.rows // policy.ROWS_PER_KERNEL_CODE)
-            recipe = WithCodes(replace(self.plain, logs=True, curve=ramps), room)
+            recipe = WithCodes(replace(self.plain, logs=True, curve=ramps), room, MANY_CODES)
             form = Form(KERNEL_RIDGE, recipe, policy.KERNEL_TIER)
             yield LearnedFamily(self.training, self.options, form)
 

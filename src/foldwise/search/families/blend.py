@@ -27,7 +27,10 @@ class BlendFamily(Family):
         return Candidate(self, transform=words, optimism=optimism, parts=parts)
 
     def title(self, candidate: Candidate) -> str:
-        return "a blend of " + listing(f"{one.form.kind.title} ({weight:.0%})" for one, weight in candidate.parts)
+        return "a blend of " + listing(
+            one.form.kind.title + " of the log" * (one.form.power == 0) + f" ({weight:.0%})"
+            for one, weight in candidate.parts
+        )
 
     def fit(self, among: Mask, candidate: Candidate) -> Blend:
         members = tuple(member.family.fit(among, member) for member, _ in candidate.parts)

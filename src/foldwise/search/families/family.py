@@ -66,6 +66,7 @@ class Candidate:
     gamma: float | None = None
     transform: str = ""
     optimism: float = 0.0  # its score is too low by about the factor exp(optimism / rows)
+    fair: bool = False  # whether this score escapes that. A line gets the allowance anyway, as in the outer folds
     setting: float = 0.0  # a number of trees, or the weight of local solves
     parts: "tuple[tuple[Candidate, float], ...]" = ()  # of a blend: each member and its weight
     # Where a refit would differ or be dear: its predictions for the surveyed rows that each split holds out.

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.linalg.arrays import runs as runs_of
 from foldwise.linalg.moments import Products
 from foldwise.linalg.threads import each, one_blas_thread
 from foldwise.predict.predictor import Model
@@ -26,7 +27,7 @@ from foldwise.solvers.exact_kernel import ExactKernel
 from foldwise.solvers.expansion import ScaledKernel
 from foldwise.solvers.folded import FoldedRows
 from foldwise.solvers.kernels import standardisation
-from foldwise.solvers.local import LocalProblem
+from foldwise.solvers.local import LocalExpansion, LocalProblem
 from foldwise.solvers.mixture import Mixture
 from foldwise.solvers.mixture_learning import Inputs, learn
 from foldwise.solvers.nystrom import Nystrom, landmarks
@@ -34,7 +35,7 @@ from foldwise.solvers.output import Output
 from foldwise.solvers.path import Specification, ridge_point
 from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.solver import Function
-from foldwise.solvers.splits import CrossValidation
+from foldwise.solvers.splits import CrossValidation, Split
 from foldwise.tables.blocks import ArrayRows, Block, concatenate
 from foldwise.terms.category import Category
 from foldwise.terms.coded import Codes
@@ -55,13 +56,17 @@ class Learned:
 
 @dataclass(frozen=True)
 class Solved:
-    """The fits to one set of subfolds. Values are on the scale that was fitted, with a column for each candidate."""
+    """The fits to one set of subfolds. Each array has a column for each candidate."""
 
     functions: Callable[[float], Function]  # at each weight of the local solves
     block: Block  # of these rows, with their own targets
     fitted: Floats
     left_out: Floats
     held_out: Mapping[bytes, Floats]  # by each split's key
+
+
+def _finished(values: Floats, outputs: Sequence[Output]) -> Floats:
+    return np.column_stack([output(column) for output, column in zip(outputs, values.T, strict=True)])
 
 
 def suits_logs(targets: TargetSummary, among: Mask) -> bool:
@@ -92,12 +97,38 @@ class LearnedFamily(Family):
         return [] if self._exact else [note]
 
     def compare(self, runs: Sequence[CrossValidation]) -> list[Scored]:
-        work = LEARNING_WORK * self._sample.count
+        """A kernel flatters the rows that it was learned on. So where it can be, the first run is scored by the others'
+        kernels, which never saw its held-out rows.
+        """
+        work, (first, *inner) = LEARNING_WORK * self._sample.count, runs
+        sets, known = [*map(self.training.outer_set, first.splits or ())], {run.among.tobytes() for run in inner}
+        borrowed = [one for one in sets if one is not None and one.tobytes() in known]
+        fair = bool(sets) and len(borrowed) == len(sets)
+        solving = [replace(first, splits=()) if fair else first, *inner]
         with one_blas_thread():
-            learned = list(zip(runs, each(lambda run: self._learned(run.among), runs, work), strict=True))
+            learned = list(each(lambda run: self._learned(run.among), runs, work))
             # On a large table each pass is parallel already.
             side_by_side = self._exact or (self.training.is_local and not self.training.survey.sampled)
-            return list(each(lambda pair: self._scored(*pair), learned, work * side_by_side))
+            solved = list(
+                each(lambda pair: self._solve(*pair), [*zip(solving, learned, strict=True)], work * side_by_side)
+            )
+            if fair:
+                pairs = [*zip(first.splits or (), borrowed, strict=True)]
+                solved[0] = replace(solved[0], held_out=dict(each(lambda pair: self._predicted(*pair), pairs, work)))
+        return [*map(self._scored, runs, learned, solved, [fair, *[False] * len(inner)])]
+
+    def _predicted(self, split: Split, among: Mask) -> tuple[bytes, Floats]:
+        """The split's key, and the predictions of its held-out rows by the model of these subfolds."""
+        (functions, outputs), rows = self._models[among.tobytes()], self._sample if self._exact else self._packed
+        held, found = rows.x[rows.within(split.test)], list[Floats]([np.zeros((0, len(outputs)))])
+        for some in runs_of(len(held), self.design.rows_in(8_000_000, least=5000)):
+            function, x = functions(1.0), held[some] if self._exact else self.design.unpacked(held[some])
+            if isinstance(function, LocalExpansion):
+                values = function.overall.predict(x) + np.outer(function.correction(x), self._local_weights)
+            else:
+                values = function.predict(x)
+            found.append(_finished(values, outputs))
+        return split.key, np.concatenate(found)
 
     def fit(self, among: Mask, candidate: Candidate) -> Model:
         if among.tobytes() not in self._models:
@@ -116,30 +147,29 @@ class LearnedFamily(Family):
 
     def _candidate(self, learned: Learned, weight: float) -> Candidate:
         transform = "learned scales" + LOCAL_SOLVES[weight] + TRANSFORMS[learned.output.power]
-        return Candidate(self, learned.alpha, None, transform, policy.KERNEL_OPTIMISM, weight)
+        return Candidate(self, learned.alpha, None, transform, setting=weight)
 
-    def _scored(self, run: CrossValidation, learned: Learned) -> Scored:
-        solved, outputs = self._solve(run, learned)
-        block, loss = solved.block, self.options.selecting_loss
-
-        def predicted(values: Floats) -> Floats:
-            return np.column_stack([output(column) for output, column in zip(outputs, values.T, strict=True)])
-
-        held_out = {key: predicted(values) for key, values in solved.held_out.items()}
+    def _scored(self, run: CrossValidation, learned: Learned, solved: Solved, fair: bool) -> Scored:
+        block, held_out, loss = solved.block, solved.held_out, self.options.selecting_loss
         if run.splits is None:
-            scores = loss.scores((block.y - predicted(solved.left_out))[:, :, None], block, BATCHES)
+            scores = loss.scores((block.y - solved.left_out)[:, :, None], block, BATCHES)
         else:
             scores = self.scores_of(run, block, held_out)
-        training = loss.scores((block.y - predicted(solved.fitted))[:, :, None], block).mse
+        training = loss.scores((block.y - solved.fitted)[:, :, None], block).mse
         surveyed = np.isin(block.number, self.training.survey.sample.number)
         kept = {split.key: held_out[split.key][surveyed[block.within(split.test)]] for split in run.splits or ()}
         candidates = [
-            replace(self._candidate(learned, weight), held_out={key: values[:, place] for key, values in kept.items()})
+            replace(
+                self._candidate(learned, weight),
+                optimism=policy.KERNEL_OPTIMISM,
+                fair=fair,
+                held_out={key: values[:, place] for key, values in kept.items()},
+            )
             for place, weight in enumerate(self._local_weights)
         ]
         return Scored(candidates, replace(scores, training=training))
 
-    def _solve(self, run: CrossValidation, learned: Learned) -> tuple[Solved, list[Output]]:
+    def _solve(self, run: CrossValidation, learned: Learned) -> Solved:
         """Transforming back falls short on average, so each output gets a factor that restores the total."""
         kernel, output = ScaledKernel(learned.kernel, self._centre, self._unit), learned.output
         solved = (self._exactly if self._exact else self._locally)(run, learned, kernel)
@@ -148,7 +178,9 @@ class LearnedFamily(Family):
             factors = block.weights @ block.y / (block.weights @ output(solved.left_out))
         outputs = [replace(output, factor=factor) for factor in factors.tolist()]
         self._models[run.among.tobytes()] = solved.functions, outputs
-        return solved, outputs
+        held_out = {key: _finished(values, outputs) for key, values in solved.held_out.items()}
+        fitted, left_out = (_finished(values, outputs) for values in (solved.fitted, solved.left_out))
+        return replace(solved, fitted=fitted, left_out=left_out, held_out=held_out)
 
     def _exactly(self, run: CrossValidation, learned: Learned, kernel: ScaledKernel) -> Solved:
         block, alphas = self._sample.take(self._sample.within(run.among)), np.array([learned.alpha])

@@ -19,7 +19,7 @@ from foldwise.solvers.forest import MOST_LEAVES, Forest
 from foldwise.solvers.output import Output
 from foldwise.solvers.splits import CrossValidation, Split, all_splits
 from foldwise.tables.blocks import Block
-from foldwise.terms.coded import Coded, Codes, OneColumnEach
+from foldwise.terms.coded import MANY_CODES, Coded, Codes, OneColumnEach
 
 TREES = Kind("trees", "boosted trees", "a sum of many small decision trees", learns_slowly=True)
 BOOSTED = Form(TREES, OneColumnEach(), policy.TREES_TIER)
@@ -36,7 +36,7 @@ class TreesFamily(Family):
         self._ordered, self._labelled = np.ones(design.width, dtype=bool), np.zeros(design.width, dtype=bool)
         for _, span in design.spans_of(Coded):
             self._ordered[span], self._labelled[span] = False, True
-        self._labelled[[one.column for one in Codes.among(design, training.survey, len(x))]] = True
+        self._labelled[[one.column for one in Codes.among(design, training.survey, len(x), MANY_CODES)]] = True
         self._forests: dict[bytes, tuple[Forest, Output]] = {}
         rows, effort = len(x), policy.TREES_EFFORT[options.effort or "normal"]
         trees = round(effort * np.clip(policy.TREES_PER_ROOT_ROW * rows**0.5, *policy.TREES))
@@ -55,13 +55,13 @@ class TreesFamily(Family):
             scores = self.scores_of(run, self._sample, held_out)
             best = np.arange(len(counts)) == scores.mean_loss[:, 0].argmin()
             count, kept = int(counts[best].item()), {key: one[:, best][:, 0] for key, one in held_out.items()}
-            candidate = Candidate(self, transform=f"{count} trees", setting=count, held_out=kept)
+            candidate = Candidate(self, transform=f"{count} rounds", setting=count, held_out=kept)
             found.append(Scored([candidate], scores.penalties(best)))
         return found
 
     def like(self, member: Member) -> Candidate:
         count = min(int(member.setting), self._boosting.trees)
-        return Candidate(self, transform=f"{count} trees", setting=count)
+        return Candidate(self, transform=f"{count} rounds", setting=count)
 
     def fit(self, among: Mask, candidate: Candidate) -> Model:
         self.grow([among])
@@ -83,12 +83,7 @@ class TreesFamily(Family):
 
     def _trained_on(self, split: Split) -> Mask:
         """Trees are dear, so the folds within one outer fold share the trees that were grown without all of it."""
-        plan, sizes = self.training.plan, self.training.targets.sizes
-        for fold in () if plan.times else plan.outer:
-            train = split.train & fold.split.train
-            if not (split.test & ~fold.split.test).any() and sizes[train].sum() > sizes[split.train].sum() * 0.7:
-                return train
-        return split.train
+        return split.train if (outer := self.training.outer_set(split)) is None else outer
 
     def _held_out(self, split: Split, counts: np.ndarray) -> Floats:
         forest, output = self._forests[self._trained_on(split).tobytes()]

@@ -1,0 +1,55 @@
+"""The leading columns, each with what a step in it is worth."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from foldwise.present.text import number
+from foldwise.results import Result
+from foldwise.terms.category import MISSING
+
+COMMON = 0.02  # a label with a smaller share of the rows is too rare to stand for its column
+_STANDS_FOR_COLUMN = (pl.col("share") >= COMMON) & pl.col("label").ne_missing(MISSING)
+
+
+@dataclass(frozen=True)
+class Step:
+    term: str
+    importance: float
+    change: str  # in words; empty if the term has no step of its own
+    worth: str
+    interval: str
+
+
+def leading_steps(result: Result, most: int) -> list[Step]:
+    """For a summary, which need not wait for every column's slope."""
+    return steps_of(result, result.drivers.leading_slopes.value, most, overlapping=1)
+
+
+def steps_of(result: Result, slopes: pl.DataFrame, most: int, overlapping: int) -> list[Step]:
+    """A category is shown by the common label that is furthest from the commonest.
+
+    Up to `overlapping` columns of one group get a line each.
+    """
+    ranked = result.importances.filter(pl.col("importance") > 0)
+    dates = {use.name for use in result.columns if use.kind == "date"}
+    terms, steps = ranked.filter(pl.col("term").rle_id() < most).partition_by("term"), []
+    for term in terms:
+        (name, _, importance), found = term.row(0), []
+        for column in term["column"][:overlapping] if slopes.height else ():
+            own = slopes.filter(pl.col("column") == column, pl.col("slope").is_not_null())
+            if own.height:
+                row = own.sort(_STANDS_FOR_COLUMN, pl.col("slope").abs()).row(-1, named=True)
+                unit = f" day{'s' * (row['step'] != 1)}" if column in dates else ""
+                change = f"{row['label']}, not {row['against']}" if row["step"] is None else f"+{row['step']:,g}{unit}"
+                change = f"{change} in {column}" if term.height > overlapping else change
+                ends = "" if row["low"] is None else f"{signed(row['low'])} to {signed(row['high'])}"
+                found.append(
+                    Step(name if term.height > overlapping else column, importance, change, signed(row["slope"]), ends)
+                )
+        steps += found or [Step(name, importance, "", "", "")]
+    return steps
+
+
+def signed(value: float) -> str:
+    return "+" * (value > 0) + number(value, 3)
