@@ -153,8 +153,11 @@ def test_the_report_of_a_loaded_model_opens_with_its_figures(case):
     fw.load(case.folder / "model.fw").report(case.folder / "report.html")
     page = (case.folder / "report.html").read_text(encoding="utf-8")
     answer = html.unescape(re.sub(r"<[^>]+>", "", page.split("<section")[1]))
-    figures = (fit.error.rmse, fit.error.low, fit.error.high, fit.test and fit.test.rmse)
-    assert all(words in answer for words in (fit.model, fit.error.method, *map(number, filter(None, figures))))
+    assert all(number(one.rmse) in answer for one in (fit.error, fit.test) if one)
+    method = html.unescape(page.partition('<section id="choice">')[2])
+    assert all(
+        words in method for words in (fit.model, fit.error.method, number(fit.error.low), number(fit.error.high))
+    )
     assert not re.search(r"\b(NaN|nan|None|undefined|Infinity)\b", page)
 
 

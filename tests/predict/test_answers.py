@@ -200,6 +200,14 @@ def test_a_model_that_needs_no_rows_keeps_none_to_explain_against(fitted):
     assert fitted("line").fitted.reference.value.background.is_empty()
 
 
+def test_changing_an_array_after_the_fit_changes_no_answer():
+    x, noise = np.random.default_rng(0).normal(size=(2, 50))
+    y = 2 * x + noise
+    expected, fit = fw.fit({"x": x, "y": y}, "y", model="ols").effects, fw.fit({"x": x, "y": y}, "y", model="ols")
+    x[:], y[:] = 100 + x, 0
+    assert fit.effects.equals(expected)
+
+
 def test_odd_rows_and_names_are_explained():
     fit = fw.fit(TABLE.rename({"a": "baseline", "b": "low"}), formula="log(y) ~ baseline * low + sqrt(c) + g")
     rows = {"baseline": [0, None, np.inf, 0], "low": [0, 0, 0, 0], "c": [1, 1, 1, -1], "g": ["new", "p", "p", "p"]}

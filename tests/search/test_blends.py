@@ -69,6 +69,12 @@ def test_no_choice_within_a_fold_sees_its_held_out_targets():
     assert_allclose(*(fit.held_out.filter(fold=0)["prediction"] for fit in fits), rtol=1e-7)
 
 
+def test_the_leaderboard_scores_a_learned_kernel_on_rows_that_it_never_saw():
+    fit = fw.fit(steps_and_waves(300).with_columns(y=(pl.col("a") * pl.col("b")).sin()), "y", effort="quick", cv=5)
+    assert all(model.startswith("kernel") for model in fit.folds["model"])
+    assert fit.error.selection_rmse == pytest.approx(fit.error.rmse)
+
+
 def test_a_line_that_ties_still_wins_and_the_leaderboard_shows_boosting():
     table = steps_and_waves(700).with_columns(y=pl.col("a") - pl.col("b") + np.random.default_rng(3).normal(size=700))
     fit = fw.fit(table, "y", effort="quick", cv=4)

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from oracles import mixed_table
 
 import foldwise as fw
-from foldwise.solvers.choice import KernelBudget
+from foldwise.solvers.choice import LEARNED, KernelBudget
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +58,14 @@ def assert_same(found, expected):
 )
 def test_a_cluster_gives_the_answer_of_memory(client, table, parts, options):
     assert_same(fw.fit(parts, "y", scheduler=client.scheduler.address, **options), fw.fit(table, "y", **options))
+
+
+def test_local_solves_on_a_cluster_give_the_answer_of_memory(client, table, parts, monkeypatch):
+    monkeypatch.setitem(LEARNED, "quick", KernelBudget(50, 20, 4, 80))
+    options = {"effort": "quick", "features": "a,c", "cv": 3}
+    found, expected = fw.fit(parts, "y", scheduler=client, **options), fw.fit(table, "y", **options)
+    assert found.leaderboard["transform"].str.contains("local solves").any()
+    assert_allclose(found.leaderboard["cv_mse"], expected.leaderboard["cv_mse"], rtol=1e-7)
 
 
 @pytest.mark.parametrize("errors", [{}, {"cluster": "site"}, {"cluster": "site,day", "std_errors": "cluster"}], ids=str)

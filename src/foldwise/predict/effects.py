@@ -83,12 +83,13 @@ class Effects:
 
     def _slopes_of(self, name: str) -> list[tuple[object, ...]]:
         if name not in self._slopes:
-            rows = self._slopes[name] = []
+            rows: list[tuple[object, ...]] = []
             if found := list(self._label_steps(name) if self._is_labels(name) else self._number_step(name)):
                 steps, changes = zip(*found, strict=True)
                 moves, errors = self._probe.mean_moves(changes, self._tolerance)
                 reach = np.broadcast_to(self._reach(changes, errors), len(moves))
                 rows += [(name, *step, a, a - b, a + b) for step, a, b in zip(steps, moves, reach, strict=True)]
+            self._slopes[name] = rows
         return self._slopes[name]
 
     @cached_property

@@ -25,7 +25,7 @@ from foldwise.tables.dataset import Chunk
 from foldwise.tables.expressions import as_text
 from foldwise.validation.calibration import Calibration
 
-JACKKNIFE_PARTS = 5
+JACKKNIFE_PARTS, MOST_REFITS = 5, 20  # the folds' own models serve, unless they are more than this
 LEADING_TERMS = 5
 WORST_MISSES, NAMED_COLUMNS = 3, 5
 EXPLAINED: dict[str, Any] = {"row": pl.Int64} | dict.fromkeys(("actual", "prediction", "baseline"), pl.Float64)
@@ -43,6 +43,8 @@ class Examined:
     @classmethod
     def of(cls, job: Job, validation: Validation, final: Refit) -> "Examined":
         sample, target = validation.training.survey.sample, job.roles.target.name
+        if not validation.training.survey.sampled:  # these may be views of the user's arrays, which could change later
+            sample = sample.take(np.arange(len(sample.y)))
         sample = replace(sample, y=sample.frame[target].to_numpy()) if job.options.resolved else sample
         return cls(OnColumns(final.predictor, job.roles.computed), sample, job.options.seed)
 
@@ -103,12 +105,12 @@ def _doubt(job: Job, validation: Validation, final: Refit, examined: Examined) -
     everything, refits = training.everything, list[Predictor]()
     for split, predictor in zip(assessed.splits, assessed.predictors, strict=True):
         refits += [predictor] * np.array_equal(split.train | split.test, everything)
-    if training.plan.times or len(refits) < 3:
+    if training.plan.times or not 3 <= len(refits) <= MOST_REFITS:
         filled = np.flatnonzero(everything & (training.targets.sizes > 0))
         parts = np.array_split(filled, min(JACKKNIFE_PARTS, len(filled)))
         trains = [everything & ~np.isin(np.arange(len(everything)), part) for part in parts]
         refits = [fold_predictor(winner, train, job.options) for train in trains] if len(parts) > 2 else []
-    return ByRefits([OnColumns(one, job.roles.computed) for one in refits[:20]]) if 0 < len(refits) <= 20 else None
+    return ByRefits([OnColumns(one, job.roles.computed) for one in refits]) if refits else None
 
 
 def _explained(examined: Examined, held_out: pl.DataFrame, by_fold: Sequence[OnColumns]) -> pl.DataFrame:

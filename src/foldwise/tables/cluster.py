@@ -29,7 +29,7 @@ class Cluster:
         self, summarise: Callable[[Item], Summary], merge: Callable[[Summary, Summary], Summary], items: Sequence[Item]
     ) -> Summary:
         import cloudpickle
-        from distributed import KilledWorker, as_completed
+        from distributed import KilledWorker
 
         submit = self.client.submit
         functions = submit(pickle.loads, cloudpickle.dumps((summarise, merge)), pure=False)
@@ -42,8 +42,9 @@ class Cluster:
             groups = [level[start : start + BRANCHING] for start in range(0, len(level), BRANCHING)]
             level = [submit(_merged, functions, *group, pure=False) for group in groups]
         try:
-            for done, future in enumerate(as_completed(level, loop=self.client.loop), 1):
-                if future.status == "error":
+            # They are awaited in turn, since `as_completed` was seen to wait for ever while the workers stood idle.
+            for done, future in enumerate(level, 1):
+                if future.exception() is not None:
                     future.result()
                 if self.tick:
                     self.tick(done / len(level))

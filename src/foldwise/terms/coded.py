@@ -37,6 +37,10 @@ class Coded(Term):
     def width(self) -> int:
         return 1
 
+    @property
+    def parts(self) -> list[Term]:
+        return [self.category]
+
     def write(self, frame: pl.DataFrame, out: Floats, earlier: Floats) -> None:
         out[:, 0] = self.category.codes(frame)
 

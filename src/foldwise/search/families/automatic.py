@@ -110,6 +110,7 @@ class _Menu:
         exact = LEARNED[self.options.effort or "normal"].is_exact(self.rows)
         few_splits = 0 < len(self.training.plan.selection.splits or ()) <= policy.MOST_LANDMARK_SPLITS
         large = self.rows > policy.MOST_KERNEL_ROWS * self.effort or self.width > policy.MOST_KERNEL_COLUMNS
+        large |= self.rows * len(self.design.inputs) > policy.MOST_LOCAL_CELLS
         return large or not (exact or few_splits)
 
     def kernel(self) -> Iterator[Family]:

@@ -20,7 +20,7 @@ def _lineup(training: TrainingSet, options: Options) -> Lineup:
         return Lineup(families, ["Only least squares and ridge were tried, since they can absorb fixed effects."])
     if training.plan.selection.splits and rows * (width + 10) ** 2 < policy.QUANTILE_WORK:
         families += LAD.lineup(training, options).families
-    if policy.LEAST_KERNEL_ROWS <= rows <= policy.MOST_KERNEL_ROWS and width <= policy.MOST_KERNEL_COLUMNS:
+    if policy.LEAST_KERNEL_ROWS <= rows <= policy.MOST_NAMED_KERNEL_ROWS and width <= policy.MOST_KERNEL_COLUMNS:
         families += KERNEL.lineup(training, options).families
     return Lineup(families)
 
