@@ -1,8 +1,4 @@
-import os
 from pathlib import Path
-
-# Tests run in several processes, whose idle BLAS threads would otherwise spin on each other's cores.
-os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 import pytest
 from hypothesis import settings
