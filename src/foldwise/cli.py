@@ -34,7 +34,7 @@ def option(name: str, metavar: str, words: str, **more: Any) -> Decorator:
 
 
 def names(name: str, words: str) -> Decorator:
-    """The flag may be repeated, and each may hold several names."""
+    """An option that takes names separated by commas, and that may be given more than once."""
     return option(name, "A,B", words, multiple=True, callback=lambda _, __, given: ",".join(given) if given else None)
 
 
@@ -42,7 +42,9 @@ def together(*options: Decorator) -> Decorator:
     return lambda command: reduce(lambda made, one: one(made), reversed(options), command)
 
 
+MODEL_FILES = click.argument("models", metavar="MODEL...", type=FILE, nargs=-1, required=True)
 SEED = option("--seed", "N", "Seeds the folds and every sample (default 0).", default=0)
+LEVEL = option("--level", "P", "The share of rows that intervals cover (default 0.9).", default=0.9)
 RESULTS = together(
     option("--report", "FILE", "Write a self-contained HTML report.", type=FILE),
     click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the summary."),
@@ -138,7 +140,7 @@ def fit(data: tuple[str, ...], out: Path | None, report: Path | None, as_json: b
 @click.argument("model", type=FILE)
 @click.argument("data", nargs=-1, required=True)
 @option("--out", "FILE", "A .csv, .tsv or .parquet file; by default stdout.", type=FILE)
-@option("--level", "P", "The share of rows that intervals cover (default 0.9).", default=0.9)
+@LEVEL
 @option("--interval", "KIND", "calibrated (default), or the model's own: row or mean.", default="calibrated")
 @names("--keep", "Copy these columns to the output.")
 @click.option("--explain", is_flag=True, help="Add each column's contribution to each prediction.")
@@ -181,11 +183,11 @@ def predict(
 
 
 @commands.command(short_help="Measure saved models on new rows whose targets are known.")
-@click.argument("models", metavar="MODEL...", type=FILE, nargs=-1, required=True)
+@MODEL_FILES
 @option(
     "--data", "FILE", "The rows, with their target. It may be a glob, or be repeated.", multiple=True, required=True
 )
-@option("--level", "P", "The share of rows that intervals cover (default 0.9).", default=0.9)
+@LEVEL
 @RESULTS
 @READING
 def score(
@@ -220,7 +222,7 @@ def score(
 
 
 @commands.command(short_help="Print a saved model's summary, or several models side by side.")
-@click.argument("models", metavar="MODEL...", type=FILE, nargs=-1, required=True)
+@MODEL_FILES
 @option("--format", "KIND", "A table of coefficients: text, markdown, latex or html.")
 @RESULTS
 def show(models: tuple[Path, ...], format: str | None, report: Path | None, as_json: bool) -> None:
@@ -273,7 +275,7 @@ def lab(data: tuple[str, ...], **settings: Any) -> None:
 
 @contextmanager
 def _progress() -> Iterator[Callable[[str], None]]:
-    """A spinner on standard error, if someone is watching it."""
+    """Show a spinner on standard error, if that is a terminal."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
@@ -284,7 +286,7 @@ def _progress() -> Iterator[Callable[[str], None]]:
 
 
 def _loaded(models: tuple[Path, ...]) -> "dict[str, Fit]":
-    """By the names of their files, or by number if those do not tell them apart."""
+    """Load the models and name each after its file. They are numbered instead if two files have the same name."""
     from foldwise.api.result import load
 
     distinct = len({model.stem for model in models}) == len(models)
@@ -310,7 +312,7 @@ def _print(found: "Fit", as_json: bool) -> None:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no infinity."""
+    """Replace each infinity and NaN with None, since JSON cannot hold them."""
     if isinstance(value, dict):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -335,10 +337,10 @@ def _prepare_streams() -> None:
 
 
 def main() -> None:
-    # An exception, unlike the default, lets temporary files be removed.
+    # By default SIGTERM ends Python at once. Raising SystemExit instead lets temporary files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     _prepare_streams()
-    # A run makes few cycles, and collecting among the libraries' objects costs a tenth of a small fit.
+    # A run makes few reference cycles, and searching for them takes a tenth of the time of a small fit.
     gc.set_threshold(200_000)
     try:
         # On Windows click would expand * and $X in every value. The reader expands the globs that name files.
@@ -362,4 +364,4 @@ def main() -> None:
             _tell(f"Cannot write to standard output: {error.strerror or error}. Redirect it to a writable file.")
             sys.exit(2)
     finally:
-        gc.freeze()
+        gc.freeze()  # This spares Python a last, slow search for cycles as it exits.

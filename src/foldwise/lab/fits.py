@@ -18,10 +18,11 @@ from foldwise.solvers.path import Specification, ridge_path
 from foldwise.solvers.quantile.fit import fit_quantile
 from foldwise.tables.blocks import ArrayRows
 
-DRAWS, TELLING_DRAWS = 10, 2  # the latter are picked because they overfit, so that the lab can open on one
+DRAWS = 10
+TELLING_DRAWS = 2  # This many of the draws are picked because they overfit, so that the lab can open on one.
 FOLDS = 5
 MOST_DEGREE = 10
-CLEAR_RISE = 1.6
+CLEAR_RISE = 1.6  # Overfitting is easy to see once the held-out error is this many times its lowest.
 ALPHAS = np.array([0, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 100])
 SETTINGS = [*(("squared", alpha) for alpha in ALPHAS.tolist()), ("absolute", 0.0)]
 
@@ -35,7 +36,7 @@ class Lab:
 
     @classmethod
     def of(cls, samples: Samples) -> "Lab":
-        """The sample that shows overfitting best comes first."""
+        """Fit every curve, and put first the sample that shows overfitting most clearly."""
         x = samples.training[:, 0]
         top = min(MOST_DEGREE, min(len(np.unique(one)) for one in x) - 1, x.shape[1] // 2)
         samples = samples.only(_kept_draws(samples, top))
@@ -58,7 +59,7 @@ class Lab:
         return np.vander(2 * (x - low) / (high - low or 1) - 1, self.coefficients.shape[-1], increasing=True)
 
     def curves(self, x: Floats) -> Floats:
-        """(settings, degrees, draws, points)."""
+        """The predictions of every fit at these points, with shape (settings, degrees, draws, points)."""
         return self.coefficients @ self.powers(x).T
 
     @property
@@ -88,6 +89,8 @@ class Lab:
 
 
 def _kept_draws(samples: Samples, top: int) -> Integers:
+    """Keep the first few samples as they were drawn, and add those whose error rises by about `CLEAR_RISE`."""
+
     def rise(draw: int) -> float:
         """The held-out error at the top degree, over the lowest at any."""
         (x, y), (new_x, new_y) = samples.training[draw], samples.held_out[draw]
@@ -101,7 +104,7 @@ def _kept_draws(samples: Samples, top: int) -> Integers:
 
 
 def _clearest(errors: Floats) -> int:
-    """The draw whose held-out error has clearly risen by the top degree, and whose cross-validation finds its low."""
+    """Find a draw that clearly overfits at the top degree, and in which cross-validation picks a good degree."""
     held_out, crossed = errors[:, :, 1], errors[:, :, 2]
     lowest = held_out.min(axis=0) + 1e-300
     rise, regret = held_out[-1] / lowest, held_out[crossed.argmin(axis=0), np.arange(DRAWS)] / lowest

@@ -1,6 +1,7 @@
 """The lab's samples: training rows that span the column, and held-out rows that lie among them.
 
-A polynomial swings wildly wherever it has no rows. With plain random samples, that would drown the lesson.
+A polynomial swings wildly wherever it has no rows. Plain random samples would leave gaps, and those swings would hide
+the effects of the degree and the penalty.
 """
 
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from foldwise.tables.dataset import Dataset
 from foldwise.tables.table import Table
 from foldwise.terms.survey import survey
 
-DRAWS = 40  # from which the lab keeps a few
+CANDIDATE_DRAWS = 40  # The lab keeps only a few of these samples.
 TRAINING_ROWS, HELD_OUT_ROWS, LEAST_ROWS = 30, 100, 12
 TRIMMED, TRIMMED_FROM = 0.01, 100  # the share that is left out at each end of the column, given this many rows
 SKEWED = 5.0  # a column is logged if its top is this many times as far from its median as its bottom is
@@ -74,7 +75,11 @@ def from_table(table: Table, options: Options) -> Samples:
 
 
 def _drawn(pairs: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
-    """Each sample trains on a row from each of some stretches of x, which are about equally wide if the rows allow."""
+    """Draw the training rows and the held-out rows of every candidate sample.
+
+    The range of x is cut into stretches, which are about equally wide if the rows allow. A sample trains on one row
+    from each stretch.
+    """
     pairs = pairs[:, np.lexsort((random.random(pairs.shape[1]), pairs[0]))]
     x, count = pairs[0], pairs.shape[1]
     size = min(TRAINING_ROWS, count // 2)
@@ -83,7 +88,7 @@ def _drawn(pairs: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
     starts[-1] = count
     edges = np.minimum(np.maximum.accumulate(starts - least), count - least[-1]) + least
     training, held_out = [], []
-    for _ in range(DRAWS):
+    for _ in range(CANDIDATE_DRAWS):
         rows = random.integers(edges[:-1], edges[1:])
         others = np.setdiff1d(np.flatnonzero((x[rows[0]] <= x) & (x <= x[rows[-1]])), rows)
         training.append(pairs[:, rows])

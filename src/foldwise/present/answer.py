@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.errors import listing
-from foldwise.present.text import number, subject_of
+from foldwise.present.text import is_forecast, number, subject_of
 from foldwise.results import Finding, Member, Result
 from foldwise.terms.survey import quantiles
 
@@ -44,7 +44,7 @@ class Misses:
 
 
 def quantile_of(result: Result) -> float | None:
-    """The quantile that the model predicts, unless that is the middle."""
+    """The quantile that the model predicts, or None if it predicts the mean or the median."""
     quantile = json.loads(result.recipe.settings)["quantile"] if result.recipe else None
     return None if quantile == 0.5 else quantile
 
@@ -55,7 +55,7 @@ def share_below(result: Result) -> float:
 
 
 def kind_of(result: Result) -> str:
-    """What completes "The model is ..."."""
+    """Describe the model in words that complete the sentence "The model is ..."."""
     if result.recipe and len(members := result.recipe.members) > 1:
         parts = (f"{one.weight:.0%} from {_member(one)}" for one in members)
         return f"a weighted average: {listing(parts)}"
@@ -82,7 +82,7 @@ def _member(member: Member) -> str:
 
 
 def scope_of(result: Result) -> str:
-    """What completes "This holds for ..."."""
+    """Describe the rows that the error is valid for, in words that complete the sentence "This holds for ..."."""
     assert result.error
     groups = [result.recipe.group] if result.recipe else [use.name for use in result.columns if use.role == "group"]
     new = f"a new {groups[0]}" if any(groups) else ""
@@ -91,7 +91,7 @@ def scope_of(result: Result) -> str:
             f"forecasts {'up to ' * (steps > 1)}{steps:,} time step{'s' * (steps > 1)} ahead"
             + f", for {new}" * bool(new)
         )
-    if result.error.last_value_rmse is not None:
+    if is_forecast(result):
         return "later rows"
     if result.new_groups:
         return f"more rows of a known {subject_of(result)}"
@@ -99,14 +99,14 @@ def scope_of(result: Result) -> str:
 
 
 def findings_by_urgency(result: Result) -> tuple[list[Finding], list[Finding]]:
-    """The first two of each urgent kind, and all the others."""
+    """Split the findings into the urgent ones, of which there are at most two of a kind, and the rest."""
     codes = [finding.code for finding in result.findings]
     first = [place for place, code in enumerate(codes) if code in URGENT and codes[:place].count(code) < 2]
     return [result.findings[place] for place in first], [one for k, one in enumerate(result.findings) if k not in first]
 
 
 def more_rows(result: Result) -> str:
-    """Whether more rows would help, from the last halving of the learning curve."""
+    """Say whether more rows would help, by comparing the error on all the training rows with that on half of them."""
     if (curve := result.learning_curve) is None or curve.height < 2:
         return ""
     most, rmse = curve["rows", "rmse"].row(-1)

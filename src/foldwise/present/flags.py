@@ -22,7 +22,7 @@ WORDS: dict[Concern, str] = {
 
 
 def flag_texts(flags: Flags, rows: int) -> pl.Series:
-    """The first few flags of each row, joined; empty where there are none. Rows with the same flags share a text."""
+    """Word the first few flags of each row. The text is made once for all the rows that have the same flags."""
     texts: list[tuple[str, ...]] = [()]
     kind = np.zeros(rows, dtype=np.uint32)
     for flag, mask in flags.items():

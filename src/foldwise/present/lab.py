@@ -3,10 +3,10 @@
 import numpy as np
 from markupsafe import Markup
 
-from foldwise.lab.fits import ALPHAS, FOLDS, Lab
+from foldwise.lab.fits import FOLDS, Lab
 from foldwise.lab.samples import wave
 from foldwise.linalg.arrays import Floats
-from foldwise.present.charts.lab import SCORES, charts, heights
+from foldwise.present.charts.lab import PENALTY_LABELS, SCORES, charts, heights
 from foldwise.present.templating import render
 from foldwise.present.text import number
 
@@ -21,7 +21,7 @@ def page(lab: Lab) -> str:
     fits = {
         "charts": charts(lab),
         "scores": SCORES,
-        "alphas": [f"{alpha:g}" for alpha in ALPHAS],
+        "alphas": PENALTY_LABELS,
         "ends": lab.ends,
         "common": lab.common,
         "heights": heights(lab),

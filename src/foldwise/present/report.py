@@ -9,9 +9,9 @@ import polars as pl
 from markupsafe import Markup, escape
 
 from foldwise.predict.importance import LONG_GROUP
-from foldwise.present import answer as said
+from foldwise.present import answer
 from foldwise.present.charts.alternatives import in_words
-from foldwise.present.charts.choice import answer, choice
+from foldwise.present.charts.choice import choice, error
 from foldwise.present.charts.comparison import comparison
 from foldwise.present.charts.curves import curves
 from foldwise.present.charts.drivers import drivers
@@ -29,7 +29,7 @@ from foldwise.search.families.registry import glossary
 if TYPE_CHECKING:
     import altair as alt
 
-SECTIONS = (answer, forecast, drivers, trust, choice, weights, curves)
+SECTIONS = (error, forecast, drivers, trust, choice, weights, curves)
 MOST_STEPS, MOST_TERMS = 10, 20
 MOST_LISTED_STEPS, MOST_LISTED_TERMS = 100, 600  # in the longer tables, which start folded
 
@@ -46,7 +46,7 @@ def page(result: Result) -> str:
         steps=steps[:MOST_STEPS],
         further_steps=[step for step in steps[MOST_STEPS:] if step.change],
         every_term=[] if rest is None else rest.to_dicts(),
-        command=escape(printable(result.command)),  # whole, however long, so that it runs
+        command=escape(printable(result.command)),  # escaped here so that it is not shortened, and still runs
         **shown,
     )
 
@@ -81,7 +81,7 @@ def charts(result: Result) -> "dict[str, alt.TopLevelMixin]":
 
 
 def _runs(figures: Iterable[Figure]) -> list[list[Figure]]:
-    """Figures of one panel stand two abreast, and those of several take the whole width."""
+    """Group neighbouring figures by layout. Those with one panel stand in pairs, and the others fill the width."""
     return [list(run) for _, run in groupby(figures, lambda figure: figure.small or figure.wide)]
 
 
@@ -91,7 +91,7 @@ def _tables(result: Result, most_terms: int) -> dict[str, Any]:
     board = board.with_columns(train=pl.col("train_mse").sqrt(), held_out=pl.col("cv_mse").sqrt())
     return {
         "result": result,
-        "said": said,
+        "answer": answer,
         "smooths": leading_terms(result.additive, most_terms).to_dicts() if result.additive else [],
         "board": board.to_dicts() if result.leaderboard.height > 1 else [],
         "meanings": glossary(),
@@ -112,7 +112,10 @@ def _drawn(figure: Figure) -> Iterator[tuple[Markup, str]]:
 
 
 def _tidied(svg: str, name: str) -> str:
-    """Coordinates have far more digits than show, and Vega numbers its clip paths by all that it has ever drawn."""
+    """Round the coordinates, which makes the page smaller, and rename the clip paths.
+
+    Vega numbers clip paths with a counter for the whole process, so the same chart would otherwise differ between runs.
+    """
     numbers: dict[str, int] = {}
 
     def tidy(tag: re.Match[str]) -> str:

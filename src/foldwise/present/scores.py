@@ -26,9 +26,9 @@ def score_lines(score: Score) -> list[tuple[str, str]]:
 
 
 def comparison_lines(scores: Mapping[str, Score]) -> list[tuple[str, str]]:
-    first, *others = scores
+    (first, _), *others = scores.items()
     lines: list[tuple[str, str]] = []
-    for name, one in ((name, scores[name]) for name in others):
+    for name, one in others:
         verdict = "is better than" if one.difference_high < 0 else "is worse than" if one.difference_low > 0 else ""
         ends = f"{number(one.difference_low, 3)} to {number(one.difference_high, 3)}"
         gap = f"its RMSE differs by {number(one.difference, 3)} (paired 90% interval {ends})"

@@ -9,7 +9,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from foldwise.errors import listing
-from foldwise.present.text import error_kind, number, printable, r_squared
+from foldwise.present.text import error_kind, has_own_coefficients, number, printable, r_squared
 from foldwise.results import Result
 
 STARS = (0.05, 0.01, 0.001)
@@ -70,7 +70,7 @@ def side_by_side(fits: dict[str, Result]) -> Layout:
 
 
 def _key(row: dict[str, Any], fit: Result) -> tuple[str, ...]:
-    """a:b and b:a are one row."""
+    """Identify a term across fits, so that the interactions a:b and b:a share a row."""
     return tuple(sorted(row["term"].split(":"))) if fit.formula and ":" in (row["column"] or "") else (row["term"],)
 
 
@@ -102,8 +102,8 @@ def _facts(results: list[Result]) -> Iterator[tuple[str, list[str]]]:
 
 
 def _held_out_rmse(result: Result) -> float | None:
-    """Of the model whose coefficients are shown, if that is known in the target's units."""
-    if result.estimation.model == result.model:
+    """The error of the model whose coefficients are shown, if it is known in the target's units."""
+    if has_own_coefficients(result):
         return result.error.rmse if result.error else None
     return result.estimation.cv_rmse if result.response == result.target else None
 

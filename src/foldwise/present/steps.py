@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from foldwise.present.text import number
+from foldwise.present.text import signed
 from foldwise.results import Result
 from foldwise.terms.category import MISSING
 
@@ -22,14 +22,15 @@ class Step:
 
 
 def leading_steps(result: Result, most: int) -> list[Step]:
-    """For a summary, which need not wait for every column's slope."""
+    """The steps for a summary. They use only the leading columns' slopes, which are quicker to work out."""
     return steps_of(result, result.drivers.leading_slopes.value, most, overlapping=1)
 
 
 def steps_of(result: Result, slopes: pl.DataFrame, most: int, overlapping: int) -> list[Step]:
-    """A category is shown by the common label that is furthest from the commonest.
+    """The steps of the `most` important terms.
 
-    Up to `overlapping` columns of one group get a line each.
+    A category's step goes from its commonest label to the common label that changes the prediction most. A group of
+    overlapping columns gets a step for each column if it has no more than `overlapping` of them.
     """
     ranked = result.importances.filter(pl.col("importance") > 0)
     dates = {use.name for use in result.columns if use.kind == "date"}
@@ -49,7 +50,3 @@ def steps_of(result: Result, slopes: pl.DataFrame, most: int, overlapping: int) 
                 )
         steps += found or [Step(name, importance, "", "", "")]
     return steps
-
-
-def signed(value: float) -> str:
-    return "+" * (value > 0) + number(value, 3)

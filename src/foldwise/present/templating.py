@@ -1,4 +1,4 @@
-"""Fill the templates in pages/. Every value is escaped, made printable and held to a length."""
+"""Fill the templates in pages/. Every value is escaped, made printable, and shortened if it is very long."""
 
 from functools import cache
 
@@ -6,7 +6,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from foldwise.present import text
-from foldwise.present.charts.grammar import short
 
 MOST_CHARACTERS = 4000
 
@@ -21,7 +20,7 @@ def _environment() -> Environment:
         loader=PackageLoader("foldwise.present", "pages"),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=lambda value: value if isinstance(value, Markup) else short(str(value), MOST_CHARACTERS),
+        finalize=lambda value: value if isinstance(value, Markup) else text.short(str(value), MOST_CHARACTERS),
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -37,7 +36,9 @@ def _environment() -> Environment:
         text.coefficients_meaning,
         text.error_kind,
         text.naive_forecasts,
-        short,
+        text.has_own_coefficients,
+        text.short,
     ):
         environment.filters[function.__name__] = function
+    environment.globals["interaction_caption"] = text.INTERACTION_CAPTION
     return environment

@@ -10,8 +10,8 @@ from rich.text import Text
 from foldwise.errors import listing
 from foldwise.present import answer, text
 from foldwise.present.scores import comparison_lines, score_lines
-from foldwise.present.steps import leading_steps, signed
-from foldwise.present.text import number, p_value, printable, r_squared, with_interval
+from foldwise.present.steps import leading_steps
+from foldwise.present.text import number, p_value, printable, r_squared, signed, with_interval
 from foldwise.results import ErrorEstimate, Result, Score
 
 MOST_CANDIDATES, MOST_STEPS, MOST_COSTS = 3, 5, 8
@@ -23,7 +23,7 @@ Section = Iterator[RenderableType]
 
 
 def summary(result: Result) -> RenderableType:
-    """A model that was named leads with its terms."""
+    """A model that the user named starts with its terms. One that the search chose starts with its error."""
     title = _text(f"{result.formula or result.target}: {result.model}; {result.rows:,} rows", "bold")
     terms = [list(section(result)) for section in (_coefficients, _additive, _tests)] if result.named else []
     sections: list[Iterable[RenderableType]]
@@ -137,8 +137,9 @@ def _leaderboard(result: Result) -> Section:
 
 
 def _coefficients(result: Result) -> Section:
-    if (table := result.coefficients).is_empty() or result.estimation.model != result.model:
-        yield from [_text(text.coefficients_caption(result), "dim")] * bool(result.estimation.absorbed)
+    if (table := result.coefficients).is_empty() or not text.has_own_coefficients(result):
+        if result.estimation.absorbed:
+            yield _text(text.coefficients_caption(result), "dim")
         return
     shown = text.clearest(table, MOST_FORMULA_TERMS if result.formula else MOST_TERMS, result.named)
     columns = {"estimate": "Estimate", "std_error": "Std error", "low": "95% low", "high": "95% high", "p_value": "p"}
@@ -172,20 +173,18 @@ def _additive(result: Result) -> Section:
 
 
 def _tests(result: Result) -> Section:
-    """Those of a formula's terms that have several coefficients."""
+    """Show a joint test for each term of a formula that has several coefficients."""
     tests = [row for row in result.estimation.anova.iter_rows(named=True) if row["df"] > 1 and result.formula]
     if rows := [
         [row["term"], f"{row['df']:,}", number(row["f"]), p_value(row["p_value"])] for row in tests[:MOST_TERMS]
     ]:
         yield _table(["Joint test", "df", "F", "p"], rows, left=1)
         if any(":" in term for term in result.estimation.anova["term"]):
-            yield _text(
-                "A term that is also in an interaction is tested at the other's reference label, or at zero.", "dim"
-            )
+            yield _text(text.INTERACTION_CAPTION, "dim")
 
 
 def _findings(result: Result) -> Section:
-    """The first of each kind, and the columns of the rest."""
+    """Show the first finding of each kind in full, and only name the columns of the others."""
     lines = []
     for code in dict.fromkeys(finding.code for finding in result.findings):
         first, *rest = (finding for finding in result.findings if finding.code == code)

@@ -8,9 +8,11 @@ import polars as pl
 from foldwise.errors import listing
 from foldwise.results import Additive, ErrorEstimate, Estimation, Result
 
+INTERACTION_CAPTION = "A term that is also in an interaction is tested at the other's reference label, or at zero."
+
 
 def number(value: float | None, digits: int = 4) -> str:
-    """About `digits` significant figures, without an exponent where that reads well."""
+    """Write a number to about `digits` significant figures. Only very large or small ones get an exponent."""
     if value is None or math.isnan(value):
         return ""
     if value == 0 or not 1e-4 <= abs(value) < 1e10:
@@ -18,8 +20,12 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:,.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
 
 
+def signed(value: float) -> str:
+    return "+" * (value > 0) + number(value, 3)
+
+
 def r_squared(value: float) -> str:
-    """With as many places as it takes to show the gap from one."""
+    """Write R2 with enough decimal places to show how far it is from one."""
     return (
         f"{value:.{min(max(1 - math.floor(math.log10(1 - value + 1e-12)), 3), 8)}f}" if value > -100 else number(value)
     )
@@ -30,13 +36,29 @@ def p_value(value: float | None) -> str:
 
 
 def printable(text: str) -> str:
-    """Users' text with nothing left in it that a terminal would act on."""
+    """Replace the characters in a user's text that a terminal would act on instead of showing."""
     unsafe = ("Cc", "Cf", "Cs", "Zl", "Zp")
     return "".join(" " if c.isspace() else ascii(c)[1:-1] if unicodedata.category(c) in unsafe else c for c in text)
 
 
+def short(text: str, most: int = 80) -> str:
+    """Shorten a long text by cutting out its middle, since names that begin alike differ at the end."""
+    text = printable(text if len(text) <= 2 * most else text[:most] + text[-most:])
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
 def with_interval(error: ErrorEstimate) -> str:
     return f"{number(error.rmse)} ({error.level:.0%} interval {number(error.low)} to {number(error.high)})"
+
+
+def has_own_coefficients(result: Result) -> bool:
+    """Whether the coefficients belong to the chosen model, and not to a linear model that is shown beside it."""
+    return result.estimation.model == result.model
+
+
+def is_forecast(result: Result) -> bool:
+    """Whether the folds ran forward in time. Only such folds have a last value to compare the model with."""
+    return result.error is not None and result.error.last_value_rmse is not None
 
 
 def best_of_each(result: Result) -> pl.DataFrame:
@@ -52,6 +74,7 @@ def leaders(result: Result, most: int = 10) -> pl.DataFrame:
 
 
 def by_absolute_loss(board: pl.DataFrame) -> bool:
+    """Whether the candidates in this leaderboard were ranked by absolute loss, and not by squared loss."""
     return not board["cv_loss"].equals(board["cv_mse"], check_names=False)
 
 
@@ -70,18 +93,19 @@ def clearest(coefficients: pl.DataFrame, count: int, named: bool = False) -> pl.
 
 
 def subject_of(result: Result) -> str:
-    """The column whose new labels `new_groups` is about."""
+    """The name of the column that identifies the subjects, for a result that has `new_groups`."""
     return next(finding.columns[0] for finding in result.findings if finding.code == "groups")
 
 
 def naive_forecasts(error: ErrorEstimate) -> dict[str, str]:
-    """The RMSE of repeating the last "value" and the last "season", with what each was told."""
-    if error.naive_rmse is None:  # release 0.1.0 measured only this
-        return (
-            {}
-            if error.last_value_rmse is None
-            else {"value": f"{number(error.last_value_rmse)}, if told each time's mean"}
-        )
+    """Describe the RMSE of repeating the last "value" and the last "season", under those keys.
+
+    Each forecast first knows only what the model knew. Its RMSE when told each new value follows, if that differs.
+    """
+    if error.last_value_rmse is None:
+        return {}
+    if error.naive_rmse is None:  # A model that release 0.1.0 saved has only the second figure.
+        return {"value": f"{number(error.last_value_rmse)}, if told each time's mean"}
     pairs = {
         "value": (error.naive_rmse, error.last_value_rmse),
         "season": (error.seasonal_naive_rmse, error.last_season_rmse),
@@ -96,9 +120,9 @@ def naive_forecasts(error: ErrorEstimate) -> dict[str, str]:
 
 
 def measure_caption(result: Result) -> str:
-    """What a reader of the error might otherwise mistake."""
+    """Say whether the errors are weighted and, for a forecast, how the latest fold did."""
     words = [f"Errors are weighted by {use.name}." for use in result.columns if use.role == "weights"]
-    if result.error and result.error.last_value_rmse is not None and result.folds.height > 1:
+    if is_forecast(result) and result.folds.height > 1:
         words.append(
             f"Early folds have little past to learn from; the latest has RMSE {number(result.folds['rmse'][-1])}."
         )
@@ -106,7 +130,7 @@ def measure_caption(result: Result) -> str:
 
 
 def choice_caption(result: Result) -> str:
-    """Why the lowest score may not have won."""
+    """Explain why the candidate with the lowest score may not have won."""
     if result.leaderboard.is_empty():
         return ""
     best = result.leaderboard.sort("cv_loss").row(0, named=True)
@@ -131,7 +155,7 @@ def leading_terms(additive: Additive, most: int) -> pl.DataFrame:
 
 
 def additive_caption(result: Result) -> str:
-    """Whose terms are shown, and on what scale."""
+    """Say which model the additive terms belong to, and what scale they are on."""
     assert result.additive
     model, words = result.additive.model, []
     if model != result.model:
@@ -150,7 +174,7 @@ def error_kind(estimation: Estimation) -> str:
 
 
 def coefficients_meaning(result: Result) -> str:
-    """How to read them, which is not the same for powers and interactions as for plain terms."""
+    """Explain how to read a coefficient. Powers and interactions are read differently from plain terms."""
     terms = result.coefficients["term"]
     if terms.str.contains(r"\^[0-9]+$").any() or (result.formula and terms.str.contains(":").any()):
         return (
@@ -165,7 +189,7 @@ def coefficients_meaning(result: Result) -> str:
 
 def coefficients_caption(result: Result) -> str:
     estimation, words = result.estimation, []
-    if estimation.model != result.model:
+    if not has_own_coefficients(result):
         error = number(estimation.cv_rmse)
         words.append(f"Those of the best linear model, {estimation.model}, whose held-out RMSE is {error}.")
     if result.response != result.target:

@@ -62,12 +62,15 @@ class Choice(Codec):
         self.words = words
 
     def write(self, value: Any, store: Store) -> Any:
-        if value not in self.words:
-            raise SchemaError(f"{value!r} is not one of {', '.join(self.words)}")
-        return value
+        return self._checked(value)
 
     def read(self, stored: Any, fetch: Fetch) -> Any:
-        return self.write(stored, str)
+        return self._checked(stored)
+
+    def _checked(self, word: Any) -> Any:
+        if word not in self.words:
+            raise SchemaError(f"{word!r} is not one of {', '.join(self.words)}")
+        return word
 
 
 @dataclass(frozen=True)
@@ -202,7 +205,7 @@ class Cells(Codec):
 
 @dataclass(frozen=True)
 class Attribute:
-    """A field whose attribute is not named as its key in the file is."""
+    """A field whose name in the class differs from its key in the file."""
 
     name: str
     codec: Codec

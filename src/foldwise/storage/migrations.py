@@ -75,7 +75,7 @@ def _from_format_3(value: Any) -> Any:
 
 
 def _record_from_format_3(tag: str, record: Document) -> Document:
-    """The record's own fields have been migrated already."""
+    """Rewrite one record, whose nested records have already been migrated."""
 
     def moved(new_tag: str, *same: str, **renamed: str) -> Document:
         keys = {key: key for key in same} | renamed
@@ -119,5 +119,5 @@ def _record_from_format_3(tag: str, record: Document) -> Document:
     return {"type": TAGS_3.get(tag, tag)} | record
 
 
-# By the format that each one reads.
+# Each migration is listed under the number of the format that it reads.
 MIGRATIONS: dict[int, Callable[[Document], Document]] = {3: _from_format_3}

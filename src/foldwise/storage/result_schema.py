@@ -1,4 +1,4 @@
-"""The part of the model file's schema that holds a fit's results. `schema` says what may change."""
+"""The part of the model file's schema that holds a fit's results. The rules for changing it are in `schema.py`."""
 
 from foldwise.results import (
     Additive,

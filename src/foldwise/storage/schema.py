@@ -16,9 +16,7 @@ from foldwise.predict.fitted import FittedModel, NewSubjects
 from foldwise.predict.predictor import Model
 from foldwise.predict.reference import Reference
 from foldwise.predict.retransformed import Retransformed
-from foldwise.results import (
-    Result,
-)
+from foldwise.results import Result
 from foldwise.solvers.expansion import Expansion, ScaledKernel
 from foldwise.solvers.few_clusters import Clusters
 from foldwise.solvers.fixed_effects import WithEffects

@@ -20,7 +20,7 @@ def in_words(panel: Spec) -> str:
 
 
 def _rows(names: list[Spec], layers: list[Spec]) -> list[str]:
-    """For a chart with a named line for each row."""
+    """Describe a chart that `by_row` made, with a sentence for each of its rows."""
     values: dict[int, list[str]] = {}
     for layer in layers:
         encoding = layer["encoding"]

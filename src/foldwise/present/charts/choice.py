@@ -7,17 +7,20 @@ import polars as pl
 from foldwise.present.answer import more_rows
 from foldwise.present.charts import grammar as g
 from foldwise.present.charts.grammar import PLACE, Figure, Spec, axis, by_row, labelled, layer, words
-from foldwise.present.text import best_of_each, candidate_name, leaders, number
-from foldwise.results import Result
+from foldwise.present.text import best_of_each, candidate_name, is_forecast, leaders, number
+from foldwise.results import ErrorEstimate, Result
 
 MOST_FOLDS = 12
 COLOURS = {"Training rows": g.ORANGE, "Held-out rows": g.BLUE}
 SHAPES = {"Training rows": "diamond", "Held-out rows": "circle"}
 
 
-def answer(result: Result) -> Iterator[Figure]:
-    if not (error := result.error):
-        return
+def error(result: Result) -> Iterator[Figure]:
+    if result.error and result.error.baseline_rmse:
+        yield _against_baselines(result, result.error)
+
+
+def _against_baselines(result: Result, error: ErrorEstimate) -> Figure:
     test, new = result.test, result.new_groups
     naive = {"value": error.naive_rmse if error.horizon else error.last_value_rmse, "season": error.seasonal_naive_rmse}
     rows = [
@@ -41,9 +44,8 @@ def answer(result: Result) -> Iterator[Figure]:
         layer(table, "text", {"align": "left", "dx": 6}, x="end", y=PLACE, text=words("text")),
         step=32,
     )
-    if error.baseline_rmse:
-        reading = "Shorter is better. The thin line shows how well the RMSE is known."
-        yield Figure("error", "Error on new rows", reading, [panel])
+    reading = "Shorter is better. The thin line shows how well the RMSE is known."
+    return Figure("error", "Error on new rows", reading, [panel])
 
 
 def choice(result: Result) -> Iterator[Figure]:
@@ -59,10 +61,8 @@ def choice(result: Result) -> Iterator[Figure]:
 def _learning_curve(result: Result) -> Iterator[Figure]:
     if result.learning_curve is None or (curve := g.finite(result.learning_curve)).height < 2:
         return
-    curve, x = (
-        curve.with_columns(pl.col("low", "high") + curve["rmse"][-1]),
-        axis("rows", "Training rows", {"zero": True}),
-    )
+    curve = curve.with_columns(pl.col("low", "high") + curve["rmse"][-1])
+    x = axis("rows", "Training rows", {"zero": True})
     band = layer(curve, "area", {"color": g.SKY, "opacity": 0.3}, x=x, y="low", y2="high")
     panel = g.chart(band, layer(curve, "line", {"point": True}, x=x, y=axis("rmse", "Held-out RMSE")))
     reading = f"{more_rows(result)} The band is a 90% interval for the gap from the last point."
@@ -76,7 +76,7 @@ def _errors(board: pl.DataFrame, *kept: str) -> pl.DataFrame:
 
 
 def _error_axis(errors: pl.DataFrame) -> Spec:
-    """Logarithmic if one wild held-out error would flatten the rest."""
+    """The axis is logarithmic if one huge held-out error would hide the differences among the others."""
     held_out = errors.filter(on="Held-out rows")["rmse"].to_list()
     wild = (errors["rmse"] > 0).all() and max(held_out, default=0) > 9 * min(held_out, default=0)
     return g.log_axis("rmse", "RMSE, log scale", errors["rmse"]) if wild else axis("rmse", "RMSE")
@@ -116,7 +116,10 @@ def _along(board: pl.DataFrame, x: Spec, dotted: bool) -> Spec:
 
 
 def _best_series(board: pl.DataFrame, along: str, keys: list[str], least: int) -> pl.DataFrame:
-    """Among the candidates that differ only `along` one setting: the winner's, or else the best one's."""
+    """Pick at least `least` candidates that agree in `keys` and differ in the setting `along`.
+
+    The series that holds the winner is preferred. Otherwise it is the one with the lowest loss.
+    """
     board = board.filter(pl.col("cv_mse").is_finite()).filter(pl.col(along).n_unique().over(keys) >= least)
     best = board.sort(~pl.col("chosen"), "cv_loss").head(1)
     return board.join(best, keys, "semi", nulls_equal=True).sort(along)
@@ -146,7 +149,7 @@ def _penalty(result: Result) -> Iterator[Figure]:
 
 
 def _folds(result: Result) -> Iterator[Figure]:
-    folds, forward = result.folds.head(MOST_FOLDS), bool(result.error and result.error.last_value_rmse is not None)
+    folds, forward = result.folds.head(MOST_FOLDS), is_forecast(result)
     if folds.height < 2:
         return
     train, held = pl.col("train_rows"), pl.col("held_out_rows")

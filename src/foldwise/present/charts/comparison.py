@@ -5,22 +5,22 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from foldwise.present.charts import grammar as g
-from foldwise.present.charts.grammar import PLACE, Figure, Spec, axis, by_row, labelled, layer, short
+from foldwise.present.charts.grammar import PLACE, Figure, Spec, axis, by_row, labelled, layer
+from foldwise.present.text import short
 from foldwise.results import Score
 
 
 def comparison(scores: Mapping[str, Score]) -> Iterator[Figure]:
     rows = []
     for name, one in scores.items():
-        rows += [(f"{name}, as claimed", claim.rmse, claim.low, claim.high) for claim in [one.claimed] if claim]
+        if claim := one.claimed:
+            rows.append((f"{name}, as claimed", claim.rmse, claim.low, claim.high))
         rows.append((f"{name}, on these rows", one.rmse, one.low, one.high))
     reading = "Further left is better. Lines are 90% intervals."
     yield Figure("scores", "Error, as claimed and as found", reading, [_intervals(rows, "RMSE")])
     if len(scores) > 1:
-        first, *others = scores
-        rows = [
-            (name, one.difference, one.difference_low, one.difference_high) for name in others for one in [scores[name]]
-        ]
+        (first, _), *others = scores.items()
+        rows = [(name, one.difference, one.difference_low, one.difference_high) for name, one in others]
         reading = f"Left of the line is better than {short(first)}. The 90% intervals are paired on the same rows."
         panel = _intervals(rows, f"RMSE less that of {short(first, 24)}", g.guide("x", 0))
         yield Figure("differences", "Each model against the first", reading, [panel])
@@ -29,5 +29,5 @@ def comparison(scores: Mapping[str, Score]) -> Iterator[Figure]:
 def _intervals(rows: list[tuple[str, float, float, float]], title: str, *under: Spec) -> Spec:
     table = pl.DataFrame(rows, ["name", "value", "low", "high"], orient="row")
     table = labelled(table, table["name"])
-    band = layer(table, "rule", {"color": g.SKY, "strokeWidth": 3}, x="low", x2="high", y=PLACE)
-    return by_row(table, *under, band, layer(table, "point", x=axis("value", title, tickCount=4), y=PLACE), step=30)
+    points = layer(table, "point", x=axis("value", title, tickCount=4), y=PLACE)
+    return by_row(table, *under, g.interval_lines(table), points, step=30)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from foldwise.present.charts import grammar as g
-from foldwise.present.charts.grammar import PLACE, Figure, Spec, axis, by_row, column_axis, labelled, layer, short
-from foldwise.present.text import additive_caption, leading_terms
+from foldwise.present.charts.grammar import Figure, Spec, axis, column_axis, labelled, layer
+from foldwise.present.text import additive_caption, leading_terms, short
 from foldwise.results import Result
 
 MOST_PANELS, MOST_LABELS = 9, 10
@@ -33,12 +33,10 @@ def _panel(kind: str, table: pl.DataFrame, scale: Spec) -> Spec:
         table = table.filter(pl.col("estimate").abs().rank("ordinal", descending=True) <= MOST_LABELS)
         table = labelled(table := table.sort("estimate", descending=True), table["label"], 20)
         title = title if count == table.height else f"{short(title, 24)}, {table.height} of {count:,}"
-        band = layer(table, "rule", {"color": g.SKY, "strokeWidth": 2}, x="low", x2="high", y=PLACE)
-        points = layer(table, "point", x=axis("estimate", None, scale, tickCount=3), y=PLACE)
-        panel = by_row(table, band, points, step=max(150 // table.height, 15), width=g.SMALL_WIDTH)
+        panel = g.label_panel(table, "estimate", scale, g.interval_lines(table, strokeWidth=2))
     else:
         table, x = column_axis(table, kind, None, 3)
         band = layer(table, "area", {"color": g.SKY, "opacity": 0.35}, x=x, y="low", y2="high")
         line = layer(table, "line", x=x, y=axis("estimate", None, scale, tickCount=4))
-        panel = g.chart(band, line, height=150, width=g.SMALL_WIDTH)
+        panel = g.chart(band, line, height=g.SMALL_HEIGHT, width=g.SMALL_WIDTH)
     return panel | {"title": g.heading(title, 40)}

@@ -6,20 +6,9 @@ import numpy as np
 import polars as pl
 
 from foldwise.present.charts import grammar as g
-from foldwise.present.charts.grammar import (
-    PLACE,
-    Figure,
-    Spec,
-    axis,
-    by_row,
-    column_axis,
-    labelled,
-    layer,
-    short,
-    words,
-)
-from foldwise.present.steps import COMMON, signed
-from foldwise.present.text import number
+from foldwise.present.charts.grammar import PLACE, Figure, Spec, axis, by_row, column_axis, labelled, layer, words
+from foldwise.present.steps import COMMON
+from foldwise.present.text import number, short, signed
 from foldwise.results import Result
 
 MOST_LINES, MOST_LABELS, MOST_EFFECTS = 12, 10, 9
@@ -77,7 +66,7 @@ def _drop_costs(result: Result) -> Iterator[Figure]:
     panel = by_row(
         table,
         g.guide("x", 0),
-        layer(table, "rule", {"color": g.SKY, "strokeWidth": 3}, x="low", x2="high", y=PLACE),
+        g.interval_lines(table),
         layer(table, "point", x=axis("cost", "Rise in RMSE without it", tickCount=4), y=PLACE),
     )
     reading = (
@@ -89,7 +78,7 @@ def _drop_costs(result: Result) -> Iterator[Figure]:
 
 
 def _effects(result: Result) -> Iterator[Figure]:
-    # Release 0.1.0 saved neither shares nor bands.
+    # A model that release 0.1.0 saved has neither shares nor bands.
     lacking = {"share": pl.lit(None, pl.Float64), "column": pl.col("term")}
     lacking |= dict.fromkeys(("band_low", "band_high"), pl.lit(None, pl.Float64))
     effects = result.effects.with_columns(**{name: one for name, one in lacking.items() if name not in result.effects})
@@ -134,9 +123,7 @@ def _shown(table: pl.DataFrame) -> tuple[pl.DataFrame, str]:
 def _labels(table: pl.DataFrame, scale: Spec) -> Spec:
     shares = ("" if share is None else f" ({share:.0%})" if share >= 0.005 else " (<1%)" for share in table["share"])
     table = labelled(table, (short(label, 70) + share for label, share in zip(table["label"], shares, strict=True)), 20)
-    band = layer(table, "rule", {"color": g.SKY, "strokeWidth": 3, "clip": True}, x="band_low", x2="band_high", y=PLACE)
-    points = layer(table, "point", x=axis("prediction", None, scale, tickCount=3), y=PLACE)
-    return by_row(table, band, points, step=max(150 // table.height, 15), width=g.SMALL_WIDTH)
+    return g.label_panel(table, "prediction", scale, g.interval_lines(table, "band_low", "band_high", clip=True))
 
 
 def _curve(table: pl.DataFrame, scale: Spec) -> Spec:
@@ -158,7 +145,8 @@ def _curve(table: pl.DataFrame, scale: Spec) -> Spec:
         start = {"field": "start", "type": x["type"]}
         rows = layer(table, "rect", grey, x=start, x2="end", y="floor", y2="top")
         band = layer(table, "area", pale | {"opacity": 0.35}, x=x, y="band_low", y2="band_high")
-    return g.chart(rows, band, layer(table, "point" if few else "line", x=x, y=y), height=150, width=g.SMALL_WIDTH)
+    effect = layer(table, "point" if few else "line", x=x, y=y)
+    return g.chart(rows, band, effect, height=g.SMALL_HEIGHT, width=g.SMALL_WIDTH)
 
 
 def _explained(result: Result) -> Iterator[Figure]:
@@ -171,11 +159,8 @@ def _explained(result: Result) -> Iterator[Figure]:
         row, actual, prediction, baseline = table.row(0)[:4]
         names = (_cell(column, value) for column, value in table["column", "value"].rows())
         table = labelled(table, names, 24).with_columns(text=pl.Series([*map(signed, table["contribution"])]))
-        x, rises = (
-            axis("contribution", None, {"domain": domain}, labels=False, grid=False),
-            pl.col("contribution") > 0,
-        )
-        layers = [g.guide("x", 0)]
+        x = axis("contribution", None, {"domain": domain}, labels=False, grid=False)
+        layers, rises = [g.guide("x", 0)], pl.col("contribution") > 0
         for some, colour, align, dx in ((rises, g.BLUE, "left", 4), (~rises, g.ORANGE, "right", -4)):
             layers.append(layer(table.filter(some), "bar", {"color": colour, "height": 13}, x=x, y=PLACE))
             layers.append(

@@ -1,5 +1,6 @@
 """A forecast's held-out rows along their real times, and its error by the distance ahead."""
 
+import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -7,8 +8,8 @@ import polars as pl
 
 from foldwise.errors import listing
 from foldwise.present.charts import grammar as g
-from foldwise.present.charts.grammar import Figure, Spec, axis, column_axis, layer, short, words
-from foldwise.present.text import number
+from foldwise.present.charts.grammar import Figure, Spec, axis, column_axis, layer, words
+from foldwise.present.text import number, short
 from foldwise.results import Result, Timeline
 
 MOST_SERIES, MOST_POINTS, DISTANCES, WORST = 4, 300, 12, 3
@@ -21,10 +22,6 @@ def forecast(result: Result) -> Iterator[Figure]:
         yield from _by_distance(result)
 
 
-def _mean(values: pl.Expr) -> pl.Expr:
-    return (values * pl.col("weight")).sum() / pl.sum("weight")
-
-
 def _along_time(result: Result, timeline: Timeline) -> Figure:
     rows = result.held_out if timeline.series else result.held_out.with_columns(series=pl.lit(""))
     sizes = rows.group_by("series").agg(pl.len(), pl.col("actual").abs().mean()).sort("len", "actual", "series")
@@ -33,10 +30,15 @@ def _along_time(result: Result, timeline: Timeline) -> Figure:
     for name in names:
         own = rows.filter(pl.col("series").eq_missing(name))
         step = own["time"].n_unique() // MOST_POINTS + 1
-        steps.add(step := -(-step // season) * season if step > 1 else step)  # so that a mean hides no part of a cycle
+        if step > 1:
+            step = (
+                math.ceil(step / season) * season
+            )  # Each mean covers whole cycles, so the season does not distort it.
+        steps.add(step)
         stretch = (pl.col("time").rank("dense") - 1) // step
         means = own.group_by("fold", stretch.alias("stretch")).agg(
-            _mean(pl.col("time")).alias("x"), *(_mean(pl.col(one)) for one in ("actual", "prediction", "low", "high"))
+            g.weighted_mean(pl.col("time")).alias("x"),
+            *(g.weighted_mean(pl.col(one)) for one in ("actual", "prediction", "low", "high")),
         )
         title = {"title": g.heading(f"{timeline.series}: {name}")} if timeline.series else {}
         panels.append(_series(means.sort("x"), result.target, timeline, banded=means.height == own.height) | title)
@@ -83,8 +85,12 @@ def _by_distance(result: Result) -> Iterator[Figure]:
     # Each point needs enough rows for its RMSE to mean something.
     count = min(max(rows.height // 15, 2), DISTANCES, distinct)
     band = (pl.col("ahead").rank("dense").cast(pl.Int64) - 1) * count // distinct
-    errors = {name: _mean((pl.col(one) - pl.col("actual")) ** 2).sqrt() for one, name in names.items() if one in rows}
-    table = rows.group_by(band.alias("band")).agg(_mean(pl.col("ahead")), **errors).sort("band").drop("band")
+    errors = {
+        name: g.weighted_mean((pl.col(one) - pl.col("actual")) ** 2).sqrt()
+        for one, name in names.items()
+        if one in rows
+    }
+    table = rows.group_by(band.alias("band")).agg(g.weighted_mean(pl.col("ahead")), **errors).sort("band").drop("band")
     key = {
         name: colour for name, colour in zip(names.values(), (g.BLUE, g.MUTED, g.PINK), strict=True) if name in errors
     }

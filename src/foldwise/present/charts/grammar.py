@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from foldwise.present.text import printable
+from foldwise.present.text import short
 
 Spec = dict[str, Any]
 
@@ -22,7 +22,7 @@ BLUE, ORANGE, GREEN, PINK, SKY = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#5
 INK, MUTED, GREY, FAINT = "#1c2530", "#5b6672", "#a9b2bc", "#e9ecef"
 DASHED, SOLID = [5, 4], [1, 0]
 WIDTH, HEIGHT = 400, 210  # half a page, and a little more than a phone
-SMALL_WIDTH = 300
+SMALL_WIDTH, SMALL_HEIGHT = 300, 150
 LINE_HEIGHT, MOST_LABEL_LINES = 13, 4
 MOST_POINTS = 1200
 
@@ -119,6 +119,17 @@ def by_row(table: pl.DataFrame, *layers: Spec, step: int = 24, width: int = WIDT
     return chart(*layers, names, height=step * table.height, width=width)
 
 
+def interval_lines(table: pl.DataFrame, low: str = "low", high: str = "high", **style: Any) -> Spec:
+    """A layer for `by_row` that draws each row's interval as a pale blue line."""
+    return layer(table, "rule", {"color": SKY, "strokeWidth": 3, **style}, x=low, x2=high, y=PLACE)
+
+
+def label_panel(table: pl.DataFrame, field: str, scale: Spec, intervals: Spec) -> Spec:
+    """A small chart of a `labelled` table, with a dot for each label's value on top of its interval."""
+    points = layer(table, "point", x=axis(field, None, scale, tickCount=3), y=PLACE)
+    return by_row(table, intervals, points, step=max(SMALL_HEIGHT // table.height, 15), width=SMALL_WIDTH)
+
+
 def labelled(table: pl.DataFrame, labels: Iterable[str], width: int = 27) -> pl.DataFrame:
     """Labels are wrapped into lines of this many characters."""
     wrapped = ["\n".join(_lines(short(one, MOST_LABEL_LINES * width), width)) for one in labels]
@@ -139,14 +150,8 @@ def words(field: str) -> Spec:
 
 
 def heading(text: str, most: int = 56) -> str:
-    """Vega fails on a title such as "constructor". It does not draw the space that prevents that."""
+    """Shorten a title and add a space, which is not drawn. Without it, Vega fails on a title such as "constructor"."""
     return short(text, most) + " "
-
-
-def short(text: str, most: int = 80) -> str:
-    """Cut from the middle, since names that begin alike differ at the end."""
-    text = printable(text if len(text) <= 2 * most else text[:most] + text[-most:])
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
 
 
 def finite(table: pl.DataFrame) -> pl.DataFrame:
@@ -154,8 +159,13 @@ def finite(table: pl.DataFrame) -> pl.DataFrame:
     return table.filter(pl.all_horizontal(pl.lit(True), cs.float().is_finite()))
 
 
+def weighted_mean(values: pl.Expr) -> pl.Expr:
+    """The mean of the values, weighted by the table's `weight` column."""
+    return (values * pl.col("weight")).sum() / pl.sum("weight")
+
+
 def sampled(table: pl.DataFrame, seed: int) -> tuple[pl.DataFrame, str]:
-    """No more rows than can be seen, and a sentence if that is not all of them."""
+    """Sample the rows if there are too many to draw. The sentence says so, and is empty otherwise."""
     if table.height <= MOST_POINTS:
         return table, ""
     rows = np.sort(np.random.default_rng(seed).choice(table.height, MOST_POINTS, replace=False))
@@ -163,12 +173,13 @@ def sampled(table: pl.DataFrame, seed: int) -> tuple[pl.DataFrame, str]:
 
 
 def dots(count: int, colour: str = BLUE) -> Spec:
-    """Smaller and fainter as they crowd."""
+    """The style of this many dots. The more there are, the smaller and fainter they get."""
     size, opacity = (42, 0.8) if count < 80 else (24, 0.55) if count < 500 else (14, 0.4)
     return {"size": size, "opacity": opacity, "color": colour}
 
 
 def column_axis(table: pl.DataFrame, kind: str, title: str | None, ticks: int) -> tuple[pl.DataFrame, Spec]:
+    """Make an axis for the table's `x`. Dates are converted from days to the milliseconds that Vega expects."""
     if kind != "date":
         return table, axis("x", title, tickCount=ticks)
     look = {"title": title and heading(title), "tickCount": ticks}

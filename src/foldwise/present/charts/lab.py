@@ -5,7 +5,9 @@ import numpy as np
 from foldwise.lab.fits import ALPHAS, Lab
 from foldwise.present.charts import grammar as g
 from foldwise.present.charts.grammar import Spec, axis, layer, words
+from foldwise.present.text import short
 
+PENALTY_LABELS = [f"{alpha:g}" for alpha in ALPHAS]
 ROWS = ("Training", "Held-out")
 SCORES = (*ROWS, "Cross-validated")
 COLOURS = dict(zip(SCORES, (g.ORANGE, g.BLUE, g.GREEN), strict=True))
@@ -14,8 +16,7 @@ SHAPES = dict(zip(SCORES, ("diamond", "circle", "square"), strict=True))
 
 def charts(lab: Lab) -> dict[str, Spec]:
     # The page plots each penalty at its position in the list, since a log scale cannot show zero.
-    labels = [f"{alpha:g}" for alpha in ALPHAS]
-    by_penalty = _steps("Penalty", len(labels), labelExpr=f"{labels}[datum.value]")
+    by_penalty = _steps("Penalty", len(PENALTY_LABELS), labelExpr=f"{PENALTY_LABELS}[datum.value]")
     by_degree = _steps("Degree", lab.errors.shape[1])
     found = {"fit": _fit(lab), "degree": _errors(lab, by_degree), "penalty": _errors(lab, by_penalty)}
     return {name: spec | {"config": g.THEME, "background": None} for name, spec in found.items()}
@@ -63,7 +64,7 @@ def _fit(lab: Lab) -> Spec:
 
 def _errors(lab: Lab, x: Spec) -> Spec:
     """The page sets the parameter `top`, which is the top of the scale."""
-    y = axis("y", f"RMSE of {g.short(lab.samples.target, 16)}", {"domain": {"expr": "[0, top]"}}, tickCount=4)
+    y = axis("y", f"RMSE of {short(lab.samples.target, 16)}", {"domain": {"expr": "[0, top]"}}, tickCount=4)
     colour, ring = g.keyed("on", COLOURS), {"size": 260, "filled": False, "color": g.INK, "strokeWidth": 1.5}
     return g.chart(
         layer("setting", "rule", {"strokeDash": g.DASHED}, x=x),

@@ -1,4 +1,4 @@
-"""Whether to trust the model. All but the influential rows come from out-of-fold predictions."""
+"""Charts that show whether to trust the model. All but the one of influential rows use held-out predictions."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from scipy import special
 from foldwise.errors import listing
 from foldwise.present.charts import grammar as g
 from foldwise.present.charts.grammar import PLACE, Figure, axis, layer, words
+from foldwise.present.text import has_own_coefficients, is_forecast
 from foldwise.results import Result
 
 LEVEL = 0.9  # of the intervals in `held_out`
@@ -16,7 +17,7 @@ MOST_NAMED = 3
 
 
 def trust(result: Result) -> Iterator[Figure]:
-    own = list(influence(result)) if result.estimation.model == result.model else []
+    own = list(influence(result)) if has_own_coefficients(result) else []
     if not result.error:
         yield from own
         return
@@ -25,13 +26,12 @@ def trust(result: Result) -> Iterator[Figure]:
     if rows.height < 3 or rows["actual"].n_unique() < 2:
         return
     shown, note = g.sampled(rows, result.seed)
-    forward = result.error.last_value_rmse is not None
     yield _predicted(result.target, shown, note)
     if rows["residual"].n_unique() > 1:
         yield _residuals(result.target, rows, shown, note)
         if rows.height >= 10:
             yield _quantiles(rows)
-        yield from _coverage(rows, forward)
+        yield from _coverage(rows, is_forecast(result))
         yield from own
 
 
@@ -51,17 +51,13 @@ def _bands(rows: pl.DataFrame, by: str, count: int) -> pl.Expr:
     return ((pl.col(by).rank("ordinal").cast(pl.Int64) - 1) * count // rows.height).alias("band")
 
 
-def _mean(values: pl.Expr) -> pl.Expr:
-    return (values * pl.col("weight")).sum() / pl.sum("weight")
-
-
 def _residuals(target: str, rows: pl.DataFrame, shown: pl.DataFrame, note: str) -> Figure:
     x, y = axis("prediction", f"Predicted {target}"), axis("residual", "Actual minus predicted")
     layers = [layer(shown, "point", g.dots(shown.height), x=x, y=y), g.guide("y", 0)]
     reading = "A level, even cloud is healthy. A bend is a missed pattern, and a funnel is error that grows."
     if rows.height >= 100:
         trend = rows.group_by(_bands(rows, "prediction", min(rows.height // 50 + 1, 16)))
-        means = trend.agg(_mean(pl.col(name)) for name in ("prediction", "residual")).sort("band")
+        means = trend.agg(g.weighted_mean(pl.col(name)) for name in ("prediction", "residual")).sort("band")
         layers.append(layer(means, "line", {"color": g.INK}, x=x, y=y))
         reading += " The dark line is the local average."
     return Figure("residuals", "Errors against predictions", reading + note, [g.chart(*layers)])
@@ -125,7 +121,7 @@ def _coverage(rows: pl.DataFrame, forward: bool) -> Iterator[Figure]:
         return
     names = ["Lowest", "Low", "Middle", "High", "Highest"][:: 1 if rows.height >= 100 else 2]
     forward &= 1 < rows["fold"].n_unique() <= 12
-    inside = 100 * _mean(pl.col("actual").is_between("low", "high"))
+    inside = 100 * g.weighted_mean(pl.col("actual").is_between("low", "high"))
     groups = rows.group_by(pl.col("fold").alias("band") if forward else _bands(rows, "prediction", len(names)))
     worth = pl.sum("weight") ** 2 / (pl.col("weight") ** 2).sum()
     table = groups.agg(share=inside, chance=200 * (LEVEL * (1 - LEVEL) / worth).sqrt()).sort("band")

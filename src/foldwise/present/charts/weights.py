@@ -7,18 +7,9 @@ import polars as pl
 
 from foldwise.errors import listing
 from foldwise.present.charts import grammar as g
-from foldwise.present.charts.grammar import (
-    PLACE,
-    Figure,
-    axis,
-    by_row,
-    labelled,
-    layer,
-    short,
-    words,
-)
+from foldwise.present.charts.grammar import PLACE, Figure, axis, by_row, labelled, layer, words
 from foldwise.present.charts.trust import influence
-from foldwise.present.text import clearest
+from foldwise.present.text import clearest, has_own_coefficients, short
 from foldwise.results import Result
 
 MOST_LINES = 12
@@ -31,12 +22,12 @@ def weights(result: Result) -> Iterator[Figure]:
     yield from _coefficient_curve(result) if is_curve(result.coefficients) else _coefficients(result)
     yield from _ridge_path(result)
     yield from _spectrum(result)
-    if result.estimation.model != result.model:
+    if not has_own_coefficients(result):
         yield from influence(result)
 
 
 def is_curve(coefficients: pl.DataFrame) -> bool:
-    """Whether they are many and nearly all of different columns, as in a spectrum, and not mostly labels."""
+    """Whether to draw the coefficients as a curve. That suits many columns with one term each, as in a spectrum."""
     return coefficients["column"].n_unique() > max(MOST_LISTED - 1, 0.8 * coefficients.height)
 
 
@@ -75,23 +66,13 @@ def _coefficient_curve(result: Result) -> Iterator[Figure]:
     stretch, estimate = pl.col("x") // (count // STRETCHES + 1), pl.col("estimate")
     ranks = [estimate.rank("ordinal", descending=down).over(stretch) == 1 for down in (False, True)]
     drawn = terms.filter(pl.any_horizontal(ranks))
-    x, y = (
-        axis("x", "Terms, in the table's order", {"domain": [1, count]}, labels=False),
-        axis("estimate", "Coefficient"),
-    )
-    x["axis"] |= {"grid": False, "titlePadding": 26}
-    names = [
-        layer(
-            row.with_columns(label=pl.lit(short(row["term"][0], 16))),
-            "text",
-            style,
-            x="x",
-            y={"value": g.HEIGHT + 12},
-            text=words("label"),
-        )
-        for place, align in ((0, "left"), (count // 2, "center"), (count - 1, "right"))
-        for row, style in [(terms[place], {"align": align, "color": g.MUTED})]
-    ]
+    x = axis("x", "Terms, in the table's order", {"domain": [1, count]}, labels=False, grid=False, titlePadding=26)
+    y = axis("estimate", "Coefficient")
+    names = []
+    for place, align in ((0, "left"), (count // 2, "center"), (count - 1, "right")):
+        row = terms[place].with_columns(label=pl.lit(short(terms["term"][place], 16)))
+        style = {"align": align, "color": g.MUTED}
+        names.append(layer(row, "text", style, x="x", y={"value": g.HEIGHT + 12}, text=words("label")))
     band = layer(drawn, "area", {"color": g.SKY, "opacity": 0.3}, x=x, y="low", y2="high")
     panel = g.chart(band, g.guide("y", 0), layer(drawn, "line", {"strokeWidth": 1.2}, x=x, y=y), *names)
     reading = f"All {count:,} coefficients, each in its own column's units. Peaks raise the prediction; dips lower it."
@@ -125,7 +106,7 @@ def _ridge_path(result: Result) -> Iterator[Figure]:
         "A line that swings or changes sign belongs to a term that overlaps with others."
     )
     reading += f" A selection of {order.height} terms is drawn." * (order.height < result.coefficients.height - 1)
-    title = "The ridge path" + " of the best linear model" * (result.estimation.model != result.model)
+    title = "The ridge path" + " of the best linear model" * (not has_own_coefficients(result))
     yield Figure("ridge_path", title, reading, [panel])
 
 
