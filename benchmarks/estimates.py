@@ -132,6 +132,13 @@ def calibration(random):
     return {"g": g, "x": x, "y": y}, {"group": "g", "weights": "1/x^2", "term": "intercept"}
 
 
+def shrunken(random, labels):
+    """The column is a trait of the label."""
+    g = np.repeat(np.arange(labels), 20)
+    x, effect = random.normal(size=(2, labels))[:, g]
+    return {"g": g, "x": x, "y": effect + random.normal(size=len(g))}, {"formula": "y ~ x + re(g)"}
+
+
 def missing(random):
     x, other, noise = random.normal(size=(3, 500))
     b = 0.7 * x + 0.51**0.5 * other
@@ -152,6 +159,7 @@ SETTINGS = {
         for times in (8, 12, 24, 100, 300)
         for serial in (0, 0.5)
     },
+    **{f"A trait of {count} shrunken labels": partial(shrunken, labels=count) for count in (5, 12)},
     "The intercept of 6 levels, weights 1/x²": calibration,
     "40% of a correlated column missing": missing,
 }

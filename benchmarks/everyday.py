@@ -135,9 +135,21 @@ def word_counts(random):
     return FeatureHasher(30_000, input_type="string").transform(random.zipf(1.1, (40_000, 30)).astype(str))
 
 
-def spectra():
-    x, y = linear(300, 3_000)()
-    return x.cumsum(axis=1).cumsum(axis=1), y
+def spectra(rows, columns):
+    def make():
+        x, y = linear(rows, columns)()
+        return x.cumsum(axis=1).cumsum(axis=1), y
+
+    return make
+
+
+def wide_job(about, data):
+    return Job(
+        f"`fw.fit`, ridge, {about}",
+        as_frame(data),
+        lambda x, y, frame: fw.fit(frame, "y", model="ridge").error.rmse,
+        [Peer("`RidgeCV` pipeline, 10 folds and a fit", wide_pipeline, 1, same=False)],
+    )
 
 
 def with_quotes():
@@ -259,18 +271,9 @@ JOBS = {
         lambda frame, _: fw.fit(frame, "y", model="kernel").error.rmse,
         [Peer("`KernelRidge`, 5 folds x 3 x 6", kernel_search, same=False)],
     ),
-    "table-wide": Job(
-        "`fw.fit`, ridge, 500 x 5,000",
-        as_frame(linear(500, 5_000)),
-        lambda x, y, frame: fw.fit(frame, "y", model="ridge").error.rmse,
-        [Peer("`RidgeCV` pipeline, 10 folds and a fit", wide_pipeline, 1, same=False)],
-    ),
-    "table-spectra": Job(
-        "`fw.fit`, ridge, 300 x 3,000 smooth spectra",
-        as_frame(spectra),
-        lambda x, y, frame: fw.fit(frame, "y", model="ridge").error.rmse,
-        [Peer("`RidgeCV` pipeline, 10 folds and a fit", wide_pipeline, 1, same=False)],
-    ),
+    "table-wide": wide_job("500 x 5,000", linear(500, 5_000)),
+    "table-spectra": wide_job("400 x 4,000 smooth spectra", spectra(400, 4_000)),
+    "table-spectra-wide": wide_job("120 x 12,000 smooth spectra", spectra(120, 12_000)),
     "start-quoted": Job(
         "`foldwise fit`, 344 penguins with commas in quotes",
         with_quotes,

@@ -210,11 +210,10 @@ def score(
     if report:
         from foldwise.present.report import score_page
         from foldwise.tables.reading.files import expand
-        from foldwise.tables.writing import check_outputs, replacing
+        from foldwise.tables.writing import check_outputs, write_text
 
         check_outputs([report], [*models, *expand(data)])
-        with replacing(report) as file:
-            file.write(score_page(found).encode())
+        write_text(report, score_page(found))
     if as_json:
         _print_json([{"model": name} | asdict(one) for name, one in found.items()])
     else:

@@ -8,6 +8,8 @@ import polars as pl
 
 Value = TypeVar("Value")
 
+PREDICTION_LEVEL = 0.9  # of the intervals in `held_out` and `effects`
+
 
 class Deferred(Generic[Value]):
     """A value that is worked out when it is first wanted."""

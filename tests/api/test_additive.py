@@ -203,3 +203,25 @@ def test_a_search_that_does_not_converge_is_refused(monkeypatch):
     monkeypatch.setattr("foldwise.solvers.reml.MOST_STEPS", 1)
     with pytest.raises(fw.FoldwiseError, match="did not converge"):
         fw.fit(sites(), formula="y ~ s(a)")
+
+
+@pytest.mark.parametrize("labels", [4, 9])
+def test_a_trait_of_the_labels_is_tested_as_in_a_regression_of_their_means(labels, tmp_path):
+    random, site = np.random.default_rng(labels), np.repeat(np.arange(labels), 15)
+    trait, effect = random.normal(size=(2, labels))
+    y = 3 * effect[site] + random.normal(size=len(site))
+    fit = fw.fit({"site": site, "trait": trait[site], "y": y}, formula="y ~ trait + re(site)", cv="none")
+    of_means = fw.fit({"trait": trait, "y": y.reshape(labels, -1).mean(axis=1)}, formula="y ~ trait", cv="none")
+    figures = ["estimate", "std_error", "p_value", "low", "high"]
+    assert_allclose(fit.coefficients[figures], of_means.coefficients[figures], rtol=1e-3)
+    fit.save(tmp_path / "model.fw")
+    assert fw.load(tmp_path / "model.fw").wald("trait = 0").residual_df == pytest.approx(labels - 2, rel=1e-3)
+    assert fit.anova["p_value"][0] == pytest.approx(fit.coefficients["p_value"][1])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_huge_target_only_scales_the_error():
+    errors = [
+        fw.fit(sites().with_columns(pl.col("y") * unit), "y", model="additive").error.rmse / unit for unit in (1, 1e120)
+    ]
+    assert errors[0] == pytest.approx(errors[1], rel=1e-6)

@@ -234,3 +234,24 @@ def test_cutting_the_table_into_parts_changes_nothing(monkeypatch, tmp_path, mod
     assert parts.model == whole.model
     assert_allclose(parts.leaderboard["cv_mse"], whole.leaderboard["cv_mse"], rtol=1e-10)
     assert_allclose(parts.held_out, whole.held_out, rtol=1e-9, atol=1e-10)
+
+
+@pytest.mark.parametrize("wild", [False, True])
+def test_a_wide_table_selects_by_leave_one_out_within_each_fold(wild):
+    """The shortcut keeps a training set's scales, unless one row has much say in them."""
+    x, y, _ = oracles.problem(5, 30, 60)
+    x, alphas = np.vstack([x[:1] * (50 if wild else 1), x[1:]]), [3, 30, 300]
+    fit = fw.fit(pl.DataFrame(x).with_columns(y=y), "y", model="ridge", alpha=alphas)
+    assert fit.error.method == "nested: 10 outer folds, choosing by leave-one-out"
+
+    def left_out(alpha, row):
+        train = np.arange(30) != row
+        scaled = x / x[train if wild and row == 0 else slice(None)].std(axis=0)
+        return (y[row] - oracles.ridge(scaled[train], y[train], alpha)(scaled[[row]])[0]) ** 2
+
+    by_refits = [np.mean([left_out(alpha, row) for row in range(30)]) for alpha in alphas]
+    assert_allclose(fit.leaderboard["cv_mse"], by_refits, rtol=1e-8)
+    for fold, name in fit.folds["fold", "model"].rows():
+        held, alpha = fit.held_out["fold"].to_numpy() == fold, float(name[13:-1])
+        expected = oracles.ridge(x[~held], y[~held], alpha, standardised=True)(x[held])
+        assert_allclose(fit.held_out["prediction"].filter(held), expected, rtol=1e-8)

@@ -219,3 +219,16 @@ def test_slopes_in_a_short_panel_are_covered():
         fit = fw.fit({"t": time, "x": x, "y": y}, formula="y ~ x", time="t", cv="none")
         covered += fit.coefficients["low"][1] < 0 < fit.coefficients["high"][1]
     assert covered >= 53
+
+
+@pytest.mark.parametrize("between", [1, 30, 1e6])
+@pytest.mark.parametrize("offset", [0, 1e8])
+def test_columns_that_vary_mostly_between_labels_keep_their_digits(between, offset):
+    random, person = np.random.default_rng(0), np.repeat(np.arange(3000), 60)
+    effect, (x, noise) = between * random.normal(size=3000)[person], random.normal(size=(2, len(person)))
+    x, y = x + effect, x + noise + effect + offset
+    fit = fw.fit({"person": person, "x": x, "y": y}, formula="y ~ x | person", cv="none")
+    x, y = ((rows := one.reshape(3000, -1).astype(np.longdouble)) - rows.mean(1, keepdims=True) for one in (x, y))
+    slope = (x * y).sum() / (x * x).sum()
+    error = np.sqrt(np.square(y - slope * x).sum() / (len(person) - 3001) / (x * x).sum())
+    assert_allclose(fit.coefficients["estimate", "std_error"].row(0), np.array([slope, error], float), rtol=1e-10)

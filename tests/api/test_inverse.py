@@ -95,3 +95,10 @@ def test_a_model_with_no_single_inverse_is_refused(formula, cause):
     fit = fw.fit(standards().with_columns(other=(pl.col("conc") - 25) ** 2), formula=formula)
     with pytest.raises(fw.FoldwiseError, match=cause):
         fit.predict({"signal": [1], "other": [1]}, inverse=True)
+
+
+def test_a_turn_among_the_lowest_of_a_dilution_series_is_seen():
+    conc = np.repeat(np.geomspace(0.01, 100, 9), 2)
+    fit = fw.fit({"conc": conc, "y": np.log(conc / 0.03) ** 2}, formula="y ~ poly(log(conc), 2)")
+    with pytest.raises(fw.FoldwiseError, match=r"turns back near conc = 0\.0[23]"):
+        fit.predict({"y": [0.5]}, inverse=True)

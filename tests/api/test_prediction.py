@@ -141,3 +141,11 @@ def test_columns_to_keep_or_drop_may_differ_in_case_or_be_empty():
     table = pl.DataFrame({"x": [1.0, 2, 4, 7], "pad": list("abcd"), "y": [1.0, 3, 4, 8], "e": [None] * 4})
     fit = fw.fit(table, "y", model="ols", drop="pad,e")
     assert fit.predict(table, keep="PAD,X")["pad", "x"].equals(table["pad", "x"])
+
+
+@pytest.mark.parametrize("labels", [1, 2])
+def test_intervals_cover_where_predictions_tie_and_the_rows_are_sorted_by_their_target(labels):
+    y = np.linspace(0, 1, 3000)
+    table = pl.DataFrame({"kind": np.array(["a", "b"])[np.arange(3000) % labels], "y": y})
+    predicted = fw.fit(table, "y", model="ridge").predict(table)
+    assert ((predicted["low"] <= table["y"]) & (table["y"] <= predicted["high"])).mean() == pytest.approx(0.9, abs=0.03)

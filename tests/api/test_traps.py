@@ -313,3 +313,12 @@ def test_as_many_folds_as_rows_is_leave_one_out(model):
     folds, left_out = (fitted(table, model, weights="w", cv=cv) for cv in (24, "loo"))
     assert_allclose(folds.held_out["prediction"], left_out.held_out["prediction"], atol=1e-10)
     assert folds.folds["train_rows", "held_out_rows"].rows() == [(23, 1)] * 24
+
+
+def test_absolute_loss_fits_columns_that_early_folds_saw_only_once():
+    """Once such a column is filled with its training mean, it varies only by rounding."""
+    random, time = np.random.default_rng(0), np.arange(120)
+    late = {f"late{k}": np.where(time < 14 + 5 * k, np.nan, 1e4 * random.random(120)) for k in range(20)}
+    table = pl.DataFrame(late | {"t": time, "y": random.normal(size=120)}, nan_to_null=True)
+    fit = fw.fit(table, "y", model="lad", time="t", cv=119)
+    assert fit.leaderboard["cv_loss"][0] == pytest.approx(fit.error.mae)

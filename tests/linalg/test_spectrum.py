@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from oracles import exact_ridge
 
+from foldwise.linalg.devices import svd
 from foldwise.linalg.moments import Factors
 from foldwise.solvers.path import Specification, ridge_path
 
@@ -17,3 +18,12 @@ def test_wide_rows_with_columns_of_very_different_sizes(rows, odd):
     found = ridge_path(Factors.of(x, y[:, None], None), Specification()).model(1.0).predict(x)
     right = exact_ridge(x, y, 1.0)
     np.testing.assert_allclose(found.ravel(), right[0] + x @ right[1:], atol=1e-12)
+
+
+def test_an_svd_that_does_not_converge_is_done_again_by_the_slower_method(monkeypatch):
+    def failing(*_, **__):
+        raise np.linalg.LinAlgError
+
+    monkeypatch.setattr(np.linalg, "svd", failing)
+    left, values, right = svd(matrix := np.random.default_rng(0).normal(size=(7, 4)))
+    np.testing.assert_allclose(left * values @ right, matrix)

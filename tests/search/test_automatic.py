@@ -66,3 +66,13 @@ def test_hundreds_of_postcodes_are_read_as_labels_and_all_kept():
     assert any("as labels, by its name" in note for note in fit.notes)
     as_given = fw.fit(table[:200], "y", effort="quick", features="post_code,x")
     assert as_given.columns[0].kind == "number"
+
+
+def test_new_rows_find_their_level_among_hundreds_of_numbered_ids():
+    random, shop = np.random.default_rng(0), np.repeat(np.arange(150) * 7, 4)
+    x, y = random.normal(size=600), np.repeat(random.normal(size=150), 4) + 0.1 * random.normal(size=600)
+    table = pl.DataFrame({"shop_id": shop, "x": x, "y": y + np.sin(2 * x)})
+    fit = fw.fit(table, "y", effort="quick")
+    assert "additive" in [member.model for member in fit.recipe.members]
+    assert fit.score(table).rmse < 0.3  # the levels have a deviation of one
+    assert fit.explain(table[:2])["shop_id"].abs().min() > 0

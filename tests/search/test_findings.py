@@ -253,3 +253,17 @@ def test_advice_that_would_harm_or_does_not_concern_the_model_is_left_out():
     assert "uneven_variance" not in found(uneven, group="site") | found(uneven, model="ridge")
     assert "laplace" not in found(table.with_columns(pl.col("y") + random.lognormal(1, 1, 1000)))
     assert "collinear" not in found(table[:200].with_columns(twin="a"), model="kernel")
+
+
+def test_rows_that_share_only_the_commonest_values_are_no_copies():
+    random = np.random.default_rng(0)
+    earnings = random.lognormal(size=(4, 400)) * (random.random(400) < 0.75)
+    table = pl.DataFrame(dict(zip("abcy", earnings, strict=True))).with_columns(age=random.integers(20, 40, 400))
+    assert "duplicates" not in found(table)
+    assert "duplicates" in found(pl.concat([table, table[:150]]))
+
+
+def test_a_column_that_groups_the_folds_is_not_called_an_identifier():
+    table = clean(rows=60).with_columns(sample=pl.format("s{}", pl.int_range(60)))
+    fit = fw.fit(pl.concat([table, table.with_columns(pl.col("a") + 0.1)]), "y", effort="quick")
+    assert "sample (keeps rows together in folds)" in " ".join(repr(fit).split())

@@ -11,7 +11,7 @@ from foldwise.present.lab import page
 from foldwise.search.options import Options
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.sources import open_table
-from foldwise.tables.writing import check_outputs, replacing
+from foldwise.tables.writing import check_outputs, write_text
 
 
 def lab(
@@ -33,5 +33,4 @@ def lab(
     table = None if data is None else open_table(data, Reading.of(**reading))
     check_outputs([Path(out)], table.files if table else ())
     text = page(Lab.of(from_table(table, options) if table else built_in(options.seed)))
-    with replacing(Path(out)) as file:
-        file.write(text.encode())
+    write_text(Path(out), text)

@@ -17,7 +17,7 @@ from foldwise.solvers.hypotheses import Sampling
 from foldwise.storage import model_file
 from foldwise.storage.schema import Saved
 from foldwise.tables.reading.options import Reading, name_list
-from foldwise.tables.writing import check_outputs, replacing
+from foldwise.tables.writing import check_outputs, write_text
 
 if TYPE_CHECKING:
     import altair as alt
@@ -331,9 +331,7 @@ class Fit(Result):
         """
         from foldwise.present.report import page
 
-        target, text = self._output(path), page(self)
-        with replacing(target) as file:
-            file.write(text.encode())
+        write_text(self._output(path), page(self))
 
     def charts(self) -> "dict[str, alt.TopLevelMixin]":
         """Make the report's charts.

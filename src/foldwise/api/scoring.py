@@ -16,7 +16,7 @@ from foldwise.predict.on_columns import selected
 from foldwise.results import Score
 from foldwise.search.roles import column_or_arithmetic
 from foldwise.solvers.uncertainty import checked_level
-from foldwise.tables.expressions import with_computed
+from foldwise.tables.expressions import dense_codes, with_computed
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.table import Column, Part, check_usable, name_key, verbatim_name
 from foldwise.validation.error_interval import Refitting, rmse_interval
@@ -172,7 +172,7 @@ def _predicted(fit: "Fit", data: Any, reading: Reading, level: float) -> _Predic
     numbers, keys, samples = zip(*each(on_part, table.parts, np.inf), strict=True)
     cluster: Integers = np.arange(table.rows)
     if groups or order:
-        cluster = pl.concat(keys).to_series().alias("").rank("dense").fill_null(0).to_numpy().astype(int)
+        cluster = dense_codes(pl.concat(keys).to_series())
         cluster //= 1 if groups else max(round(cluster.max() ** 0.5 / 2), 1)  # neighbouring times err alike
     y, prediction, inside, weight = np.vstack(numbers).T
     return _Predicted(y, prediction, inside, weight, cluster, pl.concat(samples))

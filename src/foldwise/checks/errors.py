@@ -67,7 +67,7 @@ def _no_gain(error: ErrorEstimate) -> Finding | None:
     measure, own, rival, theirs = "RMSE", error.rmse, "always predicting the mean", error.baseline_rmse
     advice = "Look for columns that say more about the target, or for more rows."
     if error.loss is not None and error.baseline_loss is not None:
-        measure, own, rival, theirs = "absolute loss", error.loss, "the best constant", error.baseline_loss
+        measure, own, rival, theirs = "pinball loss", error.loss / 2, "the best constant", error.baseline_loss / 2
     elif (
         best := min(error.seasonal_naive_rmse or np.inf, np.inf if error.naive_rmse is None else error.naive_rmse)
     ) < theirs:

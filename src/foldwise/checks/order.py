@@ -51,7 +51,7 @@ def along_a_timeline(survey: Survey) -> Order | None:
 
     The errors are a straight line's, since a flexible model would hide their correlation by interpolating.
     """
-    candidates = sorted(timelines(survey.sample.frame, survey.columns), key=lambda pair: not pair[1])[:MOST_TIMELINES]
+    candidates = sorted(timelines(survey), key=lambda pair: not pair[1])[:MOST_TIMELINES]
     residuals = Residuals(survey, OVERVIEW)
     if not candidates or (errors := residuals.errors()) is None:
         return Order(candidates[0][0], 0.0) if candidates else None

@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 
 from foldwise.errors import FoldwiseError
+from foldwise.linalg.arrays import Integers, Mask
 from foldwise.results import Finding
+from foldwise.tables.expressions import dense_codes
 from foldwise.tables.table import Column
 from foldwise.terms.survey import Survey
 from foldwise.validation.units import row_keys
@@ -18,6 +20,7 @@ COUNTER_NAME = re.compile(
     r"(?i)(^|[^a-z])(index|idx|key|row|serial|no|nr|number|order|obs|case|instant)($|[^a-z])|^column_1$"
 )
 LEAST_ROWS = 12
+LEAST_RARE_COPIES = 0.1  # the share of the copies that must be of the rarer half of the distinct rows
 
 
 def identifiers(survey: Survey, features: tuple[Column, ...]) -> list[str]:
@@ -117,9 +120,21 @@ def copied_rows(survey: Survey, target: str, features: tuple[Column, ...]) -> Co
     shuffled = pl.DataFrame([sample.frame.get_column(name)[random.permutation(len(repeats))] for name in names])
     by_chance = int(_repeats(row_keys(shuffled, names)).sum())
     same_features = int(_repeats(row_keys(sample.frame, names[1:])).sum())
-    if copies < 4 * by_chance + 3 or copies < 0.5 * same_features:
+    if copies < 4 * by_chance + 3 or copies < 0.5 * same_features or _are_commonplace(sample.frame, names, repeats):
         return None
     return Copies(names[1:], copies, copies / len(repeats), survey.sampled, tuple(sample.row[repeats][:20].tolist()))
+
+
+def _are_commonplace(frame: pl.DataFrame, names: tuple[str, ...], repeats: Mask) -> bool:
+    """Whether the copies are mostly of the rows with the commonest values, such as those of people with no income.
+
+    Shuffling misses these where the common values go together. A mistake copies rare rows as often as common ones.
+    """
+    rarity = np.zeros(len(repeats))
+    for name in names:
+        codes = dense_codes(frame.get_column(name))
+        rarity -= np.log(np.bincount(codes[~repeats])[codes])
+    return bool(np.mean(rarity[repeats] >= np.median(rarity[~repeats]) - 1e-9) < LEAST_RARE_COPIES)
 
 
 def refuse_swamping_weight(survey: Survey, column: str | None) -> None:
@@ -130,5 +145,5 @@ def refuse_swamping_weight(survey: Survey, column: str | None) -> None:
         )
 
 
-def _repeats(keys: np.typing.NDArray[np.integer]) -> np.typing.NDArray[np.bool_]:
+def _repeats(keys: Integers) -> Mask:
     return ~pl.Series(keys).is_first_distinct().to_numpy()

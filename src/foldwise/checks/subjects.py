@@ -9,6 +9,7 @@ from foldwise.checks.residuals import Residuals
 from foldwise.checks.rows import ID_NAME
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.results import ErrorEstimate, Finding
+from foldwise.tables.expressions import dense_codes
 from foldwise.tables.table import Column
 from foldwise.terms.survey import Survey
 from foldwise.validation.dependence import intraclass_correlation
@@ -27,7 +28,7 @@ def find_subject(survey: Survey, residuals: Residuals, spared: tuple[str, ...]) 
     shares = {}
     for column in survey.columns if len(survey.columns) > 1 else ():
         if column.name not in spared and _could_name_subjects(column, survey.sample.frame):
-            codes = _codes(residuals.sample.frame.get_column(column.name))
+            codes = dense_codes(residuals.sample.frame.get_column(column.name))
             if (errors := residuals.errors(column.name, codes)) is None:
                 return None
             if column.kind == "category" or ID_NAME.search(column.name) or not _is_smooth(errors, codes):
@@ -55,7 +56,7 @@ def numbered_ids(survey: Survey) -> list[str]:
     return [one.name for one in named if _holds_codes(one, cells := frame[one.name]) and cells.n_unique() > 2]
 
 
-def as_labels(column: Column) -> Column:
+def ids_as_labels(column: Column) -> Column:
     """A column of numbered ids, as new rows are to read it."""
     return replace(column, kind="category", literal=True, merge_numbers=True, reading="ids, read as labels")
 
@@ -89,11 +90,6 @@ def _could_name_subjects(column: Column, frame: pl.DataFrame) -> bool:
     return (
         column.kind == "category" or bool(ID_NAME.search(column.name)) or together or sizes.std() < 0.4 * sizes.mean()
     )
-
-
-def _codes(cells: pl.Series) -> Integers:
-    """Each row's value as a number from zero, in the order of the values."""
-    return cells.alias("").rank("dense").fill_null(0).to_numpy().astype(int)
 
 
 def _is_smooth(errors: Floats, codes: Integers) -> bool:

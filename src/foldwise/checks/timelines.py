@@ -9,6 +9,7 @@ import polars as pl
 
 from foldwise.linalg.arrays import Floats
 from foldwise.tables.table import Column
+from foldwise.terms.survey import Survey
 from foldwise.validation.units import time_keys
 
 # "Time" and "days" are not on the list, since they are as often a dose or a duration.
@@ -16,15 +17,23 @@ DATE_NAME = re.compile(r"(?i)(^|[^a-z])(year|yr|date|datetime|timestamp|month|we
 RATE_NAME = re.compile(r"(?i)(^|[^a-z])per($|[^a-z])|/")
 YEAR_NAME = re.compile(r"(?i)(^|[^a-z])(year|yr)($|[^a-z])")
 ORIGIN_NAME = re.compile(r"(?i)birth|born|built|(^|[^a-z])dob($|[^a-z])")  # not when the row was observed
+FIRST_YEAR = 1800  # no smaller number is taken for a time by its value
 LEAST_TIMES = 12
 LEAST_SHARED_TIMES = 8  # where several rows share each time, as in a panel
 
 
-def timelines(frame: pl.DataFrame, features: tuple[Column, ...]) -> Iterator[tuple[tuple[str, ...], bool]]:
+def timelines(survey: Survey) -> Iterator[tuple[tuple[str, ...], bool]]:
     """Each one's columns, and whether the rows follow it, up or down, perhaps starting over for each site.
 
     A date counts in any order of the rows. A number that is only named like one must be followed.
     """
+    frame, features = survey.sample.frame, survey.columns
+    small = {
+        source.column
+        for source, extent in survey.extents.items()
+        if source.aspect == "number" and extent.high < FIRST_YEAR
+    }
+    large = [one for one in features if one.name not in small]
     named = [one.name for one in features if one.kind == "number" and DATE_NAME.search(one.name)]
     named = [name for name in named if not RATE_NAME.search(name)]
     years = [name for name in named if YEAR_NAME.search(name) and frame[name].n_unique() > 1]
@@ -33,7 +42,7 @@ def timelines(frame: pl.DataFrame, features: tuple[Column, ...]) -> Iterator[tup
     days = [name for name in days if _is_whole_within(frame[name], 1, 31)]
 
     found: list[tuple[tuple[str, ...], bool]]
-    found = [((one.name,), not ORIGIN_NAME.search(one.name)) for one in features if _is_date(one, frame)]
+    found = [((one.name,), not ORIGIN_NAME.search(one.name)) for one in large if _is_date(one, frame)]
     clocks = [one.name for one in features if one.time_of_day]
     for ((date,), certain), clock in product(list(found), clocks):
         if (
@@ -46,7 +55,7 @@ def timelines(frame: pl.DataFrame, features: tuple[Column, ...]) -> Iterator[tup
         columns = (year, part, *(days if "month" in part.lower() else ()))
         found.append((columns, year.lower() == "year" and part.isalpha()))
     found += [((name,), False) for name in named if _is_even(frame[name])]
-    found += [((one.name,), False) for one in features if one.name not in named and _reads_as_time(one, frame)]
+    found += [((one.name,), False) for one in large if one.name not in named and _reads_as_time(one, frame)]
     within_years: set[str] = set()
     for columns, certain in found:
         times = time_keys(frame, columns).drop_nulls()
@@ -79,12 +88,12 @@ def _is_followed(times: pl.Series) -> bool:
 
 def _reads_as_time(column: Column, frame: pl.DataFrame) -> bool:
     """Whether the numbers are evenly stepped years, or Unix seconds or milliseconds."""
-    if column.kind != "number" or column.unit or not (frame.get_column(column.name).item(0) or 0) >= 1800:
+    if column.kind != "number" or column.unit or not (frame.get_column(column.name).item(0) or 0) >= FIRST_YEAR:
         return False
     cells = frame.get_column(column.name).alias("")
     low, high = np.nanmin(values := cells.to_numpy()), np.nanmax(values)
     unix = any(3e8 * unit < low < high < min(3e9 * unit, 1.5 * low) for unit in (1, 1000))
-    return unix or (1800 <= low < high <= 2100 and _is_even(cells) and not ORIGIN_NAME.search(column.name))
+    return unix or (FIRST_YEAR <= low < high <= 2100 and _is_even(cells) and not ORIGIN_NAME.search(column.name))
 
 
 def _is_date(column: Column, frame: pl.DataFrame) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 
 from foldwise.linalg.arrays import Floats, Integers, is_sparse
 
@@ -100,7 +101,10 @@ def times(small: Floats, matrix: Floats) -> Floats:
 def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     """The thin SVD. On CUDA, torch's default driver loses small singular values, so gesvd is used instead."""
     method = {"driver": "gesvd"} if getattr(matrix, "is_cuda", False) else {}
-    left, values, right = namespace(matrix).linalg.svd(matrix, full_matrices=False, **method)
+    try:
+        left, values, right = namespace(matrix).linalg.svd(matrix, full_matrices=False, **method)
+    except np.linalg.LinAlgError:  # divide and conquer can fail where many singular values are equal, as with labels
+        left, values, right = scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
     return left, values, right
 
 

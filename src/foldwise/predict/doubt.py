@@ -13,9 +13,9 @@ import scipy
 from foldwise.linalg.arrays import Floats
 from foldwise.predict.on_columns import OnColumns
 from foldwise.predict.probe import Change, Probe
+from foldwise.solvers.hypotheses import LEVEL
 from foldwise.solvers.uncertainty import Uncertainty
 
-LEVEL = 0.95
 BUDGET_SHARE = 1 / 60  # of a probe's budget, that each refit may take
 ROWS = (24, 400)
 
@@ -56,7 +56,7 @@ class ByCovariance:
         return np.asarray(quantiles * np.sqrt(self.uncertainty.variance(np.array(amounts))[:, 0] + errors**2))
 
     def _gradients(self, probe: Probe, x: Floats) -> Floats:
-        """Of each row's prediction, with respect to the weights and the level."""
+        """The gradient of each row's prediction, with respect to the weights and the level."""
         linear, centre, span = probe.model.linear, self.uncertainty.centre, self.uncertainty.span
         assert linear
         gradients = np.column_stack([x[:, : len(centre)] - centre, np.ones(len(x))])
@@ -77,10 +77,8 @@ class ByRefits:
         self._probes: dict[tuple[Probe, int], list[Probe]] = {}
 
     def reach(self, probe: Probe, changes: Sequence[Change], errors: Floats) -> Floats:
-        count, parts = (
-            min(int(np.clip(BUDGET_SHARE * probe.budget / len(changes), *ROWS)), probe.count),
-            len(self.refits),
-        )
+        count = min(int(np.clip(BUDGET_SHARE * probe.budget / len(changes), *ROWS)), probe.count)
+        parts = len(self.refits)
         if (key := (probe, count)) not in self._probes:
             self._probes[key] = [probe.first(count, refit) for refit in self.refits]
         moves = np.array([_moves(one, changes) for one in self._probes[key]])

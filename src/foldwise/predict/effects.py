@@ -1,6 +1,5 @@
 """Effects and slopes: the model's mean prediction over the training rows, as one column changes and the rest stay."""
 
-import calendar
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,12 +14,14 @@ from foldwise.predict.doubt import Doubt
 from foldwise.predict.importance import LONG_GROUP
 from foldwise.predict.on_columns import OnColumns
 from foldwise.predict.probe import Change, Probe
+from foldwise.results import PREDICTION_LEVEL
 from foldwise.tables.dataset import Chunk
 from foldwise.tables.expressions import as_text, with_computed
+from foldwise.tables.table import DAY
 from foldwise.terms.absorbed import Absorbed
 from foldwise.terms.category import MISSING
 from foldwise.terms.coded import MANY_CODES, Codes
-from foldwise.terms.sources import Source
+from foldwise.terms.sources import MONTHS, WEEKDAYS, Source
 from foldwise.validation.calibration import Calibration
 
 TOLERANCE = 0.003  # of the target's standard deviation, for the standard error of averaging over only some rows
@@ -29,7 +30,6 @@ MOST_CURVES, MOST_COSTLY_CURVES, MOST_BANDS = 100, 16, 12
 MOST_SLOPES, MOST_COSTLY_SLOPES = 1000, 40
 MOST_LABELS = 30
 GRID_POINTS, LONE_GRID_POINTS = 21, 120  # the second is for the curve of a model with one input
-DAY = 86_400_000_000  # in microseconds
 
 POINT = {"term": pl.String, "kind": pl.String, "x": pl.Float64, "label": pl.String, "share": pl.Float64}
 EFFECTS = POINT | {"column": pl.String} | dict.fromkeys(("prediction", "band_low", "band_high"), pl.Float64)
@@ -74,7 +74,7 @@ class Effects:
         return self._with_intervals(table) if alone and table["term"].n_unique() == 1 else table
 
     def slopes(self, terms: int | None = None) -> pl.DataFrame:
-        """Of every column, or of those in the first few terms."""
+        """The slopes of every column, or of those in the first few terms."""
         leading = self.importances["term"].unique(maintain_order=True)[:terms]
         wanted = set(self.importances.filter(pl.col("term").is_in(leading.to_list()))["column"])
         names = self._columns[: MOST_SLOPES if self.model.is_separable else MOST_COSTLY_SLOPES]
@@ -208,7 +208,8 @@ class Effects:
         """With one input, the curve is the prediction itself, and new rows have their intervals around it."""
         (curve,) = self._curves_of(self.model.columns[0], LONE_GRID_POINTS)
         rows = with_computed(pl.concat([cells[:1] for cells in curve.cells]).to_frame(), self.model.computed)
-        ends = self.calibration.interval(table["prediction"].to_numpy(), 0.9, None, self.calibration.factor(rows))
+        prediction, factor = table["prediction"].to_numpy(), self.calibration.factor(rows)
+        ends = self.calibration.interval(prediction, PREDICTION_LEVEL, None, factor)
         return table.with_columns(low=self.calibration.bounded(ends[0]), high=self.calibration.bounded(ends[1]))
 
 
@@ -228,6 +229,6 @@ def _to_reach(cells: pl.Series, source: Source, label: str, kept: int) -> pl.Ser
     if source.aspect == "hour":
         return (int(label[:2]) - cells.dt.hour().cast(pl.Int64)) * (DAY // 24)
     if source.aspect == "weekday":
-        return (list(calendar.day_abbr).index(label) + 1 - cells.dt.weekday().cast(pl.Int64)) * DAY
-    middle = cells.dt.replace(month=list(calendar.month_abbr).index(label), day=15)
+        return (WEEKDAYS.index(label) + 1 - cells.dt.weekday().cast(pl.Int64)) * DAY
+    middle = cells.dt.replace(month=MONTHS.index(label) + 1, day=15)
     return (middle.to_physical() - cells.to_physical() + kept // 2) // kept * kept

@@ -124,10 +124,8 @@ class FittedModel:
             flags = self.domain.flags(self.predictor.design, frame, x) | {Flag("capped"): capped}
             if infinite:
                 unusable = np.any(list(infinite.values()), axis=0)
-                prediction[unusable], flags = (
-                    np.nan,
-                    infinite | {flag: rows & ~unusable for flag, rows in flags.items()},
-                )
+                prediction[unusable] = np.nan
+                flags = infinite | {flag: rows & ~unusable for flag, rows in flags.items()}
             low, high = self._interval(frame, x, prediction, level, interval)
             if np.any(unknown := self.domain.unknown_variance(self.predictor.design, frame, x, flags)):
                 low, high = self._widened(low, high, NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(unknown))

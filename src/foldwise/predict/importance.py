@@ -27,19 +27,20 @@ Group = tuple[str, ...]
 
 def overlapping(frame: pl.DataFrame, columns: Sequence[str]) -> list[Group]:
     """The columns in groups. Numbers are in one group if a chain of strong correlations links them."""
-    schema = frame.schema
-    numbers = [name for name in columns if schema[name].is_float()]
+    types = dict(zip(frame.columns, frame.dtypes, strict=True))
+    numbers = [name for name in columns if types[name].is_float()]
     label = np.arange(len(numbers))
     if len(numbers) > 1:
-        z = selected(frame, numbers)[:: frame.height // CORRELATED_ROWS + 1].to_numpy(order="fortran", writable=True)
+        rows, step = selected(frame, numbers), frame.height // CORRELATED_ROWS + 1
+        z = (rows[::step] if step > 1 else rows).to_numpy(order="fortran")
         z = _scores(np.clip(_scores(z), -3, 3))  # so that a few wild values decide nothing
         for some in runs(len(numbers), WINDOW):
             near = slice(max(some.start - WINDOW, 0), some.stop)
             linked = np.abs(z[:, some].T @ z[:, near]) > OVERLAP * len(z)
-            for place in np.flatnonzero(linked.sum(axis=1) > 1).tolist():
-                joined = label[near][linked[place]]
-                if (joined != joined[0]).any():
-                    label[np.isin(label, np.unique(joined))] = joined.min()
+            # Each round joins the groups of a column and its neighbours, until no link is left between two groups.
+            while (apart := linked & (label[some, None] != label[near])).any():
+                joined = np.append(label[near][linked[place := apart.any(axis=1).argmax()]], label[some][place])
+                label[: some.stop][np.isin(label[: some.stop], joined)] = joined.min()
     first, groups = dict(zip(numbers, label.tolist(), strict=True)), dict[int | str, list[str]]()
     for name in columns:
         groups.setdefault(first.get(name, name), []).append(name)
@@ -63,7 +64,7 @@ def group_name(group: Group) -> str:
 
 
 def importances(model: OnColumns, sample: Chunk, groups: Sequence[Group], seed: int) -> Floats:
-    """Of each group."""
+    """The importance of each group."""
     if model.is_additive:
         sample = sample.thinned(max(500_000 // (model.predictor.design.width + 1), 100))
         parts = _by_group(model.parts(model.own(sample.frame)), model, groups)

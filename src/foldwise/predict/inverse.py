@@ -44,10 +44,10 @@ class InverseCurve:
         self.transform = outer.transform if isinstance(outer, Retransformed) else None
         low, high = self.feature.span
         inside, out = np.linspace(low, high, POINTS), (high - low) * np.geomspace(1 / POINTS, FARTHEST, POINTS // 2)
-        towards_zero = (
-            low * np.geomspace(1e-9, 1, POINTS // 2) if low > 0 else inside
-        )  # where logarithms and weights bend
-        grid = np.unique(np.concatenate([low - out, towards_zero, inside, high + out]))
+        # Logarithms and weights bend most near the low end, so the points also crowd towards that, and towards zero.
+        crowded = np.geomspace(low, inside[1], POINTS // 2) if low > 0 else inside
+        towards_zero = low * np.geomspace(1e-9, 1, POINTS // 2) if low > 0 else inside
+        grid = np.unique(np.concatenate([low - out, towards_zero, crowded, inside, high + out]))
         first, last = np.searchsorted(grid, [low, high])
         self.sign = float(np.sign(np.diff(self._curve(np.array([low, high])))[0]))
         with np.errstate(invalid="ignore"):

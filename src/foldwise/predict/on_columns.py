@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -56,11 +57,18 @@ def selected(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
 
 class OnColumns:
     def __init__(self, predictor: Predictor, computed: Sequence[Expression]) -> None:
-        by_name, names = {one.name: one for one in computed}, predictor.design.names
-        self.reads = {name: by_name[name].reads if name in by_name else [name] for name in names}
-        self.columns = list(dict.fromkeys(column for read in self.reads.values() for column in read))
+        by_name, names = {one.name: one for one in computed}, predictor.design.names if computed else ()
         self.predictor, self.computed = predictor, [by_name[name] for name in names if name in by_name]
         self.linear = LinearModel.of(predictor)
+
+    @cached_property
+    def reads(self) -> dict[str, list[str]]:
+        """The table's columns behind each name that the design reads."""
+        return {name: [name] for name in self.predictor.design.names} | {one.name: one.reads for one in self.computed}
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(chain.from_iterable(self.reads.values())))
 
     def own(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Only the columns that are read. If none are, one is kept, which says how many rows there are."""

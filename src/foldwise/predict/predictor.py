@@ -53,7 +53,7 @@ class Predictor(ABC):
 
     @property
     def designs(self) -> list[Design]:
-        """Those that its predictions come from."""
+        """The designs that its predictions come from."""
         return [self.design]
 
     @property

@@ -93,13 +93,10 @@ class Probe:
         moves, known = self.moves(changes, slice(count)), [np.ones(self.count), self.usual - self.mean]
         while count < self.count and np.isfinite(moves).all():
             basis, share = np.column_stack(known), self.shares[:count, None] / self.shares[:count].sum()
-            fitted = np.linalg.lstsq(
-                basis[:count] * share**0.5 / (unit := np.abs(basis).max(0) + 1e-300), moves.T * share**0.5
-            )[0]
-            left, rare = (
-                moves.T - basis[:count] / unit @ fitted,
-                1 + FIRST_ROWS / count,
-            )  # large moves may be unseen yet
+            unit = np.abs(basis).max(axis=0) + 1e-300
+            fitted = np.linalg.lstsq(basis[:count] * share**0.5 / unit, moves.T * share**0.5)[0]
+            left = moves.T - basis[:count] / unit @ fitted
+            rare = 1 + FIRST_ROWS / count  # allows for large moves that have not been seen yet
             errors = (
                 np.linalg.norm(share * left, axis=0) * np.sqrt(1 - count / self.count) * count / (count - len(known))
             )

@@ -10,6 +10,7 @@ from foldwise.linalg.arrays import Floats, Integers
 from foldwise.predict.on_columns import OnColumns
 from foldwise.predict.probe import Probe
 from foldwise.tables.dataset import Chunk
+from foldwise.tables.expressions import dense_codes
 
 BACKGROUND_ROWS, CANDIDATE_ROWS, DRAWS = 64, 1000, 50
 
@@ -68,7 +69,7 @@ def _points(cells: pl.Series) -> Floats:
     """The column as numbers of about unit variance: itself, or an indicator for each of its commonest labels."""
     cells = cells.alias("")
     if cells.dtype == pl.String:
-        codes = cells.rank("dense").fill_null(0).to_numpy().astype(int)
+        codes = dense_codes(cells)
         return np.asarray(codes[:, None] == np.argsort(-np.bincount(codes), kind="stable")[:10], dtype=float)
     values = cells.to_physical().cast(pl.Float64).fill_null(strategy="mean").fill_null(0).to_numpy()
     return np.asarray((values - values.mean()) / (values.std() or 1))[:, None]

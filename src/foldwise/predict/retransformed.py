@@ -43,10 +43,8 @@ class Retransformed(Predictor):
             scale = np.diff(outer.apply(np.array([0.0, 1.0])))
             return replace(found, shifts=scale * scipy.special.logsumexp(residual / scale, b=weight / weight.sum()))
         # With the residuals' own mean and variance, these are exact for a square root.
-        shifts, mean = (
-            quantiles(residual, weight, (np.arange(SHIFTS) + 0.5) / SHIFTS),
-            np.average(residual, None, weight),
-        )
+        shifts = quantiles(residual, weight, (np.arange(SHIFTS) + 0.5) / SHIFTS)
+        mean = np.average(residual, weights=weight)
         spread = np.sqrt(np.average(np.square(residual - mean), weights=weight))
         return replace(found, shifts=mean + (shifts - shifts.mean()) * spread / (shifts.std() or 1))
 

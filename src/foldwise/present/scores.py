@@ -43,7 +43,7 @@ def _against_claim(score: Score) -> str:
     if score.rmse - claim.rmse > math.hypot(score.rmse - score.low, claim.high - claim.rmse):
         words = "It does clearly worse on these rows."
     elif claim.rmse - score.rmse > math.hypot(score.high - score.rmse, claim.rmse - claim.low):
-        words = "It does clearly better on these rows, as it also would if it had been trained on them."
+        words = "It does clearly better on these rows. If it was trained on any of them, that is why."
     return f"RMSE {number(claim.rmse)} ({number(claim.low)} to {number(claim.high)}). {words}"
 
 

@@ -82,7 +82,7 @@ class SecondRound:
         return notes
 
     def _tries_trees(self, run: CrossValidation, selection: Selection) -> bool:
-        """Importing their library takes as long as the search of a small table, so there curves must have paid."""
+        """Importing their library takes as long as a small search, so a small table needs a curve to beat the line."""
         rows, losses = self.training.targets.rows(run.among), selection.scored.scores.mean_loss[:, 0]
         line = losses[[one.form.straight for one in selection.scored.candidates]].min()
         curved = rows >= policy.LEAST_TREE_ROWS and losses.min() < policy.CURVED * line

@@ -60,7 +60,7 @@ def compare(
         progress("Refitting on each fold's past")
         by_family = [[one] for one in rehearsed(training, options, [scored for (scored,) in by_family])]
     elif plan.times and _is_shaped_by_rows(lineup):
-        notes.append("With so many folds, the leaderboard's share their knots and scales. The error above does not.")
+        notes.append("With so many folds, those of the leaderboard share knots and scales. Those of the error do not.")
 
     rule, rows = Rule.of(training, options), training.targets.rows
     scored = [Scored.joined(parts) for parts in zip(*by_family, strict=True)]

@@ -12,7 +12,7 @@ from foldwise.checks.leaks import leaks
 from foldwise.linalg.threads import for_matrices
 from foldwise.predict.fitted import FittedModel, NewSubjects
 from foldwise.predict.on_columns import OnColumns
-from foldwise.results import Finding, Result
+from foldwise.results import PREDICTION_LEVEL, Finding, Result
 from foldwise.search.assessment import Validation
 from foldwise.search.comparison import Comparison
 from foldwise.search.drivers import Examined, drivers_of
@@ -55,7 +55,8 @@ def describe(
     """`findings` and `notes` are those of the steps before fitting, and `rows` counts the usable rows."""
     training, comparison, assessment = validation.training, validation.comparison, validation.assessed
     options, surveyed, original = job.options, training.survey, in_original_units(training, job.options)
-    roles, bounds = job.roles.with_features(surveyed.columns), original.targets.bounds(training.everything)
+    roles = job.roles.with_features(surveyed.columns, validation.dependence.group)
+    bounds = original.targets.bounds(training.everything)
     with for_matrices(training.encoder.design(OVERVIEW).width):
         overlap, in_columns = _in_columns(job, validation, final)
         model = kept_model(job, validation, final, examined := Examined.of(job, validation, final), bounds)
@@ -168,7 +169,8 @@ def _with_intervals(training: TrainingSet, held_out: pl.DataFrame, calibration: 
         factor = np.where(sample.row[places] == row, calibration.features(sample.frame)[places], 1.0)
     if calibration.distance:
         factor *= calibration.distance.at(held_out["ahead"].to_numpy())
-    low, high = calibration.interval(held_out["prediction"].to_numpy(), 0.9, held_out["weight"].to_numpy(), factor)
+    prediction, weight = held_out["prediction"].to_numpy(), held_out["weight"].to_numpy()
+    low, high = calibration.interval(prediction, PREDICTION_LEVEL, weight, factor)
     return held_out.with_columns(low=calibration.bounded(low), high=calibration.bounded(high))
 
 

@@ -49,20 +49,29 @@ class Examined:
         return cls(OnColumns(final.predictor, job.roles.computed), sample, job.options.seed)
 
     @cached_property
+    def _read(self) -> Chunk:
+        """The sample with only the columns that the model reads."""
+        return replace(self.sample, frame=self.model.own(self.sample.frame))
+
+    @cached_property
     def groups(self) -> list[Group]:
-        return overlapping(self.sample.frame, self.model.columns)
+        return overlapping(self._read.frame, self.model.columns)
 
     @cached_property
     def importances(self) -> pl.DataFrame:
-        return importance_table(self.groups, importances(self.model, self.sample, self.groups, self.seed))
+        return importance_table(self.groups, importances(self.model, self._read, self.groups, self.seed))
+
+    @cached_property
+    def _by_column(self) -> dict[str, float]:
+        return dict(self.importances.select("column", "importance").iter_rows())
 
     def sizes(self) -> dict[str, float]:
         """How far each source alone moves the value on the scale that was fitted, which a gap in it leaves unknown."""
         model, predictor = self.model, self.model.predictor
-        by_column = dict(self.importances.select("column", "importance").iter_rows())
+        by_column = self._by_column
         if isinstance(predictor, Retransformed) or (model.is_separable and len(self.groups) < len(model.columns)):
             inner = OnColumns(predictor.inner, model.computed) if isinstance(predictor, Retransformed) else model
-            alone = importances(inner, self.sample, [(name,) for name in model.columns], self.seed)
+            alone = importances(inner, self._read, [(name,) for name in model.columns], self.seed)
             by_column = dict(zip(model.columns, alone.tolist(), strict=True))
         sources = (part.source for part in predictor.design.parts if part.source)
         return {one.name: max(by_column[name] for name in model.reads[one.column]) for one in sources}
@@ -76,8 +85,7 @@ class Examined:
         return Deferred(lambda: Profile.of(selected(self.sample.frame, self.model.columns)))
 
     def reference_of(self, model: OnColumns) -> Reference:
-        sizes = dict(self.importances.select("column", "importance").iter_rows())
-        return Reference.of(model, self.sample, sizes, self.seed)
+        return Reference.of(model, self.sample, self._by_column, self.seed)
 
 
 def drivers_of(job: Job, validation: Validation, final: Refit, examined: Examined, calibration: Calibration) -> Drivers:
@@ -97,14 +105,18 @@ def _doubt(job: Job, validation: Validation, final: Refit, examined: Examined) -
     if inferred and final.shown is winner and inferred.basis is None and inferred.table["low"].is_not_null().any():
         quantiles: dict[str, float] = {}
         multiples = inferred.table.select("column", (pl.col("high") - pl.col("estimate")) / pl.col("std_error"))
-        for name, quantile in multiples.fill_nan(None).drop_nulls().rows() if inferred.errors.clusters else ():
+        own_freedom = inferred.errors.clusters or inferred.estimated_freedom is not None
+        for name, quantile in multiples.fill_nan(None).drop_nulls().rows() if own_freedom else ():
             quantiles |= {one: max(quantile, quantiles.get(one, 0)) for one in examined.model.reads.get(name, ())}
         return ByCovariance(inferred.errors.uncertainty, quantiles)
     if not (assessed := validation.assessed):
         return None
     everything, refits = training.everything, list[Predictor]()
+    again = validation.comparison.nested and winner.family.refits_from_moments and len(assessed.splits) <= MOST_REFITS
     for split, predictor in zip(assessed.splits, assessed.predictors, strict=True):
-        refits += [predictor] * np.array_equal(split.train | split.test, everything)
+        if np.array_equal(split.train | split.test, everything):
+            # The jackknife magnifies any jump between the folds' own choices, so the winner serves where that is cheap.
+            refits.append(fold_predictor(winner, split.train, job.options) if again else predictor)
     if training.plan.times or not 3 <= len(refits) <= MOST_REFITS:
         filled = np.flatnonzero(everything & (training.targets.sizes > 0))
         parts = np.array_split(filled, min(JACKKNIFE_PARTS, len(filled)))
@@ -134,14 +146,11 @@ def _explained(examined: Examined, held_out: pl.DataFrame, by_fold: Sequence[OnC
                 continue  # the fold chose the mean, or kept a column that the whole table's search left out
             if model.is_additive or examined.model.is_additive:
                 reference = examined.reference_of(model)
-            baseline, (parts,) = (
-                reference.baseline,
-                contributions(model, reference, frame, np.array([row["prediction"]])),
-            )
+            (parts,) = contributions(model, reference, frame, np.array([row["prediction"]]))
             by_column = dict(zip(model.columns, parts.tolist(), strict=True))
             sums = [(group, sum(by_column.get(name, 0.0) for name in group)) for group in examined.groups]
             sums.sort(key=lambda pair: -abs(pair[1]))
-            head, rest = (row["row"], row["actual"], row["prediction"], baseline), sums[NAMED_COLUMNS:]
+            head, rest = (row["row"], row["actual"], row["prediction"], reference.baseline), sums[NAMED_COLUMNS:]
             for group, part in sums[:NAMED_COLUMNS]:
                 value = "" if group[1:] else as_text(frame.get_column(group[0]))[0]
                 found.append((*head, group_name(group), value, part))

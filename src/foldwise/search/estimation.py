@@ -48,9 +48,8 @@ class Inferred:
     influence: pl.DataFrame = field(default_factory=pl.DataFrame)
     dfbetas: pl.DataFrame = field(default_factory=pl.DataFrame)
     coordinates: Floats | None = None  # of the contrasts, where X'WX is the identity
-    absorbed: frozenset[int] = (
-        frozenset()
-    )  # the places of the columns that are constant, or that other terms account for
+    absorbed: frozenset[int] = frozenset()  # the places of columns that are constant, or that other terms account for
+    estimated_freedom: Floats | None = None  # of each contrast, where the variance between labels was estimated
     basis: Any = None  # sparse, if the uncertainty is of fewer amounts: each coefficient as a combination of those
 
     @cached_property
@@ -71,15 +70,14 @@ class Inferred:
 
     @cached_property
     def sampling(self) -> Sampling | None:
-        if self.basis is not None or (amounts := _amounts(self.contrasts, self._width)) is None:
+        if self.basis is not None or (amounts := amounts_of(self.contrasts, self._width)) is None:
             return None
         uncertainty, clusters = self.errors.uncertainty, self.errors.clusters
         root = np.where(
             self.table["std_error"].is_null().to_numpy()[:, None], np.nan, uncertainty.spread(amounts=amounts)
         )
-        return Sampling(
-            root, uncertainty.degrees_of_freedom, self.biased, self.coordinates if clusters else None, clusters
-        )
+        coordinates, freedom = self.coordinates if clusters else None, uncertainty.degrees_of_freedom
+        return Sampling(root, freedom, self.biased, coordinates, clusters, self.estimated_freedom)
 
     @property
     def absorbed_terms(self) -> list[Contrast]:
@@ -93,9 +91,9 @@ class Inferred:
 
     @cached_property
     def _freedom(self) -> Floats | None:
-        """Each coefficient's own degrees of freedom, under CR2."""
+        """Each coefficient's own degrees of freedom, under CR2 or with shrunken labels."""
         if not self.errors.clusters or self.coordinates is None:
-            return None
+            return self.estimated_freedom
         return np.asarray(np.min([way.degrees_of_freedom(self.coordinates) for way in self.errors.clusters], axis=0))
 
     @property
@@ -145,7 +143,7 @@ def infer_from_path(
     )
     contrasts = listed.contrasts(used, usual.centre, path.intercept)
     fit, errors = LeastSquares(training, design, rows, path, line, usual, absorption), None
-    amounts = None if alpha else _amounts(contrasts, listed.width)
+    amounts = None if alpha else amounts_of(contrasts, listed.width)
     coordinates = None if amounts is None else amounts @ usual.root[0]
     if not (alpha or bayes):
         errors = standard_errors(fit, options, coordinates)
@@ -165,8 +163,8 @@ def infer_from_path(
     )
 
 
-def _amounts(contrasts: list[Contrast], width: int) -> Floats | None:
-    """(contrasts, width + 1), unless they are too many."""
+def amounts_of(contrasts: list[Contrast], width: int) -> Floats | None:
+    """The amounts of the contrasts, (contrasts, width + 1), unless they are too many."""
     if len(contrasts) > MOST_COVARYING:
         return None
     places, some = matrix(contrasts, width)
@@ -187,7 +185,7 @@ def _statistics(fit: LeastSquares, error: Floats, alpha: float, bayes: Posterior
     if bayes:
         statistics |= {"prior_variance": bayes.prior_variance, "log_evidence": bayes.log_evidence}
     if fit.absorption:
-        total = float(path.training.target_spread()[0] + fit.absorption.explained[-1]) or np.nan
+        total = float(path.training.target_spread()[0] + max(fit.absorption.explained[-1, -1], 0)) or np.nan
         statistics |= {"within_r2": max(statistics["r2"], 0.0), "r2": 1 - statistics["squared_error"] / total}
         if not alpha:
             statistics["adjusted_r2"] = 1 - statistics["noise_variance"] / (total / (fit.rows.count - 1))

@@ -133,7 +133,8 @@ def _training_rows(surveyed: Survey, final: Refit) -> HeldOutRows:
 def _as_trained(column: Column, surveyed: Survey) -> Column:
     """The column with the span of the training rows. The reader's covers test rows too, which must leave no trace."""
     if extent := surveyed.extents.get(Source(column.name, "number")):
-        return replace(column, span=(extent.low, extent.high) if extent.low <= extent.high else ())
+        span = (extent.low, extent.high) if extent.low <= extent.high else ()
+        return column if span == column.span else replace(column, span=span)
     if column.kind != "number" or column.name not in surveyed.sample.frame:
         return replace(column, span=())
     values = surveyed.sample.frame.get_column(column.name).alias("").drop_nulls().to_numpy()

@@ -89,11 +89,22 @@ def _with_forward_folds(
         forward = None if has_test_rows else usual.dependence.forward_along(rivals.streaks, options)
     if forward:
         with suppress(TooFewRows):
-            later = validate(job, usual.training.dataset, usual.training.survey, forward)
+            # A forward search is costly, so the winner is tried alone first. If it forecasts well, it stays.
+            later = _winner_forward(job, usual, forward) if usual.comparison.nested else None
+            if not later or is_worse_forward(later, usual, rivals.suspected):
+                later = validate(job, usual.training.dataset, usual.training.survey, forward)
             if is_worse_forward(later, usual, rivals.suspected):
                 return later, replace(rivals, shuffled=usual.assessment.error)
             return usual, replace(rivals, forward=later.assessment.error)
     return usual, rivals
+
+
+def _winner_forward(job: Job, usual: Validation, forward: Dependence) -> Validation:
+    """The winner of the usual folds, refitted on the past of each forward fold."""
+    dataset, surveyed = usual.training.dataset, usual.training.survey
+    training = TrainingSet.of(dataset, surveyed, plan_folds(dataset, surveyed, job.options, forward))
+    alone = replace(usual.comparison, winner=usual.comparison.winner.on(training), nested=False, inner=[])
+    return Validation(forward, training, alone, assess(training, alone, job.options, job.roles.surveyed, forward))
 
 
 def _for_new_subjects(job: Job, usual: Validation, subject: str) -> Validation | None:

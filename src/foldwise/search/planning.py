@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from foldwise.checks.order import Order
 from foldwise.checks.structure import Structure, find_structure
-from foldwise.checks.subjects import as_labels
+from foldwise.checks.subjects import ids_as_labels
 from foldwise.errors import FoldwiseError
 from foldwise.search import policy
 from foldwise.search.options import Options
@@ -80,7 +80,7 @@ def features_of(
     if not options.drops_identifiers:
         return list(asked)
     useless = {*structure.identifiers, *({structure.rescanned} & {*dependence.group})}
-    return [as_labels(one) if one.name in structure.ids else one for one in asked if one.name not in useless]
+    return [ids_as_labels(one) if one.name in structure.ids else one for one in asked if one.name not in useless]
 
 
 def split_off_test(dataset: Dataset, options: Options, dependence: Dependence) -> tuple[Dataset, Dataset | None]:
@@ -117,6 +117,11 @@ def plan_folds(dataset: Dataset, survey: Survey, options: Options, dependence: D
     columns = len(survey.columns)
     sparing = choice.automatic or (scheme is None and choice.costly(rows, survey.width))
     most_outer = policy.FEWER_FOLDS if sparing else policy.MOST_OUTER_FOLDS
+    absorbs = options.resolved and options.resolved.absorbed
+    # On a wide table each training set has a decomposition of its own, and leave-one-out needs no inner ones.
+    wide = choice.wide_shortcut and columns > rows and len(options.alpha or ()) != 1
+    if wide and not (scheme or groups or times or absorbs or options.repeats > 1):
+        scheme = "loo"
     if (
         scheme is None
         and sparing
@@ -133,7 +138,6 @@ def plan_folds(dataset: Dataset, survey: Survey, options: Options, dependence: D
         )
     if times:
         return forward_plan(times, scheme, options.gap, most_outer, options.horizon)
-    absorbs = options.resolved and options.resolved.absorbed
     if scheme == "loo" and not groups and (absorbs or not choice.shortcut):
         if rows > MOST_FOLDS:
             raise FoldwiseError(

@@ -23,7 +23,7 @@ from foldwise.terms.survey import survey
 from foldwise.validation.plans import single_fit_plan
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
+Outcome = TypeVar("Outcome")
 
 SCORED_ROWS = 20_000  # at a time, which bounds the memory of every candidate's predictions
 
@@ -34,7 +34,7 @@ def past_of(training: TrainingSet, among: Mask, seed: int) -> TrainingSet:
     return TrainingSet.of(dataset, survey(dataset, training.survey.columns, seed, training.survey.beside), plan)
 
 
-def for_each_past(training: TrainingSet, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def for_each_past(training: TrainingSet, work: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
     """Do the work for each fold. Folds run side by side, unless each pass over the table is parallel already."""
     return each(work, items, np.inf if training.is_local else 0)
 

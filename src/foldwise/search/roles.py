@@ -87,19 +87,17 @@ class Roles:
         left_out = dict.fromkeys(dropped, "dropped")
         return cls(target, features, weights, group, time, series, folds, clusters, left_out, surveyed, computed)
 
-    def with_features(self, features: tuple[Column, ...]) -> "Roles":
-        """The features as the search used them. Any that it left out were identifiers."""
+    def with_features(self, features: tuple[Column, ...], group: tuple[str, ...]) -> "Roles":
+        """The features as the search used them. Any that it left out were identifiers, or the folds' group."""
         if self.surveyed is not self.features:
             return self
         gone = {column.name for column in self.features} - {column.name for column in features}
-        return replace(self, features=features, left_out=self.left_out | dict.fromkeys(gone, "an identifier"))
+        reasons = {name: "keeps rows together in folds" if (name,) == group else "an identifier" for name in gone}
+        return replace(self, features=features, left_out=self.left_out | reasons)
 
     def uses(self, table: Table, options: Options) -> tuple[ColumnUse, ...]:
         unasked = "not in the formula" if options.formula else "not in --features"
-        uses = {
-            column.name: ColumnUse(column.name, "ignored", "unused", self.left_out.get(column.name, unasked))
-            for column in table.columns
-        }
+        uses: dict[str, ColumnUse] = {}
         for column in self.clusters:
             uses[column.name] = ColumnUse(column.name, "ignored", "cluster", "clusters the standard errors")
         if self.group:
@@ -120,7 +118,10 @@ class Roles:
             }
             uses |= {name: ColumnUse(name, "number", "target") for name in formula.response.reads}
         uses[self.target.name] = ColumnUse(self.target.name, "number", "target", self.target.reading)
-        return tuple(uses.values())
+        names = dict.fromkeys([*(column.name for column in table.columns), *uses])
+        return tuple(
+            uses.get(name) or ColumnUse(name, "ignored", "unused", self.left_out.get(name, unasked)) for name in names
+        )
 
 
 def resolved(table: Table, options: Options) -> Options:

@@ -148,7 +148,7 @@ class _Clustering:
         if not nested:
             return found
         rows = Mapped(self.rows, found.indicators, more - width + len(nested))
-        return replace(found, absorption=absorption_of(rows, [sizes[factor] for factor in nested]))
+        return replace(found, absorption=absorption_of(rows, [sizes[factor] for factor in nested])[0])
 
     @cached_property
     def _nested(self) -> list[list[int]]:

@@ -12,7 +12,7 @@ from foldwise.solvers.splits import Split
 from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.tables.runners import Threads
 from foldwise.terms.design import Design
-from foldwise.terms.recipes import Recipe
+from foldwise.terms.recipes import EveryColumn, Recipe
 from foldwise.terms.rows import DesignRows
 from foldwise.terms.survey import Survey
 from foldwise.validation.plans import Plan
@@ -31,6 +31,8 @@ class Encoder:
         self._rows: dict[tuple[Recipe, float], FoldedRows] = {}
 
     def design(self, recipe: Recipe) -> Design:
+        if isinstance(recipe, EveryColumn) and recipe.most_labels and not self._survey.labels:
+            recipe = replace(recipe, most_labels=None)  # with no labels to pool, the two are the same
         if recipe not in self._designs:
             self._designs[recipe] = recipe.design(self._survey, self._dataset.count)
         return self._designs[recipe]

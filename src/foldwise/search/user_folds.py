@@ -10,6 +10,7 @@ import polars as pl
 from foldwise.errors import FoldwiseError
 from foldwise.search.job import Job
 from foldwise.tables.dataset import Chunk, Dataset, refuse_cells
+from foldwise.tables.expressions import dense_codes
 from foldwise.terms.sources import Source
 from foldwise.validation.given_folds import MOST_SPLITS, checked_pairs, given_plan
 from foldwise.validation.plans import Plan
@@ -48,7 +49,7 @@ def _splits(job: Job, usable: Dataset) -> list[Any]:
         cells = pl.concat(part.load([group.name]) for part in job.table.parts).to_series().alias("")
         numbers = cells.cast(pl.Float64, strict=False)  # a splitter deals groups by their order, so numbers keep theirs
         cells = numbers if numbers.n_unique() == cells.n_unique() and not numbers.has_nulls() else cells
-        groups = cells.rank("dense").fill_null(0).to_numpy()
+        groups = dense_codes(cells)
     try:
         more = () if groups is None else (groups,)
         return list(islice(job.options.cv.split(np.zeros((rows, 1)), y, *more), MOST_SPLITS + 1))

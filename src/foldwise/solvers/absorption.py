@@ -103,12 +103,12 @@ class Absorption:
 
     @cached_property
     def explained(self) -> Floats:
-        """Each column's sum of squares about its mean that the effects account for."""
-        total = np.zeros(len(self.means))
+        """The part of the columns' centred cross-products that the effects account for, (columns, columns)."""
+        total = np.zeros((len(self.means),) * 2)
         for effects, sums, weights in zip(self.effects, self._sums, self.weights, strict=True):
             centred = effects - (effects @ weights / weights.sum())[:, None]
-            total += np.einsum("ij,ij->i", centred, sums - self.means[:, None] * weights)
-        return np.maximum(total, 0)
+            total += centred @ (sums - self.means[:, None] * weights).T
+        return (total + total.T) / 2
 
     @cached_property
     def rank(self) -> int:

@@ -89,6 +89,11 @@ class AdditiveFit:
         noise, freedom = np.array([self.solved.noise_variance]), max(self.moments.count - self.freedom, 1)
         return Uncertainty(self.line.centre, self.placed(self.solved.root)[None], np.sqrt(noise), noise, freedom)
 
+    def freedom_of(self, amounts: Floats, bands: Sequence[int]) -> Floats:
+        """The degrees of freedom of combinations of the weights and the level, given that these bands are estimated."""
+        solved = amounts @ self.placed(np.eye(len(self.solved.kept)))
+        return self.solved.combined_freedom(solved, bands, self.uncertainty.degrees_of_freedom)
+
 
 class AdditiveSolver(Solver):
     def __init__(self, data: FoldedRows, problem: AdditiveProblem) -> None:

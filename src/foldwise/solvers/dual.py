@@ -96,7 +96,7 @@ class Dual:
         return bool(alpha > 1e-11 * self.matrix.trace())
 
     def cholesky(self, alpha: float, dtype: Any) -> Floats:
-        """Of K / alpha + I, in the lower triangle."""
+        """The Cholesky factor of K / alpha + I, in the lower triangle."""
         scaled = np.empty_like(self.matrix, dtype=dtype)
         np.multiply(self.matrix, 1 / alpha, out=scaled, casting="same_kind")
         np.fill_diagonal(scaled, scaled.diagonal() + 1)

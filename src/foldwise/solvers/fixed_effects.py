@@ -1,11 +1,10 @@
 """Least squares and ridge with fixed effects, which are not penalised.
 
-The slopes are those of the columns within the labels (Frisch, Waugh and Lovell). So a training set takes two passes:
-one for the effects of every column, and one to summarise what they leave. An error in the effects then changes the
-slopes only by its square.
+The slopes are those of the columns within the labels (Frisch, Waugh and Lovell). One pass gives the effects of every
+column and the columns' cross-products, from which the effects' share is subtracted. Where that leaves too few digits, a
+second pass summarises the rows less their effects. An error in the effects then changes the slopes only by its square.
 """
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,20 +14,21 @@ import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats, Integers, Mask
-from foldwise.linalg.moments import Factors, Imprecise, Moments, Products, with_enough_digits
+from foldwise.linalg.moments import Imprecise, Moments, Products, with_enough_digits
 from foldwise.solvers.absorption import Absorption, LabelSums
 from foldwise.solvers.folded import FoldedRows
 from foldwise.solvers.linear import Linear
 from foldwise.solvers.path import Path, Specification, ridge_path
 from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.solver import Solver
-from foldwise.tables.blocks import ArrayRows, Block, Rows, concatenate
+from foldwise.tables.blocks import ArrayRows, Block, Rows, gathered
 from foldwise.tables.summaries import summarise
 
 Summary = TypeVar("Summary")
 
 ABSORBED = 1e-9  # a column is absorbed if under this share of its spread about its mean is left
 ROUNDING = 1e-13  # or under this share of its size
+LEAST_LEFT = 1e-4  # of any combination's sum of squares; subtracting more would leave under about ten digits
 LEAST_BLOCK = 50_000  # rows. A block also has as many as there are labels, so that its sums cost less than its rows
 
 
@@ -53,15 +53,18 @@ def codes_and_columns(block: Block, factors: int) -> tuple[list[Integers], list[
     return [codes.astype(np.intp) for codes in columns[-factors:]], [*columns[:-factors], block.y[:, 0]]
 
 
-def absorption_of(rows: Rows, sizes: Sequence[int]) -> Absorption:
+def absorption_of(rows: Rows, sizes: Sequence[int]) -> tuple[Absorption, Moments]:
+    """The effects, and the cross-products of the other columns and the target."""
     if isinstance(rows, ArrayRows):
         rows = replace(rows, step=max(LEAST_BLOCK, *sizes))
 
-    def sums(block: Block) -> LabelSums:
+    def summaries(block: Block) -> tuple[LabelSums, Moments]:
         codes, columns = codes_and_columns(block, len(sizes))
-        return LabelSums.of(codes, sizes, columns, block.weight)
+        others = ArrayRows(replace(block, x=block.x[:, : -len(sizes)]))
+        return LabelSums.of(codes, sizes, columns, block.weight), summarise(others, Products)
 
-    return Absorption(rows.reduce(sums, LabelSums.__add__), sizes)
+    sums, products = rows.reduce(summaries, lambda a, b: (a[0] + b[0], a[1].merge(b[1])))
+    return Absorption(sums, sizes), products
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class WithinRows:
         return self.rows.reduce(lambda block: summarise(within(absorption, block)), merge)
 
     def gather(self) -> Block:
-        return concatenate(self.reduce(lambda block: [block], operator.add))
+        return gathered(self)
 
 
 def within(absorption: Absorption, block: Block) -> Block:
@@ -97,13 +100,14 @@ class WithinFit:
     """One training set: its effects, and the path of the slopes."""
 
     def __init__(self, rows: Rows, sizes: Sequence[int], specification: Specification, floor: float) -> None:
-        self.absorption = absorption_of(rows, sizes)
+        self.absorption, self.products = absorption_of(rows, sizes)
         self.absorption.effects  # noqa: B018  # solved here, before any thread asks for them
         self.rows = WithinRows(rows, self.absorption)
 
         def solved(kind: type[Moments]) -> Path:
-            moments = summarise(self.rows, kind)
-            return ridge_path(moments, replace(specification, intercept=False, used=self._left(moments)), floor)
+            moments = self._subtracted() if kind is Products else summarise(self.rows, kind)
+            used = self.products.spread() > 0 if kind is Products else self._left(moments)
+            return ridge_path(moments, replace(specification, intercept=False, used=used), floor)
 
         self.path = with_enough_digits(solved, rows.count, self.rows.width)
 
@@ -117,18 +121,23 @@ class WithinFit:
         means = self.absorption.means
         return WithEffects(Linear(means[:-1], weights, np.full(weights.shape[1], means[-1])), tuple(effects))
 
+    def _subtracted(self) -> Moments:
+        """The cross-products within the labels."""
+        whole = self.products
+        joint = np.block([[whole.x, whole.y], [whole.y.T, whole.rest]])
+        varies, left = joint.diagonal() > 0, joint - self.absorption.explained
+        left *= varies * varies[:, None]
+        # The labels' sums are not centred, so their rounding grows with the means too.
+        size = np.sqrt(joint.diagonal() + np.abs(whole.mean) * np.sqrt(whole.weight * joint.diagonal().clip(0)))[varies]
+        if np.linalg.eigvalsh(left[varies][:, varies] / size / size[:, None]).min(initial=1) < LEAST_LEFT:
+            raise Imprecise
+        zero = np.zeros(len(left))
+        return replace(whole, origin=zero, offset=zero, x=left[:-1, :-1], y=left[:-1, -1:], rest=left[-1, -1:])
+
     def _left(self, moments: Moments) -> Mask:
         """The columns that neither the effects, nor the effects and earlier columns, account for."""
-        means, spread = self.absorption.means[:-1], moments.spread() + self.absorption.explained[:-1]
-        least = ABSORBED**2 * spread + ROUNDING**2 * moments.weight * means**2
+        least = ABSORBED**2 * self.products.spread() + ROUNDING**2 * moments.weight * self.absorption.means[:-1] ** 2
         left = moments.spread() > least
-        if not isinstance(moments, Factors):
-            assert isinstance(moments, Products)
-            size = np.sqrt(moments.spread()[left])
-            smallest = np.linalg.eigvalsh(moments.x[left][:, left] / size / size[:, None]).min(initial=1)
-            if (smallest * size**2 < 1e4 * least[left]).any() or smallest < 1e-8:
-                raise Imprecise
-            return np.asarray(left)
         basis = np.zeros((len(moments.x), 0))
         for place in np.flatnonzero(left):
             rest = moments.x[:, place] - basis @ (basis.T @ moments.x[:, place])

@@ -23,6 +23,7 @@ class Sampling:
     # With few clusters, the degrees of freedom depend on the hypothesis.
     coordinates: Floats | None = None  # (coefficients, rank): each one, where X'WX is the identity
     clusters: tuple[Clusters, ...] = ()  # for each way of clustering
+    own_freedom: Floats | None = None  # of each coefficient, with shrunken labels; a test takes the least involved
 
     @property
     def covariance(self) -> Floats:
@@ -47,6 +48,8 @@ class Sampling:
             turn, singular, _ = np.linalg.svd(root / size[:, None], full_matrices=False)
             if singular[-1] > 1e-13 * singular[0] and count <= freedom:
                 f = float(np.square(turn.T @ (gap / size) / singular).sum() / count)
+        if self.own_freedom is not None:
+            freedom = float(self.own_freedom[involved].min(initial=freedom))
         if self.coordinates is not None and not np.isnan(f):
             basis = np.linalg.qr((amounts @ self.coordinates[involved]).T)[0].T
             wishart = float(np.min([way.joint_degrees_of_freedom(basis) for way in self.clusters]))

@@ -161,7 +161,8 @@ def summed_scores(rows: Rows, scores: Callable[[Block], Floats], targets: int) -
 
     def on_block(block: Block) -> list[KeyedSums]:
         ways = [block.number] if block.subfold is None else list(block.subfold.T)
-        found = scores(block).reshape(-1, block.count)
+        # Scores take several steps, which are quicker on pieces that stay in cache.
+        found = np.concatenate([scores(piece) for piece in block.cut(block.step)], axis=2).reshape(-1, block.count)
         return [KeyedSums.of(keys, found) for keys in (ways if len(ways) == 1 else [*ways, ways[0] * 2**32 + ways[1]])]
 
     totals = (one.total()[1] for one in rows.reduce(on_block, lambda a, b: list(map(operator.add, a, b))))

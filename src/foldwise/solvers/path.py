@@ -63,7 +63,7 @@ class Prepared:
     def of(cls, moments: Moments, specification: Specification) -> "Prepared":
         training = moments if specification.intercept else moments.about_zero()
         used = np.ones(moments.width, dtype=bool) if specification.used is None else specification.used
-        markers, fills = imputation(moments, specification, used)
+        markers, fills = _imputation(moments, specification, used)
         imputed, used = _sheared(training, markers, fills, used)
         strength = np.where(specification.standardised, imputed.spread() / moments.weight, 1.0) * used
         return cls(training, markers, fills, imputed, used, strength * specification.relative)
@@ -202,7 +202,7 @@ def _any_path(moments: Moments, specification: Specification, floor: float, sing
     return replace(path, training=ready.training, intercept=specification.intercept)
 
 
-def imputation(moments: Moments, specification: Specification, used: Mask) -> tuple[Integers, Floats]:
+def _imputation(moments: Moments, specification: Specification, used: Mask) -> tuple[Integers, Floats]:
     """Filling with the training mean adds (mean - fill) * marker to a column: the markers and amounts."""
     if specification.marker is None or specification.fill is None or specification.marker.max(initial=-1) < 0:
         return np.zeros(0, dtype=int), np.zeros((0, moments.width))
@@ -245,11 +245,8 @@ def _decomposed(
     else:
         unit = strength[columns] ** -0.5
         found = spectrum(chosen, unit, binary[columns], floor)
-        narrow, rounding = (
-            beside(moments.x, unit[:, None]) * found.vectors / beside(moments.x, found.values),
-            found.rounding,
-        )
-        projection, softness = found.projection, found.values**-2.0
+        narrow = beside(moments.x, unit[:, None]) * found.vectors / beside(moments.x, found.values)
+        projection, softness, rounding = found.projection, found.values**-2.0, found.rounding
     return Path(moments, True, _placed(narrow, columns, moments.width), projection, softness, strength, rounding)
 
 

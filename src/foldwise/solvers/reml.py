@@ -9,6 +9,7 @@ Newton's method finds that minimum in the logarithms of the penalties, at a cost
 be the indicators of very many labels. Its block of A is diagonal, so it is eliminated at a cost of labels * columns^2.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -94,7 +95,7 @@ class Penalised:
 
     @cached_property
     def effects(self) -> Floats:
-        """Those of the eliminated labels."""
+        """The effects of the eliminated labels."""
         if self._by_label is None:
             return np.zeros(0 if self.equations.by_label is None else self.equations.by_label.shape[1])
         return np.asarray((self._by_label[-1] - self.weights @ self._by_label[:-1]) * self._inverse)
@@ -120,6 +121,22 @@ class Penalised:
         labels = 0.0 if self._by_label is None else self.penalties[-1] * self.effects @ self.effects
         return float(max(self.penalised_error - self.on_columns @ np.square(self.weights) - labels, 0))
 
+    def combined_freedom(self, amounts: Floats, bands: Sequence[int], residual: float) -> Floats:
+        """Satterthwaite's degrees of freedom for combinations of the weights that were kept, (combinations, kept).
+
+        The variance of each of these bands accounts for a share of a combination's variance. That is known as well as a
+        chi-square with tr(F^2) degrees of freedom is, where F is the band's block of I - VL. The noise has `residual`.
+        """
+        along = amounts @ self._covariance
+        variance = np.maximum((along * amounts).sum(axis=1), 1e-300)
+        rest, doubt = np.ones(len(amounts)), np.zeros(len(amounts))
+        for band in bands:
+            if len(own := np.flatnonzero(self.equations.band[self.kept] == band)):
+                share = self.penalties[band] * np.square(along[:, own]).sum(axis=1) / variance
+                block = np.eye(len(own)) - self.penalties[band] * self._covariance[np.ix_(own, own)]
+                rest, doubt = rest - share, doubt + np.square(share) / max(np.square(block).sum(), 1e-20)
+        return np.clip(1 / (doubt + np.square(rest) / residual), 1, residual)
+
     def derivatives(self) -> tuple[Floats, Floats, Floats]:
         """For the bands that are kept: the gradient, the Hessian, and their effective degrees of freedom."""
         equations, covariance, weights = self.equations, self._covariance, self.weights
@@ -140,7 +157,7 @@ class Penalised:
         forms = pulled @ covariance @ pulled.T
         forms[-1, -1] += own
         scale = equations.freedom / self.penalised_error
-        hessian = -scale * (2 * forms + np.outer(sizes, sizes) / self.penalised_error) - squares
+        hessian = -scale * (2 * forms + np.outer(sizes, sizes / self.penalised_error)) - squares
         freedom = equations.sizes[bands] - spread
         hessian += np.diag(scale * sizes + spread + 2 * equations.pooling) - 2 * equations.pooling / len(bands)
         return scale * sizes - freedom + 2 * equations.pooling * self._apart, hessian, freedom

@@ -50,7 +50,8 @@ class Scores:
 
     def penalties(self, some: Mask) -> "Scores":
         training = None if self.training is None else self.training[some]
-        return Scores(self.loss[:, some], self.squared[:, some], self.weight, training)
+        squared = self.squared[:, some]
+        return Scores(squared if self.loss is self.squared else self.loss[:, some], squared, self.weight, training)
 
     @property
     def mean_loss(self) -> Floats:

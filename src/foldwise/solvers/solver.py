@@ -35,7 +35,7 @@ class Solver(ABC):
 
     @property
     def penalties(self) -> Penalties:
-        """Those that were given. A solver may follow the data where none were."""
+        """The penalties that were given. A solver may follow the data where none were."""
         assert self._penalties is not None
         return self._penalties
 
@@ -48,7 +48,7 @@ class Solver(ABC):
         with self._threads():
             training = self._training_error(scoring) if scoring.training else None
             if runs[0].splits is None:
-                found = [self._leave_one_out(run.among, scoring) for run in runs]
+                found = self._left_out(runs, scoring)
             else:
                 scores = self._held_out(runs, scoring)
                 found = [scores.batches(span) for span in spans(runs)]
@@ -67,6 +67,9 @@ class Solver(ABC):
 
     def _training_error(self, scoring: Scoring) -> Floats:
         return self._refitted([Split(self.data.everything, self.data.everything)], scoring).mse
+
+    def _left_out(self, runs: Sequence[CrossValidation], scoring: Scoring) -> list[Scores]:
+        return [self._leave_one_out(run.among, scoring) for run in runs]
 
     def _leave_one_out(self, among: Mask, scoring: Scoring) -> Scores:
         raise NotImplementedError(f"{type(self).__name__} has no shortcut for leave-one-out.")

@@ -12,10 +12,12 @@ import numpy as np
 
 from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.linalg.spectrum import CONDITION_LIMIT
+from foldwise.linalg.threads import each
 from foldwise.solvers.dual import DualPath, standardised_kernel
 from foldwise.solvers.exact_kernel import LinearKernel
 from foldwise.solvers.folded import FoldedRows
 from foldwise.solvers.kernel_matrix import KernelMatrix
+from foldwise.solvers.leave_one_out import LARGE_SHARE
 from foldwise.solvers.linear import Linear
 from foldwise.solvers.path import Path, Prepared, ridge_path
 from foldwise.solvers.penalties import Penalties
@@ -24,6 +26,7 @@ from foldwise.solvers.ridge import PrimalRidge, RidgeProblem
 from foldwise.solvers.scores import Scores, Scoring
 from foldwise.solvers.solver import SQUARED_ERROR
 from foldwise.solvers.splits import CrossValidation, Split, all_splits, per_training_set, spans
+from foldwise.tables.blocks import Block
 
 RANKING_LIMIT = 1e13  # the condition number up to which scores keep about three digits
 MOST_KEPT = 10  # decompositions of training sets that will be fitted again
@@ -136,22 +139,49 @@ class StandardisedWideRidge(PrimalRidge):
                 return super()._held_out(runs, scoring)
         return scores
 
+    def _left_out(self, runs: Sequence[CrossValidation], scoring: Scoring) -> list[Scores]:
+        """The shortcut keeps each run's scales. Where one row has much say in those, the general form refits it."""
+        block, alphas = self.data.block, self.penalties.alphas
+
+        def score(run: CrossValidation) -> Scores | None:
+            rows = block.take(self.data.positions(run.among))
+            scaling, matrix = self._matrix(run.among, rows)
+            path = matrix.on(np.arange(rows.count)).path()
+            self._kept[run.among.tobytes()] = path, scaling
+            scores = scoring.loss.scores(path.leave_one_out(_ranked(path, alphas)), rows, scoring.batches)
+            rough = path.too_coarse(alphas)[self.penalties.reached(scores.mean_loss[:, 0])].any()
+            sizes = path.problem.matrix.diagonal()
+            return None if rough or sizes.max() > LARGE_SHARE * sizes.sum() else scores
+
+        self.moments(self.data.everything)  # the threads below share the summaries that this makes
+        found = [*filter(None, each(score, runs, len(runs) * block.count * block.x.size))]
+        if len(found) == len(runs):
+            return found
+        self._kept.clear()
+        return super()._left_out(runs, scoring)
+
+    def _matrix(self, among: Mask, rows: Block) -> tuple[Scaling, KernelMatrix]:
+        """The products of these rows, as the training set of these subfolds scales them."""
+        scaling = Scaling.of(Prepared.of(self.moments(among), self.specification))
+        products = standardised_kernel(scaling.imputed(rows.x), scaling.centre, scaling.unit)
+        return scaling, KernelMatrix(products, rows.y, rows.weight, self.specification.intercept)
+
     def _score(
         self, alphas: Floats, scoring: Scoring, wanted: set[bytes], splits: list[Split]
     ) -> list[tuple[Scores, Mask]]:
-        """Score splits that share a training set, and say which penalties have lost digits.
-
-        A score that is too rough even to rank is NaN. `argmin` takes that for the best, which forces exact scores.
-        """
+        """Score splits that share a training set, and say which penalties have lost digits."""
         block, among = self.data.block, splits[0].train
-        scaling, train = Scaling.of(Prepared.of(self.moments(among), self.specification)), self.data.positions(among)
-        products = standardised_kernel(scaling.imputed(block.x), scaling.centre, scaling.unit)
-        matrix = KernelMatrix(products, block.y, block.weight, self.specification.intercept)
+        (scaling, matrix), train = self._matrix(among, block), self.data.positions(among)
         path = matrix.on(train).path()
         if among.tobytes() in wanted:
             self._kept[among.tobytes()] = path, scaling
-        fits = path.problem.expansion(path.solved(np.where(path.too_coarse(alphas, RANKING_LIMIT), np.nan, alphas)))
+        fits = path.problem.expansion(path.solved(_ranked(path, alphas)))
         return [
             (scoring.loss.scores(matrix.residuals(train, test, *fits), block.targets(test)), path.too_coarse(alphas))
             for test in (self.data.positions(split.test) for split in splits)
         ]
+
+
+def _ranked(path: DualPath, alphas: Floats) -> Floats:
+    """A penalty too rough even to rank is NaN. `argmin` takes its score for the best, which forces exact scores."""
+    return np.where(path.too_coarse(alphas, RANKING_LIMIT), np.nan, alphas)

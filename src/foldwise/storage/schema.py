@@ -272,6 +272,7 @@ SAMPLING = Record(
     biased=BOOLEAN,
     coordinates=Maybe(MATRIX),
     clusters=Many(Record("clusters", Clusters, shares=Array(3))),
+    own_freedom=Maybe(VECTOR),
 )
 REFERENCE = Record("reference", Reference, baseline=FLOAT, centres=VECTOR, background=Cells())
 PROFILE = Record(

@@ -127,7 +127,7 @@ class Subset:
         return found[0]
 
     def gather(self) -> Block:
-        return concatenate(self.reduce(lambda block: [block], operator.add))
+        return gathered(self)
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ class Mapped:
         return self.rows.reduce(in_pieces, merge)
 
     def gather(self) -> Block:
-        return concatenate(self.reduce(lambda block: [block], operator.add))
+        return gathered(self)
 
 
 def subset(rows: Rows, subfolds: Mask, count: int) -> Rows:
@@ -171,11 +171,14 @@ def subset(rows: Rows, subfolds: Mask, count: int) -> Rows:
 def kept_sparse(rows: Rows) -> Rows:
     """For a pass that leaves sparse rows sparse, and so can take far more at once."""
     if isinstance(rows, ArrayRows) and is_sparse(x := rows.block.x):
-        subfolds = (
-            x.size // rows.count + 4 * rows.block.y.shape[1]
-        )  # the size of a sparse matrix counts filled subfolds
-        return replace(rows, step=max(BLOCK_ENTRIES // 2 // subfolds, 2000))
+        entries = x.size // rows.count + 4 * rows.block.y.shape[1]  # a sparse matrix's size counts only filled entries
+        return replace(rows, step=max(BLOCK_ENTRIES // 2 // entries, 2000))
     return rows
+
+
+def gathered(rows: Rows) -> Block:
+    """All the rows at once, from a pass over them."""
+    return concatenate(rows.reduce(lambda block: [block], operator.add))
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:

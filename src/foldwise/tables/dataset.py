@@ -38,6 +38,8 @@ class Chunk:
         return self if len(self.y) <= most else self.take(np.arange(most) * len(self.y) // most)
 
     def take(self, rows: Integers | slice) -> "Chunk":
+        if isinstance(rows, slice) and rows == slice(None):
+            return self
         weight = None if self.weight is None else self.weight[rows]
         return Chunk(self.frame[rows], self.y[rows], weight, self.number[rows], self.row[rows])
 

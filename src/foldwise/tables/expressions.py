@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, Integers
 from foldwise.tables.table import Column, Part, Table
 
 FUNCTIONS: dict[str, Callable[..., Floats]] = {
@@ -110,6 +110,11 @@ def as_text(cells: pl.Series) -> pl.Series:
         return cells.dt.strftime("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
     whole = cells.cast(pl.Int64, strict=False)
     return whole.cast(pl.String) if whole.equals(cells) else (cells + 0.0).cast(pl.String).str.strip_suffix(".0")
+
+
+def dense_codes(cells: pl.Series) -> Integers:
+    """Each cell's place among the distinct values, in their order from one. A missing cell is zero."""
+    return cells.alias("").rank("dense").fill_null(0).to_numpy().astype(int)
 
 
 def with_computed(frame: pl.DataFrame, computed: Sequence[Expression]) -> pl.DataFrame:

@@ -13,6 +13,8 @@ from foldwise.errors import FoldwiseError, listing, suggestion
 
 Kind = Literal["number", "category", "date"]
 
+DAY = 86_400_000_000  # in the microseconds in which dates are held
+
 
 @dataclass(frozen=True)
 class Column:

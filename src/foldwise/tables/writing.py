@@ -45,6 +45,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             temporary.unlink()
 
 
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, an output that cannot be written or would overwrite another file."""
     taken = {_identity(path): f"the input {path}" for path in inputs}

@@ -12,7 +12,7 @@ from foldwise.terms.product import against_reference
 from foldwise.terms.recipes import Recipe
 from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey
-from foldwise.terms.term import Flag, Flags, Term
+from foldwise.terms.term import Flags, Term, label_flags
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,7 @@ class Absorbed(Term):
         return {}
 
     def flags(self, frame: pl.DataFrame, written: Floats) -> Flags:
-        unknown = written[:, 0] == self.numbering.count
-        empty = frame.get_column(self.source.column).alias("").is_null().to_numpy()
-        return {Flag("unseen", self.name): unknown & ~empty, Flag("missing", self.name): unknown & empty}
+        return label_flags(self.source, frame, written[:, 0] == self.numbering.count, "unseen")
 
 
 @dataclass(frozen=True)

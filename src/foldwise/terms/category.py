@@ -14,7 +14,7 @@ from foldwise.terms.contrasts import Amounts, Baseline, Contrast
 from foldwise.terms.labels import KEYS, Matching
 from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey
-from foldwise.terms.term import Flag, Flags, Term
+from foldwise.terms.term import Flags, Term, label_flags
 
 OTHER = "(other)"
 MISSING = "(missing)"
@@ -135,6 +135,4 @@ class Category(Term):
         return self.flags_of(frame, self.codes(frame) == len(self.labels))
 
     def flags_of(self, frame: pl.DataFrame, unknown: Mask) -> Flags:
-        empty = frame.get_column(self.source.column).alias("").is_null().to_numpy()
-        label = Flag("rare" if self.pooled else "unseen", self.name)
-        return {label: unknown & ~empty, Flag("missing", self.name): unknown & empty}
+        return label_flags(self.source, frame, unknown, "rare" if self.pooled else "unseen")

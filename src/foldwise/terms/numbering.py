@@ -48,7 +48,7 @@ class Numbering:
         cells = _cells(frame, column)
         if not len(self.numbers):
             return cells.cast(self._enum, strict=False).to_physical().cast(pl.Int64).fill_null(self.count).to_numpy()
-        values = cells.to_numpy()
+        values = cells.cast(pl.Float64, strict=False).to_numpy()  # new rows give numbered ids as labels
         if self._table is None:
             order = np.argsort(values)  # searching in order keeps to the cache
             places = np.empty(len(values), dtype=np.intp)

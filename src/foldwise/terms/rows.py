@@ -1,6 +1,5 @@
 """A dataset seen through a design, as numeric rows."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -8,7 +7,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from foldwise.linalg.arrays import Floats, Integers
-from foldwise.tables.blocks import ArrayRows, Block, Rows, block_rows, concatenate
+from foldwise.tables.blocks import ArrayRows, Block, Rows, block_rows, gathered
 from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.terms.design import Design
 
@@ -56,7 +55,7 @@ class DesignRows:
         return self.dataset.reduce([*design.names, *(labelling.names if labelling else ())], on_rows, merge, step)
 
     def gather(self) -> Block:
-        return concatenate(self.reduce(lambda block: [block], operator.add))
+        return gathered(self)
 
     def kept(self, room: int) -> Rows:
         """These rows, in memory if they take no more than `room` times the usual limit."""

@@ -1,6 +1,5 @@
 """What a column contributes: its own values, or for a date a trend and parts of the calendar."""
 
-import calendar
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -10,12 +9,15 @@ import polars as pl
 
 from foldwise.linalg.arrays import Floats
 from foldwise.tables.expressions import as_text
-from foldwise.tables.table import Column
+from foldwise.tables.table import DAY, Column
 
 Aspect = Literal["number", "category", "days", "month", "weekday", "hour", "sine", "cosine"]
 
 # A calendar term needs two of its cycles, in days, to be told from the trend.
 CYCLES: dict[Aspect, float] = {"month": 729, "weekday": 13, "hour": 1.9}
+# These are as polars writes them, whatever the locale.
+MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 # A time of day also goes round a circle, so that 23:59 is next to 00:00.
 WAVES: dict[Aspect, np.ufunc] = {"sine": np.sin, "cosine": np.cos}
 
@@ -35,10 +37,10 @@ class Source:
 
     def numbers(self, frame: pl.DataFrame) -> Floats:
         """NaN where missing. Dates count days from 1970."""
-        cells = frame.get_column(self.column).alias("")
+        cells = frame.get_column(self.column)
         if self.aspect in WAVES:
             return np.asarray(WAVES[self.aspect](cells.to_numpy() * (np.pi / 12)))
-        return cells.to_numpy() if self.aspect == "number" else cells.to_physical().to_numpy() / 86_400e6
+        return cells.to_numpy() if self.aspect == "number" else cells.alias("").to_physical().to_numpy() / DAY
 
     def labels(self, frame: pl.DataFrame) -> pl.Series:
         """Empty where missing."""
@@ -51,7 +53,7 @@ class Source:
 
     def place(self, label: str) -> tuple[int, float, str]:
         """A key that sorts labels as a reader expects them."""
-        order = {"month": list(calendar.month_abbr), "weekday": list(calendar.day_abbr)}.get(self.aspect, [])
+        order = {"month": MONTHS, "weekday": WEEKDAYS}.get(self.aspect, ())
         number = float(label) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", label) else np.inf
         return (order.index(label) if label in order else len(order) + (not label), number, label.lower())
 

@@ -7,7 +7,7 @@ from operator import or_
 import numpy as np
 
 from foldwise.errors import FoldwiseError
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, runs
 from foldwise.tables.dataset import Chunk, Dataset, join_chunks, refuse_cells
 from foldwise.tables.table import Column
 from foldwise.terms.labels import Labels
@@ -19,6 +19,7 @@ MOST_INDICATORS = 5000  # for one column
 SAMPLE_CELLS = 2_000_000
 SAMPLE_ROWS = (10_000, 100_000)
 LEAST_CYCLE_HOURS = 12  # times that span less of the day, as race times do, come nowhere near going round
+BATCH_CELLS = 50_000  # short columns are summarised this many cells at a time, which spares calls for each
 LARGEST = 1e140  # squares of larger values could overflow
 
 
@@ -112,7 +113,7 @@ def survey(dataset: Dataset, columns: Sequence[Column], seed: int, beside: Seque
     sampled = dataset.sample_positions(most, seed)
 
     def tally(chunk: Chunk) -> _Tally:
-        numbers = np.array([_extent(source, chunk) for source in numeric]).reshape(-1, 5)
+        numbers = _extents(numeric, chunk)
         found = [source.labels(chunk.frame).unique() for source in categorical]
         labels = [frozenset(values) if len(values) <= MOST_LABELS else None for values in found]
         return _Tally(numbers, labels, [chunk.take(sampled(chunk))])
@@ -163,19 +164,26 @@ def refuse_infinite(source: Source, chunk: Chunk) -> None:
         refuse_cells(source.column, np.isinf(source.numbers(chunk.frame)), chunk.row, "is infinite", remedy)
 
 
-def _extent(source: Source, chunk: Chunk) -> tuple[float, ...]:
-    cells = source.numbers(chunk.frame)
-    values, weight = cells, chunk.weight
-    if np.isnan(low := cells.min()):
-        present = ~np.isnan(cells)
-        values, weight = cells[present], None if weight is None else weight[present]
-        low = values.min(initial=np.inf)
-    high = values.max(initial=-np.inf)
-    if low < -LARGEST or high > LARGEST:
-        refuse_infinite(source, chunk)
-        raise FoldwiseError(f"Column {source.column!r} has values past {LARGEST:g}. Change its units.")
-    if not len(values):
-        return low, high, 0, 0, len(cells)
-    values, base = (values - low, 0) if is_far(low, high) else (values, low)
-    total, summed = (len(values), values.sum()) if weight is None else (weight.sum(), float(values @ weight))
-    return low, high, summed - total * base, total, len(cells) - len(values)
+def _extents(sources: Sequence[Source], chunk: Chunk) -> Floats:
+    """The numbers of a `_Tally`."""
+    found, count = np.empty((len(sources), 5)), len(chunk.y)
+    for some in runs(len(sources), BATCH_CELLS // count + 1):
+        columns = [source.numbers(chunk.frame) for source in sources[some]]
+        values = np.stack(columns) if columns[1:] else columns[0][None]
+        total, missing = np.full(len(values), count if chunk.weight is None else chunk.weight.sum(), float), 0
+        low, high = values.min(axis=1), values.max(axis=1)
+        if np.isnan(low).any():
+            absent = np.isnan(values)
+            low, high = np.fmin.reduce(values, 1, initial=np.inf), np.fmax.reduce(values, 1, initial=-np.inf)
+            total, missing, values = ~absent @ chunk.weights, absent.sum(axis=1), np.where(absent, low[:, None], values)
+        for place in np.flatnonzero((low < -LARGEST) | (high > LARGEST)).tolist():
+            refuse_infinite(source := sources[some][place], chunk)
+            raise FoldwiseError(f"Column {source.column!r} has values past {LARGEST:g}. Change its units.")
+        with np.errstate(invalid="ignore"):  # a column with no values has an infinite low
+            if np.any(missing) or (np.abs(low) > high - low).any():
+                values, base = values - low[:, None], 0
+            else:
+                base = low * total
+            summed = (values.sum(axis=1) if chunk.weight is None else values @ chunk.weight) - base
+        found[some] = np.column_stack(np.broadcast_arrays(low, high, np.where(total > 0, summed, 0), total, missing))
+    return found

@@ -38,6 +38,12 @@ class Flag:
 Flags = dict[Flag, Mask]  # the rows that have each flag
 
 
+def label_flags(source: Source, frame: pl.DataFrame, unknown: Mask, concern: Concern) -> Flags:
+    """The flags of rows whose label is unknown: the cell is missing, or else it has this concern."""
+    empty = frame.get_column(source.column).alias("").is_null().to_numpy()
+    return {Flag(concern, source.name): unknown & ~empty, Flag("missing", source.name): unknown & empty}
+
+
 @dataclass(frozen=True)
 class Layout:
     """How the solvers are to treat each column of a design matrix. Every array has an entry for each column."""

@@ -180,11 +180,15 @@ class Calibration:
 
 
 def _sizes_in_bins(prediction: Floats, error: Floats, weight: Floats, bins: int) -> tuple[Floats, Floats]:
+    """Equal predictions are dealt out at random, since the order of the rows may follow the target."""
     knots, sizes = np.empty(bins), np.empty(bins)
-    for place, rows in enumerate(np.array_split(np.argsort(prediction), bins)):
+    shuffled = np.random.default_rng(0).permutation(len(prediction))
+    for place, rows in enumerate(np.array_split(shuffled[np.argsort(prediction[shuffled], kind="stable")], bins)):
         knots[place] = prediction[rows[len(rows) // 2]]
         # The upper part of the errors matters to an interval, but not its few wildest.
         sizes[place] = quantiles(error[rows], weight[rows], np.linspace(0.6, 0.96, 19)).mean()
+    knots, same = np.unique(knots, return_inverse=True)
+    sizes = np.bincount(same, sizes) / np.bincount(same)
     return knots, np.maximum(sizes, 0.02 * sizes.mean() or 1.0)
 
 

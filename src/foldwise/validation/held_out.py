@@ -41,11 +41,8 @@ class HeldOutErrors:
     furthest: int  # the most steps ahead that a row was forecast
 
     def __add__(self, other: "HeldOutErrors") -> "HeldOutErrors":
-        folds, clusters, furthest = (
-            self.folds + other.folds,
-            self.clusters + other.clusters,
-            max(self.furthest, other.furthest),
-        )
+        folds, clusters = self.folds + other.folds, self.clusters + other.clusters
+        furthest = max(self.furthest, other.furthest)
         return HeldOutErrors(folds, clusters, self.rows + other.rows, self.naive + other.naive, furthest)
 
     def mean(self, name: str) -> float:
@@ -97,10 +94,8 @@ class HeldOutPass:
                     "prediction": held.prediction,
                 }
                 if held.naive is not None and held.ahead is not None:
-                    naive, furthest = (
-                        np.square(held.naive - chunk.y) @ (weight * scored),
-                        int((held.ahead * scored).max()),
-                    )
+                    naive = np.square(held.naive - chunk.y) @ (weight * scored)
+                    furthest = int((held.ahead * scored).max())
                     columns["ahead"] = held.ahead
                 cells: dict[str, Any] = {**columns, "weight": weight, **held.shown}
                 table = pl.DataFrame({name: values[kept] for name, values in cells.items()})

@@ -245,7 +245,7 @@ def _validation_set(units: Shuffled, share: float, most_outer: int) -> _Layout:
 def _repeated(layout: _Layout, units: Shuffled, repeats: int, suffix: str) -> Plan:
     """Each repeat has subfolds of its own, and is nested within itself."""
     size = len(layout.selection.among)
-    _check_folds(size * repeats, MOST_FOLDS + 1, "", "")
+    _check_most_folds(size * repeats)
 
     def moved(subfolds: Mask, repeat: int) -> Mask:
         return np.pad(subfolds, (repeat * size, (repeats - repeat - 1) * size)) if repeats > 1 else subfolds
@@ -279,9 +279,13 @@ def _repeated(layout: _Layout, units: Shuffled, repeats: int, suffix: str) -> Pl
     )
 
 
-def _check_folds(folds: int, available: int, singular: str, plural: str) -> None:
+def _check_most_folds(folds: int) -> None:
     if folds > MOST_FOLDS:
         raise FoldwiseError(f"That makes {folds:,} folds, and the limit is {MOST_FOLDS:,}. Use --cv 10.")
+
+
+def _check_folds(folds: int, available: int, singular: str, plural: str) -> None:
+    _check_most_folds(folds)
     if folds > available:
         raise TooFewRows(
             f"{folds:,} folds need at least as many {plural}, but the table has {available:,} "

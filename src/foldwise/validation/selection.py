@@ -27,7 +27,7 @@ class Ranking:
         if batches < 2:
             return np.zeros(loss.shape[1])
         deviation = (loss - np.outer(self.weight, loss.sum(axis=0) / total)) / total
-        return np.asarray(np.linalg.norm(deviation, axis=0) * np.sqrt(self.repeats * batches / (batches - 1)))
+        return np.asarray(np.hypot.reduce(deviation, axis=0) * np.sqrt(self.repeats * batches / (batches - 1)))
 
     def within(self, reach: Floats | float) -> Mask:
         return np.asarray(self.mean <= self.mean.min() * (1 + 1e-10) + self.negligible + reach)

@@ -13,8 +13,8 @@ import polars as pl
 
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.tables.dataset import Chunk, Dataset, refuse_cells
+from foldwise.tables.table import DAY
 
-MICROSECONDS_AN_HOUR = 3_600_000_000
 RUN = 2**16  # rows are shuffled within runs of this many, so no permutation of the whole table is held
 
 
@@ -110,7 +110,7 @@ class TimeUnits:
     def positions(self, dated: bool) -> Floats:
         """Where each time lies on an axis: in days from 1970, in the first column's units, or else by its number."""
         if dated:
-            return self.times / (24 * MICROSECONDS_AN_HOUR)
+            return self.times / (24 * (DAY // 24))
         if len(self.names) == 2:  # such as a year and its month
             whole, part = np.divmod(self.times, 100)
             return np.asarray(whole + (part - part.min()) / (np.ptp(part) + 1))
@@ -131,7 +131,7 @@ def time_keys(frame: pl.DataFrame, names: tuple[str, ...]) -> pl.Series:
     """A number that rises with the time: of a date and its time of day, or of ever finer parts that are under 100."""
     first, *rest = (frame.get_column(name).alias("") for name in names)
     if first.dtype.is_temporal() and rest:
-        return first.to_physical() + (rest[0] * MICROSECONDS_AN_HOUR).cast(pl.Int64)
+        return first.to_physical() + (rest[0] * (DAY // 24)).cast(pl.Int64)
     return reduce(lambda whole, part: whole * 100 + part, rest, first.to_physical())
 
 

@@ -10,9 +10,8 @@ from foldwise.errors import listing
 from foldwise.present.charts import grammar as g
 from foldwise.present.charts.grammar import PLACE, Figure, axis, layer, words
 from foldwise.present.text import has_own_coefficients, is_forecast
-from foldwise.results import Result
+from foldwise.results import PREDICTION_LEVEL, Result
 
-LEVEL = 0.9  # of the intervals in `held_out`
 MOST_NAMED = 3
 
 
@@ -124,22 +123,26 @@ def _coverage(rows: pl.DataFrame, forward: bool) -> Iterator[Figure]:
     inside = 100 * g.weighted_mean(pl.col("actual").is_between("low", "high"))
     groups = rows.group_by(pl.col("fold").alias("band") if forward else _bands(rows, "prediction", len(names)))
     worth = pl.sum("weight") ** 2 / (pl.col("weight") ** 2).sum()
-    table = groups.agg(share=inside, chance=200 * (LEVEL * (1 - LEVEL) / worth).sqrt()).sort("band")
+    table = groups.agg(share=inside, chance=200 * (PREDICTION_LEVEL * (1 - PREDICTION_LEVEL) / worth).sqrt()).sort(
+        "band"
+    )
     labels = [f"Fold {band + 1}" if forward else f"{names[band]} predictions" for band in table["band"]]
     table = g.labelled(table, labels).with_columns(
-        low=100 * LEVEL - pl.col("chance"), high=(100 * LEVEL + pl.col("chance")).clip(upper_bound=100)
+        low=100 * PREDICTION_LEVEL - pl.col("chance"),
+        high=(100 * PREDICTION_LEVEL + pl.col("chance")).clip(upper_bound=100),
     )
     domain = [min(70, *table["share"], *table["low"]), 100]
     x = axis("share", "Percent of rows inside their interval", {"domain": domain, "padding": 8}, tickCount=4)
     panel = g.by_row(
         table,
         layer(table, "bar", {"color": g.SKY, "opacity": 0.25, "height": 16}, x="low", x2="high", y=PLACE),
-        g.guide("x", 100 * LEVEL, {"strokeDash": g.DASHED}),
+        g.guide("x", 100 * PREDICTION_LEVEL, {"strokeDash": g.DASHED}),
         layer(table, "point", x=x, y=PLACE),
         step=min(g.HEIGHT // table.height, 42),
     )
     reading = (
-        f"The {LEVEL:.0%} prediction intervals were sized on these same errors, so they cover about {LEVEL:.0%} "
-        "overall. A dot to the left of its band, the reach of chance, marks where they are too narrow."
+        f"The {PREDICTION_LEVEL:.0%} prediction intervals were sized on these same errors, so they cover about "
+        f"{PREDICTION_LEVEL:.0%} overall. A dot to the left of its band, the reach of chance, marks where they are too "
+        "narrow."
     )
     yield Figure("coverage", "Where the intervals hold", reading, [panel])

@@ -24,7 +24,8 @@ class AbsorbedFamily(SolverFamily):
 
     @cached_property
     def data(self) -> FoldedRows:
-        return self.training.encoder.rows(self.recipe, room=policy.ROOM_WITH_EFFECTS)
+        """Each fold reads the rows again, so with folds they are worth keeping."""
+        return self.training.encoder.rows(self.recipe, room=policy.ROOM_WITH_EFFECTS if self.training.plan.outer else 1)
 
     @cached_property
     def _solver(self) -> FixedEffects:

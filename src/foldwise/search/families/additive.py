@@ -12,7 +12,7 @@ from foldwise.predict.predictor import Model
 from foldwise.results import Additive
 from foldwise.search import policy
 from foldwise.search.additive_tables import additive_tables
-from foldwise.search.estimation import Inferred
+from foldwise.search.estimation import Inferred, amounts_of
 from foldwise.search.families.family import Candidate, Form, Kind, Lineup, ModelChoice, SolverFamily
 from foldwise.search.options import Options
 from foldwise.search.std_errors import StandardErrors
@@ -89,7 +89,10 @@ class AdditiveFamily(SolverFamily):
         for component, span in self._components:  # the intercept is where curves are at their mean, and labels at zero
             places = [] if component.is_curve else (span.start + component.places).tolist()
             contrasts[0].amounts.update({place: -centre[place] for place in places})
-        noise = fit.solved.noise_variance
+        # A coefficient that compares labels rests on as few of them as there are, however many rows each has.
+        shrunk = [span.start + one.places[0] for one, span in self._components if not one.is_curve]
+        amounts, noise = amounts_of(contrasts, design.width), fit.solved.noise_variance
+        freedom = fit.freedom_of(amounts, fit.problem.band[shrunk].tolist()) if shrunk and amounts is not None else None
         statistics = {"r2": 1 - fit.solved.squared_error / (fit.moments.rest[0] or np.nan), "noise_variance": noise}
         return Inferred(
             Model(self.design, fit.function, self.output(everything)),
@@ -98,14 +101,13 @@ class AdditiveFamily(SolverFamily):
             StandardErrors("posterior", fit.uncertainty),
             statistics | {"residual_sd": noise**0.5, "degrees_of_freedom": fit.freedom},
             absorbed=frozenset(np.setdiff1d(np.flatnonzero(listed), fit.columns).tolist()),
+            estimated_freedom=freedom,
         )
 
     @property
     def notes(self) -> list[str]:
-        formula, straight = (
-            self.options.resolved,
-            {one.name for one, _ in self.design.spans_of(Number) if not one.curve},
-        )
+        formula = self.options.resolved
+        straight = {one.name for one, _ in self.design.spans_of(Number) if not one.curve}
         asked = {one.name for one in formula.variables if one.knots} if formula else straight
         if self.options.choice.automatic or not (names := sorted(asked & straight)):
             return []

@@ -10,7 +10,7 @@ from foldwise.search.families.family import Family, Form, Kind, Lineup, ModelCho
 from foldwise.search.families.kernel import KERNEL_RIDGE
 from foldwise.search.families.learned import LearnedFamily, suits_logs
 from foldwise.search.families.linear import LEAST_SQUARES, MEAN, PENALISED, THE_MEAN, ridge_family
-from foldwise.search.families.quantile import QUANTILE, QuantileFamily, quantile_form
+from foldwise.search.families.quantile import QUANTILE, QuantileFamily, is_affordable, quantile_form
 from foldwise.search.families.trees import TREES
 from foldwise.search.options import Options
 from foldwise.search.training import TrainingSet
@@ -71,7 +71,7 @@ class _Menu:
             yield self.family(PENALISED, recipe, degree, degree + policy.PENALTY_TIER)
 
     def quantile(self) -> Iterator[Family]:
-        cheap = self.rows * (self.width + 10) ** 2 < policy.QUANTILE_WORK * self.effort
+        cheap = is_affordable(self.rows, self.width, self.effort)
         if self.training.plan.selection.splits and self.width < self.rows / policy.ROWS_PER_QUANTILE_COLUMN and cheap:
             yield QuantileFamily(self.training, self.options, quantile_form(self.plain, 1))
 

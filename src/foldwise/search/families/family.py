@@ -24,6 +24,7 @@ from foldwise.solvers.scores import Scores, Scoring
 from foldwise.solvers.solver import Solver
 from foldwise.solvers.splits import CrossValidation
 from foldwise.tables.blocks import Block
+from foldwise.tables.dataset import Chunk
 from foldwise.terms.design import Design
 from foldwise.terms.recipes import Recipe
 
@@ -66,7 +67,7 @@ class Candidate:
     gamma: float | None = None
     transform: str = ""
     optimism: float = 0.0  # its score is too low by about the factor exp(optimism / rows)
-    fair: bool = False  # whether this score escapes that. A line gets the allowance anyway, as in the outer folds
+    fair: bool = False  # whether the tuning never saw the rows that were scored. Against a line, optimism still counts
     setting: float = 0.0  # a number of trees, or the weight of local solves
     parts: "tuple[tuple[Candidate, float], ...]" = ()  # of a blend: each member and its weight
     # Where a refit would differ or be dear: its predictions for the surveyed rows that each split holds out.
@@ -153,6 +154,11 @@ class Family(ABC):
         ]
         detail = ", ".join(filter(None, details))
         return kind.title + (f" ({detail})" if detail else "")
+
+    def encoded(self, sample: Chunk) -> Block:
+        """These rows of the table as rows of the design, with their subfolds."""
+        x, subfold = self.design.encode(sample.frame), self.training.plan.assignment(sample)
+        return Block(x, sample.y[:, None], sample.weight, sample.number, subfold)
 
     def scores_of(self, run: CrossValidation, block: Block, held_out: Mapping[bytes, Floats]) -> Scores:
         """From each split's predictions, (rows, candidates), for the rows of the block that it holds out."""
@@ -259,13 +265,11 @@ class SolverFamily(Family):
     def predictions(self, candidates: Sequence[Candidate]) -> Callable[[pl.DataFrame], Floats]:
         """One decomposition serves all the penalties at a width."""
         design, everything = self.design, self.training.everything
-        output, functions = (
-            self.output(everything),
-            [
-                self.solver(gamma).fit(everything, np.array([one.alpha or 0.0 for one in same]))
-                for gamma, same in groupby(candidates, lambda candidate: candidate.gamma)
-            ],
-        )
+        output = self.output(everything)
+        functions = [
+            self.solver(gamma).fit(everything, np.array([one.alpha or 0.0 for one in same]))
+            for gamma, same in groupby(candidates, lambda candidate: candidate.gamma)
+        ]
 
         def predict(frame: pl.DataFrame) -> Floats:
             x = design.encode(frame)
@@ -294,4 +298,5 @@ class ModelChoice:
     smooths: bool = False  # whether it takes a formula's s() and re()
     complete_rows: bool = False  # whether it leaves out rows with missing cells, instead of filling those
     shortcut: bool = True  # whether its solver can leave one row out without refitting
+    wide_shortcut: bool = False  # whether, with more columns than rows, it selects by leave-one-out by default
     costly: Callable[[int, int], bool] = lambda rows, columns: False  # whether it takes fewer folds by default

@@ -4,7 +4,7 @@ from foldwise.search import policy
 from foldwise.search.families.family import Lineup, ModelChoice
 from foldwise.search.families.kernel import KERNEL
 from foldwise.search.families.linear import OLS, RIDGE
-from foldwise.search.families.quantile import LAD
+from foldwise.search.families.quantile import LAD, is_affordable
 from foldwise.search.options import Options
 from foldwise.search.training import TrainingSet
 from foldwise.terms.absorbed import Absorbing
@@ -18,7 +18,7 @@ def _lineup(training: TrainingSet, options: Options) -> Lineup:
     families += RIDGE.lineup(training, options).families
     if absorbs:
         return Lineup(families, ["Only least squares and ridge were tried, since they can absorb fixed effects."])
-    if training.plan.selection.splits and rows * (width + 10) ** 2 < policy.QUANTILE_WORK:
+    if training.plan.selection.splits and is_affordable(rows, width):
         families += LAD.lineup(training, options).families
     if policy.LEAST_KERNEL_ROWS <= rows <= policy.MOST_NAMED_KERNEL_ROWS and width <= policy.MOST_KERNEL_COLUMNS:
         families += KERNEL.lineup(training, options).families

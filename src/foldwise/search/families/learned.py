@@ -82,10 +82,8 @@ class LearnedFamily(Family):
         self._budget, self._exact = budget, budget.is_exact(rows)
         self._local_weights = (0.0,) if self._exact else policy.LOCAL_WEIGHTS
         most = min(policy.MOST_LEARNING_ROWS, policy.MOST_LEARNING_ENTRIES // self.design.width)
-        sample = training.survey.sample.thinned(max(most, budget.most_exact_rows))
-        x, subfold = self.design.encode(sample.frame), training.plan.assignment(sample)
-        self._centre, self._unit = standardisation(x, sample.weights, self.design.layout.standardised)
-        self._sample = Block(x, sample.y[:, None], sample.weight, sample.number, subfold)
+        self._sample = sample = self.encoded(training.survey.sample.thinned(max(most, budget.most_exact_rows)))
+        self._centre, self._unit = standardisation(sample.x, sample.weights, self.design.layout.standardised)
         self._models: dict[bytes, tuple[Callable[[float], Function], list[Output]]] = {}
 
     @property
@@ -97,8 +95,8 @@ class LearnedFamily(Family):
         return [] if self._exact else [note]
 
     def compare(self, runs: Sequence[CrossValidation]) -> list[Scored]:
-        """A kernel flatters the rows that it was learned on. So where it can be, the first run is scored by the others'
-        kernels, which never saw its held-out rows.
+        """A kernel scores too well on the rows that it was learned from. So where possible, the first run is scored
+        with the outer folds' kernels, which never saw its held-out rows.
         """
         work, (first, *inner) = LEARNING_WORK * self._sample.count, runs
         sets, known = [*map(self.training.outer_set, first.splits or ())], {run.among.tobytes() for run in inner}

@@ -98,6 +98,7 @@ RIDGE = ModelChoice(
     (MEAN, PENALISED),
     ("degree", "alpha"),
     absorbs=True,
+    wide_shortcut=True,
     costly=_is_costly,
 )
 BAYES = ModelChoice(

@@ -65,6 +65,11 @@ class QuantileFamily(SolverFamily):
         )
 
 
+def is_affordable(rows: int, width: int, effort: float = 1.0) -> bool:
+    """Whether a search tries absolute loss on a design of this shape."""
+    return rows * (width + 10) ** 2 < policy.QUANTILE_WORK * effort
+
+
 def quantile_form(recipe: Recipe, degree: int | None) -> Form:
     return Form(QUANTILE, recipe, (1 if degree is None else degree) + policy.QUANTILE_TIER, degree)
 

@@ -18,7 +18,6 @@ from foldwise.solvers.boosting import Boosting
 from foldwise.solvers.forest import MOST_LEAVES, Forest
 from foldwise.solvers.output import Output
 from foldwise.solvers.splits import CrossValidation, Split, all_splits
-from foldwise.tables.blocks import Block
 from foldwise.terms.coded import MANY_CODES, Coded, Codes, OneColumnEach
 
 TREES = Kind("trees", "boosted trees", "a sum of many small decision trees", learns_slowly=True)
@@ -30,15 +29,14 @@ class TreesFamily(Family):
 
     def __init__(self, training: TrainingSet, options: Options, form: Form = BOOSTED) -> None:
         super().__init__(training, options, form)
-        sample, design = training.survey.sample, self.design
-        x, subfold = design.encode(sample.frame), training.plan.assignment(sample)
-        self._sample = Block(x, sample.y[:, None], sample.weight, sample.number, subfold)
+        self._sample = self.encoded(training.survey.sample)
+        design, rows = self.design, self._sample.count
         self._ordered, self._labelled = np.ones(design.width, dtype=bool), np.zeros(design.width, dtype=bool)
         for _, span in design.spans_of(Coded):
             self._ordered[span], self._labelled[span] = False, True
-        self._labelled[[one.column for one in Codes.among(design, training.survey, len(x), MANY_CODES)]] = True
+        self._labelled[[one.column for one in Codes.among(design, training.survey, rows, MANY_CODES)]] = True
         self._forests: dict[bytes, tuple[Forest, Output]] = {}
-        rows, effort = len(x), policy.TREES_EFFORT[options.effort or "normal"]
+        effort = policy.TREES_EFFORT[options.effort or "normal"]
         trees = round(effort * np.clip(policy.TREES_PER_ROOT_ROW * rows**0.5, *policy.TREES))
         leaves = int(np.clip(rows**policy.LEAVES_POWER, 4, MOST_LEAVES))
         least = int(np.clip(rows // 30, 2, policy.LEAF_ROWS))

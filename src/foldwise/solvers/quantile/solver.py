@@ -1,12 +1,14 @@
 """Quantile regression as a solver."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.linalg.moments import Factors
 from foldwise.solvers.folded import FoldedRows
 from foldwise.solvers.linear import Linear
-from foldwise.solvers.path import Specification, imputation, ridge_point
+from foldwise.solvers.path import Prepared, Specification, ridge_point
 from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.quantile.fit import QuantileFit, fit_quantile
 from foldwise.solvers.solver import Solver
@@ -38,16 +40,19 @@ class QuantileSolver(Solver):
             rows, factors = self.data.subset(among), self._merge(among)
             # The design fills missing values with the means of all the rows. Only a smaller training set has to
             # replace those with its own means.
-            fewer = np.full(rows.width, rows.count < self.data.rows.count)
-            markers, amounts = imputation(factors, specification, fewer)
+            fewer = rows.count < self.data.rows.count
+            ready = Prepared.of(factors, specification if fewer else replace(specification, marker=None))
+            markers, amounts, kept = ready.markers, ready.fills, ready.used
             if len(markers):
                 rows = Mapped(rows, lambda x: x + x[:, markers] @ amounts, rows.width)
                 factors = factors.sheared(markers, amounts)
             if powers := specification.powers:
-                kept = ridge_point(factors, Specification(intercept, powers=powers).unpenalised(), 0.0).strength > 0
-                if not kept[np.concatenate(powers)].all():
-                    rows = Mapped(rows, lambda x: x * kept, rows.width)
-                    factors = summarise(rows, Factors)
+                settled = ridge_point(factors, Specification(intercept, powers=powers).unpenalised(), 0.0).strength > 0
+                kept = kept & settled
+            # Filling can leave a column that varies only by rounding, and these rows may not settle every power.
+            if factors.spread()[~kept].any():
+                rows = Mapped(rows, lambda x: x * kept, rows.width)
+                factors = summarise(rows, Factors)
             self._last = fit_quantile(rows, self.quantile, intercept=intercept, start=self._last, factors=factors)
             self._fits[key] = self._last, self._last.model.imputing(markers, amounts)
         return self._fits[key]

@@ -16,9 +16,11 @@ from foldwise.tables.table import Column
 
 Extremes = tuple[float | None, float | None]
 
+PART_CELLS = 4_000_000
+
 
 def part_rows(width: int) -> int:
-    return min(max(4_000_000 // max(width, 1), 2_000), 250_000)
+    return min(max(PART_CELLS // max(width, 1), 2_000), 250_000)
 
 
 @contextmanager
@@ -107,21 +109,34 @@ class ParsedPart:
     raw: RawPart
     positions: Mapping[str, int]
     parsers: Mapping[str, Parser | None]  # None leaves the cells as they were written
+    keeps: bool = False  # whether the table is small enough to keep what has been parsed
     _unchanged: dict[str, pl.DataType] = field(default_factory=dict)  # the columns that proved to need no parsing
+    _columns: dict[str, pl.Series] = field(default_factory=dict)
+    _frames: dict[tuple[str, ...], pl.DataFrame] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, object]:
+        """What has been kept is not sent to a cluster's workers."""
+        return vars(self) | {"_columns": {}, "_frames": {}}
 
     @property
     def rows(self) -> int:
         return self.raw.rows
 
     def load(self, names: Sequence[str]) -> pl.DataFrame:
+        if (frame := self._frames.get(key := tuple(names))) is not None:
+            return frame
         if unknown := [name for name in names if name not in self.parsers]:
             raise FoldwiseError(f"There is no column {unknown[0]!r} in {self.label}.")
         if not names:
             return pl.DataFrame(height=self.rows)
-        with refusing(self.label):
-            text = {self.positions[name] for name in names if not (parser := self.parsers[name]) or parser.needs_text}
-            raw = self.raw.read([self.positions[name] for name in names], text)
-            return pl.DataFrame([self._parsed(name, cells) for name, cells in zip(names, raw, strict=True)])
+        columns = self._columns if self.keeps else {}
+        if new := [name for name in names if name not in columns]:
+            with refusing(self.label):
+                text = {self.positions[name] for name in new if not (parser := self.parsers[name]) or parser.needs_text}
+                raw = self.raw.read([self.positions[name] for name in new], text)
+                columns |= {name: self._parsed(name, cells) for name, cells in zip(new, raw, strict=True)}
+        frame = pl.DataFrame([columns[name] for name in names])
+        return self._frames.setdefault(key, frame) if self.keeps else frame
 
     def _parsed(self, name: str, cells: pl.Series) -> pl.Series:
         # Text that is read again may come in another type than before.

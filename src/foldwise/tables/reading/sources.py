@@ -20,7 +20,7 @@ from foldwise.tables.reading.names import Uses, distinct_names, matched, positio
 from foldwise.tables.reading.needs import PANDAS_INDEX, Needs
 from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.partitions import open_partitions
-from foldwise.tables.reading.parts import ParsedPart, Request, Source, refusing
+from foldwise.tables.reading.parts import PART_CELLS, ParsedPart, Request, Source, refusing
 from foldwise.tables.reading.store import Store
 from foldwise.tables.reading.survey import Stack, Survey, survey
 from foldwise.tables.table import Column, Table, name_key, verbatim_name
@@ -147,4 +147,5 @@ def _parts(stack: Stack, found: Survey, inferred: Mapping[str, Inferred], uses: 
     positions = [{**at, **{alias: at[name] for alias, name in aliases.items()}} for at in stack.positions]
     width = len(stack.sources[0].names)
     raw = found.parts or [(0, FrameSlice(pl.DataFrame(schema={str(j): pl.String for j in range(width)})))]
-    return tuple(ParsedPart(stack.sources[number].label, part, positions[number], parsers) for number, part in raw)
+    keeps = sum(part.rows for _, part in raw) * len(parsers) <= PART_CELLS
+    return tuple(ParsedPart(stack.sources[at].label, part, positions[at], parsers, keeps) for at, part in raw)
