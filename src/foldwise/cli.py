@@ -43,7 +43,7 @@ def together(*options: Decorator) -> Decorator:
 
 
 MODEL_FILES = click.argument("models", metavar="MODEL...", type=FILE, nargs=-1, required=True)
-SEED = option("--seed", "N", "Seeds the folds and every sample (default 0).", default=0)
+SEED = option("--seed", "N", "Seeds the folds and every sample (default 0).", type=int)
 LEVEL = option("--level", "P", "The share of rows that intervals cover (default 0.9).", default=0.9)
 RESULTS = together(
     option("--report", "FILE", "Write a self-contained HTML report.", type=FILE),
@@ -86,10 +86,10 @@ def commands() -> None:
 @click.option("--standardize/--no-standardize", default=True, help="Penalise standardised numbers (default).")
 @option("--cv", "SCHEME", "Folds (10), a share to hold out (0.2), loo or none.")
 @option("--folds", "COL", "Use the folds that this column gives.")
-@option("--repeats", "N", "Reshuffle the folds this many times.", default=1)
+@option("--repeats", "N", "Reshuffle the folds this many times.", type=int)
 @option("--group", "COL", "Keep each group's rows in one fold.")
 @option("--time", "COL", "Train only on the past.")
-@option("--gap", "N", "Time steps to skip before held-out rows.", default=0)
+@option("--gap", "N", "Time steps to skip before held-out rows.", type=int)
 @option("--series", "COL", "With --time: the column that names each series.")
 @option("--horizon", "N", "With --time: how many steps ahead you will forecast.", type=int)
 @option("--weights", "COL", "Each row's weight: a column, or such as 1/x^2.")

@@ -188,6 +188,7 @@ class Score:
     bias_high: float
     coverage: float  # the share of the rows that lie inside their prediction intervals
     level: float  # of those intervals
+    lacks_weights: bool  # whether the claim is of weighted rows, while these count equally
     claimed: ErrorEstimate | None
     difference: float  # its RMSE less that of the first model that it was compared with
     difference_low: float

@@ -14,6 +14,7 @@ from foldwise.search.job import Job
 from foldwise.search.options import Options
 from foldwise.search.pipeline import run
 from foldwise.search.roles import Roles, resolved, weight_expression
+from foldwise.search.usable_rows import about_the_test_file
 from foldwise.tables.cluster import runner
 from foldwise.tables.forks import refuse_dead_pool
 from foldwise.tables.reading.needs import Needs
@@ -40,10 +41,10 @@ def fit(
     standardize: bool = True,
     cv: Any = None,
     folds: str | None = None,
-    repeats: int = 1,
+    repeats: int | None = None,
     group: str | None = None,
     time: str | None = None,
-    gap: int = 0,
+    gap: int | None = None,
     series: str | None = None,
     horizon: int | None = None,
     weights: str | None = None,
@@ -61,7 +62,7 @@ def fit(
     like: Any = None,
     learning_curve: bool = False,
     drop_costs: bool = False,
-    seed: int = 0,
+    seed: int | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
@@ -106,14 +107,14 @@ def fit(
         where they are costly. A scikit-learn splitter, or a list of (train, test) row numbers, gives your own folds.
     folds : str, default=None
         A column that gives each row's fold.
-    repeats : int, default=1
-        How many times to reshuffle the folds.
+    repeats : int, default=None
+        How many times to shuffle the folds. None is once.
     group : str, default=None
         A column whose groups of rows are held out whole.
     time : str, default=None
         A column of dates or numbers. Each fold then trains only on earlier times.
-    gap : int, default=0
-        The time steps to skip between training and held-out rows.
+    gap : int, default=None
+        The time steps to skip between training and held-out rows. None is 0.
     series : str, default=None
         The column that tells apart the rows at one time. None finds it where that is plain.
     horizon : int, default=None
@@ -147,8 +148,8 @@ def fit(
         Whether to measure how the error falls with more rows.
     drop_costs : bool, default=False
         Whether to measure what losing each column would cost, by refitting without it.
-    seed : int, default=0
-        Seeds the folds and every sample.
+    seed : int, default=None
+        Seeds the folds and every sample. None is 0, or that of the model that `like` names.
     sheet : str, default=None
         The sheet of a workbook.
     decimal : {".", ","}, default=None
@@ -195,7 +196,8 @@ def fit_settings(data: Any, given: dict[str, Any], outputs: Sequence[Path] = ())
     settings, members = settings_like(given) if given["like"] is not None else (given, ())
     options = replace(Options.of(**{name: settings[name] for name in Options.flags()}), members=members)
     reading, scheduler, report = _reading(settings), settings["scheduler"], settings["progress"]
-    asked = Options(**{name: given[name] for name in Options.flags() if given[name] is not None}) if members else None
+    stated = {name: given[name] for name in Options.flags() if given[name] is not None}
+    asked = replace(Options(**stated), seed=options.seed) if members else None
     if not (report is None or callable(report)):
         raise FoldwiseError(f"progress is a function that takes a message, such as print, not {report!r}.")
     progress = _Progress(report)
@@ -208,15 +210,14 @@ def fit_settings(data: Any, given: dict[str, Any], outputs: Sequence[Path] = ())
         options = resolved(table, options)
         roles, test_table = Roles.of(table, options), None
         if not isinstance(options.test, float | None):
-            computed, used = (
-                {one.name: one.reads for one in roles.computed},
-                (roles.target, *roles.features, roles.weights),
-            )
+            computed = {one.name: one.reads for one in roles.computed}
+            used = (roles.target, *roles.features, roles.weights)
             needed = table.find(
                 dict.fromkeys(name for one in used if one for name in computed.get(one.name, [one.name]))
             )
-            test_table = open_table(options.test, replace(reading, categorical=()), like=needed, every_record=False)
-            check_usable(test_table.find(column.name for column in needed))
+            with about_the_test_file():
+                test_table = open_table(options.test, replace(reading, categorical=()), like=needed, every_record=False)
+                check_usable(test_table.find(column.name for column in needed))
         if test_table and (
             twice := {path.resolve() for path in table.files} & {path.resolve() for path in test_table.files}
         ):
@@ -247,7 +248,8 @@ def _needs(options: Options) -> Needs:
 
 
 def _named_features(options: Options) -> Sequence[str]:
-    return columns_named(Written(options.formula).formula()[1:]) if options.formula else options.features or ()
+    written = columns_named(Written(options.formula).formula()[1:]) if options.formula else ()
+    return [*written, *(options.features or ())]
 
 
 def _labelling(options: Options) -> list[str]:

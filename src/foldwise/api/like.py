@@ -6,6 +6,7 @@ from typing import Any
 from foldwise.api.result import Fit, load
 from foldwise.errors import FoldwiseError
 from foldwise.results import Member
+from foldwise.search.model_recipe import SPLITTER
 from foldwise.search.options import Options, flag
 from foldwise.tables.reading.options import name_list
 from foldwise.tables.table import name_key
@@ -15,6 +16,7 @@ OF_THE_MODEL = (
     *("alpha", "noise_var", "prior_var", "quantile", "kernel", "loss", "select", "effort"),
 )
 OF_THE_FOLDS = ("cv", "folds", "repeats")
+OF_THE_TIME = ("time", "gap", "series", "horizon")
 LISTS = ("missing", "not_missing", "categorical")
 
 
@@ -29,10 +31,32 @@ def settings_like(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Member, 
     if name_key(str(new.get("target", saved.target))) != name_key(saved.target):
         raise FoldwiseError(f"That model predicts {saved.target!r}, not {new['target']!r}. Leave --target out.")
     settings = json.loads(saved.recipe.settings)
-    if new.keys() & {*OF_THE_FOLDS} or (settings["cv"] == "loo" and settings["model"] not in ("ols", "ridge")):
-        settings |= {name: getattr(Options, name) for name in OF_THE_FOLDS}
+    settings |= {name: getattr(Options, name) for name in _displaced(settings, new)}
+    if settings["cv"] == SPLITTER:
+        raise FoldwiseError(
+            "That model's folds came from a splitter, which is not saved. Give --cv, --folds or --time."
+        )
     lists = {name: tuple(dict.fromkeys([*settings[name], *name_list(given[name] or ())])) for name in LISTS}
     return given | settings | new | lists, saved.recipe.members
+
+
+def _displaced(saved: dict[str, Any], new: dict[str, Any]) -> set[str]:
+    """The saved options that would clash with the new ones, or with having no search."""
+    asked, found = Options(**new), set[str]()
+    by_rows = saved["cv"] == "loo" and not (saved["group"] or saved["time"])
+    if new.keys() & {*OF_THE_FOLDS} or (by_rows and saved["model"] not in ("ols", "ridge")):
+        found |= {*OF_THE_FOLDS}
+    if asked.folds or asked.has_splitter or asked.repeats != 1:
+        found |= {*OF_THE_TIME}
+    if not asked.has_splitter and str(asked.cv).lower() == "none":
+        found |= {"horizon", "gap", "series"}
+    elif not asked.has_splitter and "." in str(asked.cv):  # a share of the rows
+        found |= {"horizon"}
+    if asked.time:
+        found |= {"folds", "repeats", *["cv"] * (saved["cv"] == SPLITTER)}
+    if asked.cluster or asked.std_errors:
+        found |= {"std_errors", *["cluster"] * (asked.std_errors not in ("cluster", "cr2"))}
+    return found
 
 
 def _loaded(path: Any) -> Fit:
@@ -42,5 +66,7 @@ def _loaded(path: Any) -> Fit:
 
 
 def _is_given(name: str, value: Any) -> bool:
+    """A switch or a list counts only if it is not at its default. Any other option is None unless it is given."""
     default = getattr(Options, name)
-    return value is not None and not (type(value) is type(default) and value == default)
+    at_default = isinstance(default, bool | tuple) and type(value) is type(default) and value == default
+    return value is not None and not at_default

@@ -39,6 +39,7 @@ class _Predicted:
     weight: Floats
     cluster: Integers
     sample: pl.DataFrame
+    weighted: bool
 
     def sums(self, weight: Floats, cluster: Integers, values: Floats) -> Floats:
         return np.bincount(cluster, weight * np.where(weight > 0, values, 0)).astype(float)
@@ -66,10 +67,8 @@ def scores(fits: "Mapping[str, Fit]", data: Any, reading: Reading, level: float)
     for name, one in found.items():
         fit, error = fits[name], one.prediction - leader.actual
         squared, baseline = sums(error**2), sums((leader.actual - fit.target_mean) ** 2).sum()
-        rmse, (low, high) = (
-            float(np.sqrt(squared.sum() / mass.sum())),
-            rmse_interval(np.stack([mass, squared]), Refitting()),
-        )
+        rmse = float(np.sqrt(squared.sum() / mass.sum()))
+        low, high = rmse_interval(np.stack([mass, squared]), Refitting())
         bias = mean_interval(mass, sums(error))
         difference = rmse_difference(mass, squared, sums((leader.prediction - leader.actual) ** 2))
         result[name] = Score(
@@ -86,6 +85,7 @@ def scores(fits: "Mapping[str, Fit]", data: Any, reading: Reading, level: float)
             bias_high=bias[2],
             coverage=float(one.inside[weight > 0].mean()),
             level=level,
+            lacks_weights=bool(fit.fitted.weights) and not leader.weighted,
             claimed=fit.error,
             difference=difference[0],
             difference_low=difference[1],
@@ -157,13 +157,20 @@ def _predicted(fit: "Fit", data: Any, reading: Reading, level: float) -> _Predic
     times = fitted.calibration.distance.columns if fitted.calibration.distance else ()
     order, every = [name for name in times if name in names][:1], table.rows // MOST_PROFILED_ROWS + 1
 
+    reads = {one.name: one.reads for one in fitted.computed}
+    weighted = bool(fitted.weights and {*reads.get(fitted.weights.name, [fitted.weights.name])} <= {*names})
+
     def on_part(part: Part) -> tuple[Floats, pl.DataFrame, pl.DataFrame]:
         frame, found = part.load(names), []
         for rows in runs(frame.height, fitted.predictor.design.rows_in(600_000, least=1000)):
             some = frame[rows]
             y, predicted = actual.cells(some).to_numpy(), fitted.predict(some, level, "calibrated")
             whole = with_computed(some, fitted.computed)
-            weight = fitted.weight(whole) if fitted.weights and fitted.weights.name in whole else np.ones(len(y))
+            weight: Floats = np.ones(len(y))
+            if weighted and fitted.weights:
+                if (whole.get_column(fitted.weights.name).to_numpy() < 0).any():
+                    raise FoldwiseError(f"{fitted.weights.name!r} is negative in some rows. A weight is zero or more.")
+                weight = fitted.weight(whole)
             usable = np.isfinite(y) & np.isfinite(predicted.prediction)
             inside = (predicted.low <= y) & (y <= predicted.high)
             found.append(np.column_stack([y, predicted.prediction, inside, np.nan_to_num(weight * usable)]))
@@ -175,4 +182,4 @@ def _predicted(fit: "Fit", data: Any, reading: Reading, level: float) -> _Predic
         cluster = dense_codes(pl.concat(keys).to_series())
         cluster //= 1 if groups else max(round(cluster.max() ** 0.5 / 2), 1)  # neighbouring times err alike
     y, prediction, inside, weight = np.vstack(numbers).T
-    return _Predicted(y, prediction, inside, weight, cluster, pl.concat(samples))
+    return _Predicted(y, prediction, inside, weight, cluster, pl.concat(samples), weighted)

@@ -26,6 +26,8 @@ class Profile:
 
     def drifted(self, frame: pl.DataFrame) -> tuple[Drift, ...]:
         """The columns that differ from the training rows' by more than chance, and by enough to matter."""
+        if self.table.is_empty():
+            return ()
         new = _summary(selected(frame, self.table["column"].unique().to_list()), self.table)
         both = self.table.join(new, ["column", "label"], nulls_equal=True, suffix="_now", maintain_order="left")
         chance = NormalDist().inv_cdf(1 - CHANCE / 2 / max(both.height, 1)) * np.sqrt(1 / self.rows + 1 / frame.height)

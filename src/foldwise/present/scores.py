@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from foldwise.present.text import number, r_squared
+from foldwise.present.text import interval_words, number, r_squared
 from foldwise.results import Drift, Score
 
 MOST_DRIFTS = 6
@@ -11,8 +11,8 @@ MOST_DRIFTS = 6
 
 def score_lines(score: Score) -> list[tuple[str, str]]:
     """A label and a sentence for each line."""
-    skipped = f" ({score.skipped:,} more lack a target or a prediction)" * bool(score.skipped)
-    interval = f"90% interval {number(score.low)} to {number(score.high)}"
+    skipped = f" ({score.skipped:,} more lack a target, a weight or a prediction)" * bool(score.skipped)
+    interval = interval_words(0.9, score.low, score.high)
     lines = [
         ("Rows scored", f"{score.rows:,}{skipped}"),
         ("Error", f"RMSE {number(score.rmse)} ({interval}), MAE {number(score.mae)}, R2 {r_squared(score.r2)}"),
@@ -40,7 +40,9 @@ def _against_claim(score: Score) -> str:
     if not (claim := score.claimed):
         return "nothing, since the model was not validated"
     words = "These rows agree with that."
-    if score.rmse - claim.rmse > math.hypot(score.rmse - score.low, claim.high - claim.rmse):
+    if score.lacks_weights:
+        words = "That was for weighted rows, while these count equally."
+    elif score.rmse - claim.rmse > math.hypot(score.rmse - score.low, claim.high - claim.rmse):
         words = "It does clearly worse on these rows."
     elif claim.rmse - score.rmse > math.hypot(score.high - score.rmse, claim.rmse - claim.low):
         words = "It does clearly better on these rows. If it was trained on any of them, that is why."

@@ -174,7 +174,9 @@ def _additive(result: Result) -> Section:
 
 def _tests(result: Result) -> Section:
     """Show a joint test for each term of a formula that has several coefficients."""
-    tests = [row for row in result.estimation.anova.iter_rows(named=True) if row["df"] > 1 and result.formula]
+    tests = [row for row in result.estimation.anova.iter_rows(named=True) if row["df"] > 1]
+    if not (result.formula and text.has_own_coefficients(result)):
+        return
     if rows := [
         [row["term"], f"{row['df']:,}", number(row["f"]), p_value(row["p_value"])] for row in tests[:MOST_TERMS]
     ]:

@@ -48,7 +48,13 @@ def short(text: str, most: int = 80) -> str:
 
 
 def with_interval(error: ErrorEstimate) -> str:
-    return f"{number(error.rmse)} ({error.level:.0%} interval {number(error.low)} to {number(error.high)})"
+    return f"{number(error.rmse)} ({interval_words(error.level, error.low, error.high)})"
+
+
+def interval_words(level: float, low: float, high: float) -> str:
+    if high == float("inf"):
+        return "too few rows or groups for an interval"
+    return f"{level:.0%} interval {number(low)} to {number(high)}"
 
 
 def has_own_coefficients(result: Result) -> bool:

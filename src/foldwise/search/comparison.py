@@ -81,6 +81,8 @@ def _like(training: TrainingSet, options: Options) -> Comparison:
     """A saved model's recipe is the only candidate, so nothing is chosen and no fold needs nesting."""
     winner, plan = candidate_like(options.members, training, options, strict=True), training.plan
     winner, notes = replace(winner, optimism=0.0), ["The model follows a saved one's recipe, with no new search."]
+    if options.cv == "none" and not winner.family.has_coefficients:
+        raise FoldwiseError("This model needs held-out rows to size its intervals, so --cv none does not apply to it.")
     if options.cv == "none":
         return Comparison(winner, (), pl.DataFrame(schema=LEADERBOARD), False, [], notes)
     if plan.selection.splits is None:
@@ -99,7 +101,10 @@ def _like(training: TrainingSet, options: Options) -> Comparison:
 
 def _unvalidated(lineup: Lineup, nested: bool, options: Options) -> Comparison:
     if nested:
-        remedy = "Give one --alpha" if options.model == "ridge" and not options.degree else "Name one linear model"
+        one_degree = len(options.degree or ()) < 2
+        remedy = "Name one linear model" if options.model in ("auto", "kernel") else "Give one --degree"
+        if options.model == "ridge" and len(options.alpha or ()) != 1:
+            remedy = "Give one --alpha" + " and one --degree" * (not one_degree)
         raise FoldwiseError(f"With --cv none there is no way to choose among candidates. {remedy}, or leave --cv out.")
     return Comparison(lineup.families[0].only_candidate(), (), pl.DataFrame(schema=LEADERBOARD), False, [], [])
 

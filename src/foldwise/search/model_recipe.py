@@ -15,6 +15,7 @@ from foldwise.search.job import Job
 from foldwise.search.options import Options
 from foldwise.search.training import TrainingSet
 
+SPLITTER = "splitter"  # stands for one, since it cannot be saved
 NOT_KEPT = ("test", "like", "learning_curve", "drop_costs")
 
 
@@ -22,9 +23,11 @@ def recipe_of(job: Job, winner: Candidate, training: TrainingSet) -> ModelRecipe
     """The features are listed, so that a later table's further columns, and its identifiers, change nothing."""
     options, reading = job.options, job.reading
     settings = {name: getattr(options, name) for name in Options.flags() if name not in NOT_KEPT}
-    settings |= {"cv": None if options.has_splitter else options.cv}
+    settings |= {"cv": SPLITTER if options.has_splitter else options.cv}
     settings |= {"missing": reading.missing, "not_missing": reading.not_missing, "categorical": reading.categorical}
-    if not options.formula:
+    if options.formula:  # a dot then stands for just these
+        settings |= {"features": [one.name for one in job.roles.features], "drop": (), "intercept": True}
+    else:
         used, read = training.survey.columns, {column.name: column.kind for column in job.table.columns}
         ids = [column.name for column in used if column.kind != read[column.name]]
         settings |= {"features": [one.name for one in used], "drop": (), "categorical": [*reading.categorical, *ids]}

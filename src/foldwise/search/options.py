@@ -15,6 +15,7 @@ from foldwise.solvers.inference import StdErrors
 from foldwise.solvers.kernels import KERNELS
 from foldwise.solvers.scores import Loss
 from foldwise.tables.reading.options import Reading, name_list
+from foldwise.tables.table import name_key
 from foldwise.terms.formulas.parsing import Written, uses
 from foldwise.terms.recipes import MOST_DEGREE
 
@@ -87,7 +88,7 @@ class Options:
         given |= {name: str(given[name]) for name in COLUMN_OPTIONS if isinstance(given.get(name), Integral)}
         if given.get("model") is None:
             given["model"] = _model_of(given.get("formula"))
-        raw = cls(**given)
+        raw = cls(**{name: value for name, value in given.items() if value is not None})
         raw._check()
         options = replace(
             raw,
@@ -113,6 +114,8 @@ class Options:
             raise FoldwiseError(
                 f"{flag(asked[0])} is measured on held-out rows, and --cv none has none. Leave one out."
             )
+        if options.cv == "none" and options.test is None and (options.gap or options.series):
+            raise FoldwiseError("--gap and --series describe held-out rows, and --cv none has none. Leave one out.")
         if options.folds and options.cv is not None:
             raise FoldwiseError("--folds gives the folds, so --cv does not apply. Leave one out.")
         if (options.folds or options.has_splitter) and (options.time or options.repeats > 1):
@@ -155,10 +158,10 @@ class Options:
                 raise FoldwiseError(f"{flag(name)} cannot be {value!r}. {suggestion(str(value), choices)}")
         for name in MODEL_OPTIONS:
             if getattr(self, name) is not None and name not in self.choice.takes:
-                other = next(model for model in reversed(MODELS) if name in model_named(model).takes)
-                raise FoldwiseError(
-                    f"{flag(name)} does not apply to --model {self.model}. Leave it out, or use --model {other}."
-                )
+                other = next((one for one in MODELS if one != "auto" and name in model_named(one).takes), "auto")
+                settled = self.like is not None or _model_of(self.formula) == "additive"
+                remedy = "Leave it out" + f", or use --model {other}" * (not settled)
+                raise FoldwiseError(f"{flag(name)} does not apply to --model {self.model}. {remedy}.")
         for name, least, most in (("seed", 0, 2**63), ("gap", 0, 2**63), ("repeats", 1, MOST_REPEATS)):
             if not isinstance(value := getattr(self, name), Integral) or not least <= int(value) <= most:
                 limits = f"from {least}" + (f" to {most}" if most < 2**63 else " up")
@@ -172,6 +175,9 @@ class Options:
         for name in ("series", "horizon"):
             if getattr(self, name) is not None and self.time is None:
                 raise FoldwiseError(f"{flag(name)} describes a forecast, so it needs --time and its column.")
+        for name in ("group", "series"):
+            if self.time is not None and name_key(getattr(self, name) or "") == name_key(self.time):
+                raise FoldwiseError(f"{self.time!r} cannot be both the time and the {name}. Leave one of them out.")
         if self.std_errors in ("cluster", "cr2") and not (self.group or self.cluster):
             raise FoldwiseError(
                 f"--std-errors {self.std_errors} needs --cluster and the column that names the clusters."
@@ -186,7 +192,8 @@ class Options:
         elif not isinstance(self.formula, str):
             raise FoldwiseError(f"--formula is text such as 'y ~ a + b', not a {type(self.formula).__name__}.")
         elif given := [name for name in ("features", "degree", "effort") if getattr(self, name) is not None]:
-            raise FoldwiseError(f"A formula sets the terms, so {flag(given[0])} does not apply. Leave it out.")
+            if self.like is None:  # a saved recipe lists the columns that a dot stood for
+                raise FoldwiseError(f"A formula sets the terms, so {flag(given[0])} does not apply. Leave it out.")
         elif not self.intercept:
             raise FoldwiseError("To fit a formula with no intercept, write 0 + at the start of its right side.")
 
@@ -196,6 +203,8 @@ class Options:
         for record in (self, reading):
             for field in (field for field in fields(record) if field.name not in UNFLAGGED):
                 value = getattr(record, field.name)
+                if field.name == "intercept" and self.formula:
+                    continue  # the formula says it
                 if field.name == "test" and not isinstance(value, float | str | None):
                     value = "TEST_FILE"
                 if field.name == "like" and value is not None:

@@ -54,7 +54,9 @@ def refit(training: TrainingSet, comparison: Comparison, options: Options) -> Re
         notes += filter(None, (_taming_note(term) for term, _ in predictor.design.spans_of(Number)))
     if (options.std_errors or options.cluster) and (shown.form.kind.penalised or not shown.form.kind.gaussian):
         asked = "--cluster" if options.cluster else "--std-errors"
-        notes.append(f"{asked} applies to least squares, which did not win. Add --model ols.")
+        notes.append(
+            f"{asked} applies to least squares, which did not win." + " Add --model ols." * (not options.members)
+        )
     if inferred and (alone := inferred.on_one_cluster):
         notes.append(f"No standard error can be given for {listing(alone, 4)}, since too much rests on one cluster.")
     gaussian = winner.form.kind.gaussian and not any(predictor.design.spans_of(Absorbed))

@@ -106,6 +106,8 @@ class Roles:
             uses[self.folds.name] = ColumnUse(self.folds.name, "ignored", "folds", "gives the folds")
         if self.weights:
             uses[self.weights.name] = ColumnUse(self.weights.name, "ignored", "weights", "weighs the rows")
+        if self.series:
+            uses[self.series.name] = ColumnUse(self.series.name, "ignored", "unused", "tells the series apart")
         if self.time:
             uses[self.time.name] = ColumnUse(self.time.name, "ignored", "time", "orders the folds")
         uses |= {
@@ -133,6 +135,8 @@ def resolved(table: Table, options: Options) -> Options:
     named = [*options.drop, *filter(None, [options.group, options.folds]), *(options.cluster or ())]
     weighting = _weighting(table, options.weights)
     reserved = [*(column.name for column in table.find(named)), *([weighting.name] if weighting else ())]
+    if options.features is not None:  # those of the model that --like names
+        reserved += {column.name for column in table.columns} - {one.name for one in table.find(options.features)}
     formula = read_formula(options.formula, table, reserved)
     read = {name for one in formula.inputs for name in one.reads}
     if both := [column.name for column in table.find(options.drop) if column.name in read]:

@@ -58,7 +58,7 @@ def drop_costs(job: Job, validation: Validation, importances: pl.DataFrame) -> t
 
 
 def _splits(validation: Validation) -> list[Split]:
-    """Those of the error estimate. Leave-one-out has none, so the outer folds stand in."""
+    """The splits of the error estimate. Leave-one-out has none, so the outer folds stand in."""
     plan = validation.training.plan
     return validation.assessment.splits or [fold.split for fold in plan.outer] or list(plan.selection.splits or ())
 
@@ -73,10 +73,14 @@ def _share_of(split: Split, share: float, training: TrainingSet) -> Mask:
 def _without(job: Job, training: TrainingSet, winner: Candidate, group: Group) -> Candidate:
     computed = [one.name for one in job.roles.computed if {*one.reads} & {*group}]
     names, options = {*group, *computed}, job.options
-    if narrower := winner.family.without(names):
+    formula = options.resolved
+    # An interaction leaves its other columns behind, even where the formula does not have them by themselves.
+    left = (tuple(one for one in term if one.name not in names) for term in (formula.terms if formula else ()))
+    terms = tuple(sorted({frozenset(term): term for term in left if term}.values(), key=len))
+    is_subset = not formula or {*map(frozenset, terms)} <= {*map(frozenset, formula.terms)}
+    if is_subset and (narrower := winner.family.without(names)):
         return replace(winner, family=narrower)
-    if formula := options.resolved:
-        terms = tuple(term for term in formula.terms if not any(one.name in names for one in term))
+    if formula:
         formula = replace(
             formula, terms=terms, absorbed=tuple(one for one in formula.absorbed if one.name not in names)
         )

@@ -1,5 +1,7 @@
 """Which rows can be fitted. Formulas and least squares take only complete ones, since filling biases slopes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -28,6 +30,9 @@ def usable_rows(job: Job) -> tuple[Dataset, Dataset | None, list[str]]:
         gaps = dict(zip(names, _missing_cells(present, names).tolist(), strict=True))
         needed = [name for name in names if not (name in labels and gaps[name] > MOSTLY * present.count)]
         gaps = {name: gaps[name] for name in sorted(needed, key=lambda name: -gaps[name]) if gaps[name]}
+    elif roles.clusters and (empty := _missing_cells(present, [one.name for one in roles.clusters])).any():
+        name = roles.clusters[int(empty.argmax())].name
+        raise FoldwiseError(f"{empty.max():,} rows have no {name!r} to cluster by. Fill those, or use --model ols.")
     usable = _complete(present, list(gaps)) if needed and gaps else present
     if usable.count < present.count:
         lacking = listing(f"{name!r} ({count:,})" for name, count in gaps.items())
@@ -38,7 +43,8 @@ def usable_rows(job: Job) -> tuple[Dataset, Dataset | None, list[str]]:
                 "which fills their cells."
             )
         notes.append(f"Used the {usable.count:,} complete rows of {present.count:,}. Cells are missing in {lacking}.")
-    test = _with_target(job, job.test_table) if job.test_table else None
+    with about_the_test_file():
+        test = _with_target(job, job.test_table) if job.test_table else None
     if test and needed:
         features = {column.name for column in roles.features}
         count, test = test.count, _complete(test, [name for name in needed if name in features])
@@ -46,8 +52,19 @@ def usable_rows(job: Job) -> tuple[Dataset, Dataset | None, list[str]]:
             raise FoldwiseError("No row of the test file is complete, and this model is scored only on complete rows.")
         notes += [f"Scored the {test.count:,} complete test rows of {count:,}."] * (test.count < count)
     if formula := options.resolved:
-        usable, test = _of_response(usable, formula), test and _of_response(test, formula)
+        usable = _of_response(usable, formula)
+        with about_the_test_file():
+            test = test and _of_response(test, formula)
     return usable, test, notes
+
+
+@contextmanager
+def about_the_test_file() -> Iterator[None]:
+    """Say that an error is about the test file, since its message could be taken for one about the data."""
+    try:
+        yield
+    except FoldwiseError as error:
+        raise FoldwiseError(f"The test file cannot be used. {error}") from error
 
 
 def _with_target(job: Job, table: Table) -> Dataset:

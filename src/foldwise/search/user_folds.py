@@ -1,6 +1,7 @@
 """The user's own folds: `--folds COL`, or a splitter as `cv`."""
 
 import operator
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
@@ -12,7 +13,7 @@ from foldwise.search.job import Job
 from foldwise.tables.dataset import Chunk, Dataset, refuse_cells
 from foldwise.tables.expressions import dense_codes
 from foldwise.terms.sources import Source
-from foldwise.validation.given_folds import MOST_SPLITS, checked_pairs, given_plan
+from foldwise.validation.given_folds import MOST_SPLITS, Pair, checked_pairs, given_plan
 from foldwise.validation.plans import Plan
 
 
@@ -31,13 +32,27 @@ def user_plan(job: Job, usable: Dataset) -> Plan | None:
             )
         fold = np.zeros(rows, dtype=int)
         fold[places] = labels.cast(pl.Enum(sorted(labels.unique(), key=source.place))).to_physical().to_numpy()
-        return given_plan([(fold != k, fold == k) for k in range(count)], f"the {count} folds in {column.name}")
-    if not options.has_splitter:
+        pairs, description = [(fold != k, fold == k) for k in range(count)], f"the {count} folds in {column.name}"
+    elif options.has_splitter:
+        given = list(islice(_splits(job, usable) if hasattr(options.cv, "split") else options.cv, MOST_SPLITS + 1))
+        if len(given) > MOST_SPLITS:
+            raise FoldwiseError(f"A splitter may give up to {MOST_SPLITS} splits. For leave-one-out, use cv='loo'.")
+        pairs, description = checked_pairs(given, rows), f"{len(given)} given split{'s' * (len(given) > 1)}"
+    else:
         return None
-    pairs = list(islice(_splits(job, usable) if hasattr(options.cv, "split") else options.cv, MOST_SPLITS + 1))
-    if len(pairs) > MOST_SPLITS:
-        raise FoldwiseError(f"A splitter may give up to {MOST_SPLITS} splits. For leave-one-out, use cv='loo'.")
-    return given_plan(checked_pairs(pairs, rows), f"{len(pairs)} given split{'s' * (len(pairs) > 1)}")
+    if group := job.roles.group:
+        _refuse_divided_groups(usable, group.name, pairs)
+    return given_plan(pairs, description)
+
+
+def _refuse_divided_groups(usable: Dataset, name: str, pairs: Sequence[Pair]) -> None:
+    places, cells = _cells(usable, name)
+    groups = dense_codes(cells)
+    if any(np.isin(groups[test[places]], groups[train[places]]).any() for train, test in pairs):
+        raise FoldwiseError(
+            f"Your folds put rows of one {name!r} on both sides, so their error would not be that for a new one. "
+            "Keep each in one fold, or leave --group out. To cluster the standard errors, use --cluster."
+        )
 
 
 def _splits(job: Job, usable: Dataset) -> list[Any]:

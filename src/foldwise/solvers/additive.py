@@ -40,6 +40,7 @@ class AdditiveProblem:
     exact_scores: bool = True  # or else a split's search starts from, and ends near, that of the rows around it
     pooling: float = 0.0  # see `Equations`
     dropped: Mask | None = None  # free columns that are left out
+    levels: tuple[slice, ...] = ()  # the free indicators of each column of labels, which leave out its reference
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,12 @@ class AdditiveFit:
     @cached_property
     def line(self) -> Linear:
         weights, mean = self.placed(self.solved.weights[:, None]), self.moments.mean
+        for span in self.problem.levels:
+            # A label that these rows lack gets the mean effect of the others, as a new label does.
+            seen, sees_reference = mean[span] > 0, mean[span].sum() < 1 - 1e-12
+            average = weights[span][seen].sum() / (seen.sum() + sees_reference)
+            weights[span][~seen] = average
+            weights[span] -= average * (not sees_reference)
         return Linear(mean[: len(weights) - 1], weights[:-1], weights[-1] + mean[-1])
 
     @cached_property
@@ -146,7 +153,8 @@ class AdditiveSolver(Solver):
         if problem.dropped is not None:
             used &= ~problem.dropped
         if len(free := np.flatnonzero(used & (band == FREE))):
-            unit = spread[free] ** -0.5
+            # Of columns that tie, the earlier ones stay, so that rounding does not decide.
+            unit = spread[free] ** -0.5 * np.linspace(1, 1 - 1e-6, len(free))
             _, order, rank, _ = scipy.linalg.lapack.dpstrf(moments.x[free][:, free] * unit * unit[:, None], DEPENDENT)
             used[free[order[rank:] - 1]] = False
         # A penalised column that is constant in these rows stays, so that every training set has the same bands.

@@ -105,6 +105,12 @@ class Product(Term):
     def shaped_by_rows(self) -> bool:
         return any(isinstance(factor.term, Category) or factor.is_curve for factor in self.factors)
 
+    @property
+    def is_one_set_of_labels(self) -> bool:
+        """Whether it has an indicator for each label, or combination of labels, other than one reference."""
+        (first, *others) = self.factors
+        return self.against_reference or (first.against_reference and isinstance(first.term, Category) and not others)
+
     def write(self, frame: pl.DataFrame, out: Floats, earlier: Floats) -> None:
         columns = np.ones((1, frame.height))
         for factor in self.factors:
@@ -144,10 +150,8 @@ class Product(Term):
                 *(one.curve(SURFACE_POINTS if inner[1:] else CURVE_POINTS) for one in inner), strict=True
             )
             part = np.array([*product(*(one.bends for one in inner))]) @ 2 ** np.arange(len(inner))
-            bands, numbers = (
-                tuple(np.flatnonzero(part == k) for k in np.unique(part) if k),
-                np.array([*product(*grids)]),
-            )
+            bands = tuple(np.flatnonzero(part == k) for k in np.unique(part) if k)
+            numbers = np.array([*product(*grids)])
             shape = Component("", places[0], bands, reduce(np.kron, bases), [None] * len(numbers), numbers)
         names = (":".join([*(one.title for one in inner), *rest]) for rest in product(*(one.names for one in outer)))
         return [

@@ -162,7 +162,7 @@ def forward_plan(
     def subfolds(chunk: Chunk) -> Integers:
         return np.searchsorted(edges, units.numbers(chunk), side="right")[:, None] - 1
 
-    name = f"the last {scheme:.0%}" if isinstance(scheme, float) else f"{len(folds)} folds"
+    name = f"the last {scheme:.0%}" if isinstance(scheme, float) else f"{len(folds)} fold{'s' * (len(folds) > 1)}"
     return Plan(
         Assignment(units.names, subfolds),
         CrossValidation(edges >= 0, tuple(split(*found) for found in selecting)),

@@ -32,6 +32,8 @@ def _against_baselines(result: Result, error: ErrorEstimate) -> Figure:
     ]
     schema = {"name": pl.String} | dict.fromkeys(("rmse", "low", "high"), pl.Float64)
     table = pl.DataFrame(rows, schema, orient="row")
+    unknown = pl.when(pl.col("high").is_infinite()).then("rmse")  # such an interval is not drawn
+    table = table.with_columns(low=unknown.otherwise("low"), high=unknown.otherwise("high"))
     table = labelled(table, table["name"]).with_columns(
         text=pl.Series([number(value) for value in table["rmse"]]), end=pl.max_horizontal("rmse", "high")
     )

@@ -25,6 +25,7 @@ from foldwise.terms.curves import Spline
 from foldwise.terms.design import Design
 from foldwise.terms.formulas.recipe import FormulaTerms
 from foldwise.terms.number import Knots, Number
+from foldwise.terms.product import Product
 from foldwise.terms.recipes import EveryColumn, Recipe
 from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey
@@ -64,9 +65,9 @@ class AdditiveFamily(SolverFamily):
         if automatic:
             band[band == FREE] = band.max() + 1
         pooling = policy.POOLING * automatic
-        return AdditiveSolver(
-            self.data, AdditiveProblem(band, standardised, labels, self.form.power == 0, not automatic, pooling)
-        )
+        problem = AdditiveProblem(band, standardised, labels, self.form.power == 0, not automatic, pooling)
+        levels = (span for term, span in self.design.spans_of(Product) if term.is_one_set_of_labels)
+        return AdditiveSolver(self.data, replace(problem, levels=tuple(levels)))
 
     def without(self, names: Collection[str]) -> "AdditiveFamily | None":
         if any(term.name in names for term, _ in self.design.spans_of(Absorbed)):
@@ -148,6 +149,8 @@ class EliminatingLabels(Recipe):
 def _lineup(training: TrainingSet, options: Options) -> Lineup:
     if not options.intercept:
         raise FoldwiseError("An additive model needs its intercept, since curves and labels are centred on it.")
+    if not options.standardize:
+        raise FoldwiseError("An additive model finds each term's own penalty, so --no-standardize does not apply.")
     survey, formula = training.survey, options.resolved
     recipe: Recipe = EveryColumn(Knots(Spline, policy.SMOOTH_KNOTS, among_distinct=True))
     shrunk = [source.column for source in survey.sources if source.aspect == "category"]
