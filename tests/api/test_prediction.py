@@ -110,7 +110,7 @@ def test_a_marker_of_missing_cells_is_remembered():
 
 @pytest.mark.parametrize(
     "options",
-    [{"intercept": None}, {"model": "bayes", "noise_var": "1"}, {"progress": True}, {"alpha": 1e308}, {"degree": 1.5}],
+    [{"intercept": "no"}, {"model": "bayes", "noise_var": "1"}, {"progress": True}, {"alpha": 1e308}, {"degree": 1.5}],
 )
 def test_odd_keywords_are_mistakes_and_no_tracebacks(options):
     with pytest.raises(fw.FoldwiseError):

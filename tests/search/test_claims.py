@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import foldwise as fw
+from foldwise.search.selection import Rule
 
 
 def codes(fit):
@@ -237,3 +238,20 @@ def test_the_solar_log_gets_a_forecasts_error(reference):
     assert "forward" in fit.error.method and not found["flags"].str.contains("capped").any()
     assert ((found["prediction"] - new["y"]) ** 2).mean() ** 0.5 < 1.2 * fit.error.high < 300
     assert covered(fit, new).mean() > 0.83
+
+
+def test_intervals_are_no_narrower_than_the_winner_earns_where_the_folds_chose_better_models(monkeypatch):
+    random = np.random.default_rng(0)
+    x = random.uniform(-2, 2, 600)
+    table = pl.DataFrame({"x": x, "z": random.normal(size=600), "y": np.sin(3 * x) + 0.01 * random.normal(size=600)})
+    choose = Rule.choose
+
+    def a_line_for_all_rows(rule, scored, rows):
+        lines = (one for one in scored.candidates if one.form.degree == 1)
+        return next(lines) if rows == 100 else choose(rule, scored, rows)
+
+    monkeypatch.setattr(Rule, "choose", a_line_for_all_rows)
+    monkeypatch.setattr(Rule, "after_challenge", lambda rule, ranking, candidates, rows: candidates[0])
+    fit = fw.fit(table[:100], "y", effort="quick", cv=5)
+    assert fit.model == "least squares"
+    assert fit.score(table[100:]).coverage > 0.8

@@ -101,4 +101,4 @@ def test_shuffled_and_grouped_folds_lose_little_by_sharing_their_terms(penguins,
 
 def test_many_folds_say_that_the_leaderboard_shares_its_terms():
     fit = fw.fit(sales(40), "y", time="day", model="ridge", degree=2, cv="loo")
-    assert any("share their knots" in note for note in fit.notes)
+    assert any("share knots" in note for note in fit.notes)

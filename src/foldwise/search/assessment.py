@@ -40,6 +40,7 @@ class Assessment:
     notes: list[str]
     splits: list[Split]  # of the folds, and the model that predicted each; none for leave-one-out's shortcut
     predictors: list[Predictor]
+    winners: list[Predictor]  # the final winner's fit in each of those folds, where that is cheap; or else the same
     timeline: Timeline | None
 
 
@@ -108,9 +109,17 @@ def assess(
         names = {f"naive {lag}": "naive" if lag == 1 else "seasonal_naive" for lag in (1, error.season) if lag}
         held_out = held_out.rename(names).drop(f"naive {lag}" for lag in history.lags if f"naive {lag}" not in names)
     error = _with_loss(training, options.selecting_loss, error, held_out, splits := [model.split for model in models])
-    return Assessment(
-        error, folds, held_out, first_typical, notes, splits, [model.predictor for model in models], timeline
-    )
+    predictors = winners = [model.predictor for model in models]
+    if comparison.inner and winner.family.refits_from_moments:
+        winners = [
+            model.predictor if _is_same(inner.winner, winner) else fold_predictor(winner, model.split.train, options)
+            for model, inner in zip(models, comparison.inner, strict=True)
+        ]
+    return Assessment(error, folds, held_out, first_typical, notes, splits, predictors, winners, timeline)
+
+
+def _is_same(candidate: Candidate, other: Candidate) -> bool:
+    return candidate.family is other.family and candidate == other
 
 
 def fold_predictor(candidate: Candidate, among: Mask, options: Options) -> Predictor:

@@ -112,11 +112,9 @@ def _doubt(job: Job, validation: Validation, final: Refit, examined: Examined) -
     if not (assessed := validation.assessed):
         return None
     everything, refits = training.everything, list[Predictor]()
-    again = validation.comparison.nested and winner.family.refits_from_moments and len(assessed.splits) <= MOST_REFITS
-    for split, predictor in zip(assessed.splits, assessed.predictors, strict=True):
-        if np.array_equal(split.train | split.test, everything):
-            # The jackknife magnifies any jump between the folds' own choices, so the winner serves where that is cheap.
-            refits.append(fold_predictor(winner, split.train, job.options) if again else predictor)
+    # The jackknife would magnify any jump between the folds' own choices, so the winner's fits serve where they exist.
+    for split, predictor in zip(assessed.splits, assessed.winners, strict=True):
+        refits += [predictor] * np.array_equal(split.train | split.test, everything)
     if training.plan.times or not 3 <= len(refits) <= MOST_REFITS:
         filled = np.flatnonzero(everything & (training.targets.sizes > 0))
         parts = np.array_split(filled, min(JACKKNIFE_PARTS, len(filled)))

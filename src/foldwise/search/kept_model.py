@@ -7,6 +7,7 @@ import polars as pl
 
 from foldwise.predict.domain import Domain
 from foldwise.predict.fitted import FittedModel
+from foldwise.predict.predictor import predict_by_fold
 from foldwise.predict.retransformed import Retransformed
 from foldwise.search.assessment import Validation
 from foldwise.search.drivers import Examined
@@ -21,6 +22,7 @@ from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey
 from foldwise.validation.calibration import Calibration, HeldOutRows
 
+CLEARLY_WORSE = 1.5  # times the median error
 LEAST_CALIBRATING_ROWS, MOST_CALIBRATING_ROWS = 3000, 30_000
 
 
@@ -108,9 +110,15 @@ def _held_out_rows(validation: Validation) -> HeldOutRows:
     rows = rows[:: rows.height // MOST_CALIBRATING_ROWS + 1]
     chunk = sample.take(np.searchsorted(sample.row, rows["row"].to_numpy())) if featured else None
     cluster = rows["fold"].to_numpy() if plan.times else plan.groups.numbers(chunk) if plan.groups and chunk else None
+    prediction, actual = rows["prediction"].to_numpy(), rows["actual"].to_numpy()
+    if chunk and any(a.design is not b.design for a, b in zip(assessment.predictors, assessment.winners, strict=True)):
+        # Folds that chose another kind of model may miss most rows by far less than the winner does.
+        own = predict_by_fold(chunk.frame, rows["fold"].to_numpy(), assessment.winners)
+        if np.median(np.abs(actual - own)) > CLEARLY_WORSE * np.median(np.abs(actual - prediction)):
+            prediction = own
     return HeldOutRows(
-        prediction=rows["prediction"].to_numpy(),
-        actual=rows["actual"].to_numpy(),
+        prediction=prediction,
+        actual=actual,
         weight=rows["weight"].to_numpy(),
         count=min(assessment.error.rows, rows.height),
         cluster=cluster,
