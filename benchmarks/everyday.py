@@ -3,13 +3,14 @@
 import pickle
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import foldwise as fw
-from benchmarks.harness import ALPHAS, Job, Peer, as_frame, command, curved, linear, process
-from benchmarks.jobs import NUMPY, PENGUINS, himalaya_ridge, our_lad, our_targets, quantreg, sklearn
+from benchmarks.harness import ALPHAS, Job, Peer, Timed, as_frame, command, curved, in_r, linear, process
+from benchmarks.jobs import NUMPY, PENGUINS, bare_calls, himalaya_ridge, our_lad, our_targets, quantreg, sklearn
 
 NUMBERS = [f"column_{j}" for j in range(8)]
 
@@ -102,6 +103,11 @@ def against_sklearn(about, data, name, fit=lambda model, x, y: model.fit(x, y), 
     )
 
 
+def one_product_job(rows, columns):
+    job = against_sklearn(f"One ridge fit, {rows:,} x {columns:,}", linear(rows, columns), "Ridge")
+    return replace(job, peers=[bare_calls(np.linalg.cholesky), replace(job.peers[0], target=1)])
+
+
 def in_pandas():
     import pandas as pd
 
@@ -109,12 +115,16 @@ def in_pandas():
     return pd.DataFrame(x).add_prefix("x"), pd.Series(y)
 
 
-def sparse_job(about, make):
+def with_target(make):
     def data():
         x = make(random := np.random.default_rng(0))
         return x, x @ random.normal(size=x.shape[1]) + random.normal(size=x.shape[0])
 
-    return against_sklearn(about, data, "Ridge", tol=1e-10)
+    return data
+
+
+def sparse_job(about, make):
+    return against_sklearn(about, with_target(make), "Ridge", tol=1e-10)
 
 
 def scattered(random):
@@ -133,6 +143,32 @@ def word_counts(random):
     from sklearn.feature_extraction import FeatureHasher
 
     return FeatureHasher(30_000, input_type="string").transform(random.zipf(1.1, (40_000, 30)).astype(str))
+
+
+def dependent_counts(random):
+    """Each text has 30 words, so the counts add up to a constant."""
+    from sklearn.feature_extraction import FeatureHasher
+
+    words = random.zipf(1.1, (40_000, 30)).astype(str)
+    return FeatureHasher(1_500, input_type="string", alternate_sign=False).transform(words)
+
+
+def with_many_labels():
+    random, (x, y) = np.random.default_rng(1), linear(20_000, 5)()
+    label = random.integers(400, size=len(y))
+    return x, label, y + random.normal(size=400)[label]
+
+
+def our_labelled_lad(x, label, y):
+    return our_lad(np.hstack([x, label[:, None] == np.arange(1, 400)]), y)
+
+
+def sparse_quantreg(x, label, y):
+    import pandas as pd
+
+    script = "library(quantreg); d$k <- factor(d$k); t <- system.time(f <- rq(y ~ ., data=d, method='sfn'))[3]"
+    (loss,), (seconds,) = in_r(pd.DataFrame(x).assign(k=label, y=y), script, "sum(abs(f$residuals))", "t")
+    return Timed(loss, seconds)
 
 
 def spectra(rows, columns):
@@ -213,11 +249,18 @@ JOBS = {
         "Ridge with weights, 700,000 x 30", linear(700_000, 30), "Ridge", lambda m, x, y: m.fit(x, y, 1 + y * y)
     ),
     "pandas": against_sklearn("Ridge on a pandas frame, 1,500,000 x 6", in_pandas, "Ridge"),
-    "ridge-broad": against_sklearn("One ridge fit, 20,000 x 900", linear(20_000, 900), "Ridge"),
-    "ridge-wide": against_sklearn("One ridge fit, 600 x 4,000", linear(600, 4_000), "Ridge"),
+    "ridge-broad": one_product_job(20_000, 900),
+    "ridge-wide": one_product_job(600, 4_000),
     "sparse": sparse_job("Sparse ridge, 50,000 x 500, 2% filled", scattered),
     "sparse-labels": sparse_job("Sparse ridge, 300,000 x 605, one-hot", one_hot),
     "sparse-words": sparse_job("Sparse ridge, 40,000 x 30,000 word counts", word_counts),
+    "sparse-dependent": Job(
+        "Sparse least squares, 40,000 x 1,500 dependent counts",
+        with_target(dependent_counts),
+        lambda x, y: fw.LinearRegression().fit(x, y).predict(x),
+        [Peer("scikit-learn", lambda x, y: sklearn("LinearRegression", tol=1e-10).fit(x, y).predict(x))],
+        1e-6,
+    ),
     "small-errors": Job(
         "Least squares with standard errors, 200 x 10",
         linear(200, 10),
@@ -241,6 +284,13 @@ JOBS = {
     },
     "lad-small": Job(
         "Least absolute deviations, 3,000 x 30", linear(3_000, 30), our_lad, [Peer("R quantreg pfn", quantreg)]
+    ),
+    "lad-labels": Job(
+        "Least absolute deviations, 20,000 x 5 and 400 labels",
+        with_many_labels,
+        our_labelled_lad,
+        [Peer("R quantreg sfn", sparse_quantreg)],
+        1e-6,
     ),
     "kernel-single": Job(
         "One kernel fit and its predictions, 6,000 x 30",

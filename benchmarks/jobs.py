@@ -142,6 +142,15 @@ def coefficients(name, **options):
     return lambda x, y, *_: sklearn(name, **options).fit(x, y).coef_
 
 
+def bare_calls(factorise):
+    """The product and the factorisation that any solver must make. A job that is little else may take 1.25 times them."""
+
+    def run(x, _):
+        factorise(x @ x.T if len(x) < x.shape[1] else x.T @ x)
+
+    return Peer("its bare BLAS and LAPACK calls", run, 1 / 1.25, same=False)
+
+
 def ridge_job(about, data, target=2):
     one = Peer("one scikit-learn Ridge.fit", coefficients("Ridge"), 1, same=False)
     return Job(f"Ridge, 10 folds x 50, {about}", data, our_ridge, [Peer("cvmatrix", cvmatrix, target), one], 1e-5)
@@ -202,7 +211,7 @@ JOBS = {
         "Ridge, leave-one-out x 50, 1,000 x 20,000",
         WIDE,
         our_loo,
-        [Peer("scikit-learn", coefficients("RidgeCV", alphas=ALPHAS), 2.5)],
+        [bare_calls(np.linalg.eigh), Peer("scikit-learn", coefficients("RidgeCV", alphas=ALPHAS), 1)],
     ),
     "kernel": Job(
         "Kernel ridge, 5 folds x 3 widths x 20, 3,000 x 8",

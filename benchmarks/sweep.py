@@ -83,7 +83,7 @@ def check(train, new, target, report=True):
 
 def main(*words):
     names = listed()[slice(*map(int, words or (0, 400)))] if all(map(str.isdecimal, words)) else words
-    found, failures = {}, []
+    found, refusals, failures = {}, [], []
     for name in names:
         if parts := split(name):
             try:
@@ -91,12 +91,15 @@ def main(*words):
                 print(
                     name, *(f"{one:.3g}" if isinstance(one, float) else one for one in found[name].values()), sep=" | "
                 )
+            except fw.FoldwiseError as error:
+                refusals.append(name)
+                print(name, "was refused.", error)
             except Exception:
                 failures.append(name)
                 print(name, traceback.format_exc())
             sys.stdout.flush()
     table = pd.DataFrame(found.values(), found)
-    print(f"\n{len(table)} tables ran, and {len(failures)} failed. {' '.join(failures)}")
+    print(f"\n{len(table)} tables ran. Refused: {refusals}. Failed: {failures}.")
     for title, rows in {"Shuffled folds": table[~table.forward], "Forward folds": table[table.forward]}.items():
         print(
             f"{title}: {len(rows)} tables. RMSE against ridge: median {rows.ridge.median():.3f}, geometric mean "

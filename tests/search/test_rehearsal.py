@@ -77,7 +77,8 @@ def test_the_scores_that_select_are_those_of_fits_to_each_past(options):
 
 
 def test_a_kernel_that_was_scored_on_later_rows_is_not_called_optimistic():
-    assert not fw.fit(sales(), "y", time="day", cv=3).leaderboard["optimistic"].any()
+    kernels = fw.fit(sales(), "y", time="day", cv=3).leaderboard.filter(model="kernel")
+    assert kernels.height and not kernels["optimistic"].any()
     assert fw.fit(sales(), "y", cv="loo").leaderboard["optimistic"].any()
 
 
