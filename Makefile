@@ -8,7 +8,7 @@ example: .venv/installed
 	$(BIN)/foldwise predict penguins.fw examples/penguins.csv --keep species,body_mass_g | head -n 4
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 check: test
 	$(BIN)/ruff check

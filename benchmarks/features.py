@@ -57,7 +57,9 @@ def shops(rows, weeks=60):
             "price": price,
             "warmth": warmth,
             **others,
-            "sales": np.exp(4 + level - np.log(price) + 0.1 * others["x0"] * others["x1"] + random.normal(0, 0.2, rows)),
+            "sales": np.exp(
+                4 + level - np.log(price) + 0.1 * others["x0"] * others["x1"] + random.normal(0, 0.2, rows)
+            ),
         }
     ).sample(fraction=1, shuffle=True, seed=0)
 

@@ -143,7 +143,7 @@ def coefficients(name, **options):
 
 
 def bare_calls(factorise):
-    """The product and the factorisation that any solver must make. A job that is little else may take 1.25 times them."""
+    """The product and the factorisation that any solver must make. Such a job may take 1.25 times as long."""
 
     def run(x, _):
         factorise(x @ x.T if len(x) < x.shape[1] else x.T @ x)

@@ -178,7 +178,7 @@ def test_the_command_imports_nothing_slow(penguins):
     script = f"""
 import sys, foldwise.cli
 assert not {{"numpy", "polars"}} & set(sys.modules)
-foldwise.cli.commands(["fit", {str(penguins)!r}, "--target", "year"], standalone_mode=False)
+foldwise.cli.commands(["fit", {str(penguins)!r}, "--target", "body_mass_g"], standalone_mode=False)
 assert not {{"sklearn", "pandas", "scipy.stats", "altair"}} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""

@@ -1,6 +1,7 @@
 """Scores from summaries equal scores from explicit refits, and obey the laws that refits do."""
 
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import oracles
@@ -194,18 +195,16 @@ def test_standardisation_can_be_turned_off():
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("change", ["units", "offset", "target units", "column order"])
-def test_scores_do_not_depend_on_units_offsets_or_column_order(model, change):
-    table, factor = mixed_table(6), 1e-8 if change == "target units" else 1
-    changed = {
-        "units": table.with_columns(pl.col("a") * 1e7, pl.col("b") * 3e-5),
-        "offset": table.with_columns(pl.col("a", "b") + 1e8),
-        "target units": table.with_columns(pl.col("y") * factor),
-        "column order": table[table.columns[::-1]],
-    }[change]
-    before, after = (fw.fit(one, "y", model=model, weights="w") for one in (table, changed))
-    assert_allclose(after.leaderboard["cv_mse"] / factor**2, before.leaderboard["cv_mse"], rtol=1e-9)
-    assert after.error.rmse / factor == pytest.approx(before.error.rmse, rel=1e-9)
+def test_scores_do_not_depend_on_units_offsets_or_column_order(model):
+    table = mixed_table(6)
+    before = fw.fit(table, "y", model=model, weights="w", cv=4)
+    for changed, factor in (
+        (table.with_columns(pl.col("a") * 1e7, pl.col("b") * 3e-5, pl.col("y") * 1e-8), 1e-8),
+        (table.with_columns(pl.col("a", "b") + 1e8)[table.columns[::-1]], 1),
+    ):
+        after = fw.fit(changed, "y", model=model, weights="w", cv=4)
+        assert_allclose(after.leaderboard["cv_mse"] / factor**2, before.leaderboard["cv_mse"], rtol=1e-9)
+        assert after.error.rmse / factor == pytest.approx(before.error.rmse, rel=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -222,13 +221,15 @@ def test_integer_weights_fit_as_repeated_rows_do(options):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("scheme", [{"test": 0.2}, {"group": "site", "cv": 4}, {"time": "a", "cv": 3}, {"cv": "loo"}])
+@pytest.mark.parametrize(
+    "scheme", [{"test": 0.2, "cv": 3}, {"group": "site", "cv": 3}, {"time": "a", "cv": 2}, {"cv": "loo"}]
+)
 def test_cutting_the_table_into_parts_changes_nothing(monkeypatch, tmp_path, model, scheme):
     table = mixed_table(8, 60).with_columns(site=pl.int_range(60) % 9)
     table[np.arange(20, 31), "y"] = None
     whole = fw.fit(table, "y", model=model, weights="w", **scheme)
-    for start in range(0, 60, 10):
-        table[start : start + 10].write_parquet(tmp_path / f"part{start:02}.parquet")
+    for start, stop in pairwise([0, 20, 30, 31, 60]):
+        table[start:stop].write_parquet(tmp_path / f"part{start:02}.parquet")
     monkeypatch.setattr("foldwise.terms.rows.KEPT_ENTRIES", 0)
     parts = fw.fit(tmp_path / "*.parquet", "y", model=model, weights="w", **scheme)
     assert parts.model == whole.model

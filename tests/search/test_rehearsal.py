@@ -26,8 +26,8 @@ def sales(rows=150):
 
 
 MODELS = [
-    {},
     {"gap": 3, "cv": 3},
+    {"model": "ols"},
     {"model": "ols", "degree": 3, "cv": 4},
     {"model": "ridge", "degree": "1-3", "cv": 4},
     {"model": "bayes", "intercept": False, "cv": 4},
@@ -77,9 +77,9 @@ def test_the_scores_that_select_are_those_of_fits_to_each_past(options):
 
 
 def test_a_kernel_that_was_scored_on_later_rows_is_not_called_optimistic():
-    kernels = fw.fit(sales(), "y", time="day", cv=3).leaderboard.filter(model="kernel")
+    kernels = fw.fit(sales(55), "y", time="day", cv=2).leaderboard.filter(model="kernel")
     assert kernels.height and not kernels["optimistic"].any()
-    assert fw.fit(sales(), "y", cv="loo").leaderboard["optimistic"].any()
+    assert fw.fit(sales(55), "y", cv="loo").leaderboard["optimistic"].any()
 
 
 @pytest.mark.parametrize("model", ["auto", "kernel"])

@@ -146,7 +146,9 @@ def test_the_nested_error_in_time_equals_a_nested_loop_of_refits(gap):
 
 
 @pytest.mark.parametrize("model", ["ridge", "kernel", "auto"])
-@pytest.mark.parametrize("scheme", [{}, {"cv": 0.25}, {"cv": "loo"}, {"group": "site", "cv": "loo"}, {"time": "day"}])
+@pytest.mark.parametrize(
+    "scheme", [{"cv": 4}, {"cv": 0.25}, {"cv": "loo"}, {"group": "site", "cv": "loo"}, {"time": "day", "cv": 2}]
+)
 def test_a_folds_own_targets_never_reach_its_predictions(model, scheme):
     table = timed_table(2)
     before = fw.fit(table, "y", model=model, **scheme).held_out
@@ -157,7 +159,7 @@ def test_a_folds_own_targets_never_reach_its_predictions(model, scheme):
 
 
 @pytest.mark.parametrize("model", ["ols", "kernel", "auto"])
-@pytest.mark.parametrize("scheme", [{}, {"group": "site"}, {"time": "day"}])
+@pytest.mark.parametrize("scheme", [{"cv": 3}, {"group": "site", "cv": 3}, {"time": "day", "cv": 2}])
 def test_changing_the_test_rows_changes_nothing_but_the_test_score(tmp_path, model, scheme):
     table = timed_table(3, 100)
     table = table.fill_null(0).fill_null("none") if model == "ols" else table

@@ -52,7 +52,7 @@ def blend_weights(products: Floats, rows: float, usual: Floats) -> Floats:
             own = products[np.ix_(some, some)]
             weights = np.linalg.solve(own + 1e-9 * own.trace() * np.eye(size), np.ones(size))
             weights /= weights.sum()
-            unusual = min(np.count_nonzero(usual[some] == 0), size - 1)
+            unusual = min(int((usual[some] == 0).sum()), size - 1)
             loss = weights @ own @ weights * np.exp((size - 1) * policy.MEMBER_COST + 2 * unusual / rows)
             if weights.min() >= policy.LEAST_WEIGHT and loss < best:
                 best, found = loss, np.zeros(len(products))
