@@ -5,6 +5,8 @@ columns of ten or more distinct numbers. A quarter of the rows are held out. The
 the model is summarised, reported, saved, opened and scored beside a tuned `RidgeCV`.
 """
 
+import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -47,7 +49,7 @@ def split(name):
     return (table.iloc[np.sort(kept)], table.iloc[np.sort(held)], target) if table.shape[1] > 1 else None
 
 
-def check(train, new, target, report=True):
+def check(train, new, target):
     start, fit = time.perf_counter(), fw.fit(train, target)
     seconds, predicted = time.perf_counter() - start, fit.predict(new)
     with tempfile.TemporaryDirectory() as folder:
@@ -55,8 +57,7 @@ def check(train, new, target, report=True):
         opened = fw.load(path)
         assert opened.predict(new).equals(predicted), "the saved model predicts differently"
         assert repr(opened) == repr(fit), "the saved model has another summary"
-        if report:
-            opened.report(Path(folder) / "report.html")
+        opened.report(Path(folder) / "report.html")
     actual, features = new[target].to_numpy(), new.drop(columns=target)
     labels = dict.fromkeys(features.select_dtypes(exclude="number"), str)
     with warnings.catch_warnings(action="ignore"):
@@ -81,25 +82,30 @@ def check(train, new, target, report=True):
     }
 
 
+def outcome(name):
+    """A table's figures, or the words for why it has none. None if it has no usable target."""
+    try:
+        return (parts := split(name)) and {"target": parts[2], **check(*parts)}
+    except fw.FoldwiseError as error:
+        return f"Refused: {error}"
+    except Exception:
+        return f"Failed: {traceback.format_exc()}"
+
+
 def main(*words):
     names = listed()[slice(*map(int, words or (0, 400)))] if all(map(str.isdecimal, words)) else words
-    found, refusals, failures = {}, [], []
-    for name in names:
-        if parts := split(name):
-            try:
-                found[name] = {"target": parts[2], **check(*parts)}
-                print(
-                    name, *(f"{one:.3g}" if isinstance(one, float) else one for one in found[name].values()), sep=" | "
-                )
-            except fw.FoldwiseError as error:
-                refusals.append(name)
-                print(name, "was refused.", error)
-            except Exception:
-                failures.append(name)
-                print(name, traceback.format_exc())
-            sys.stdout.flush()
+    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
+    found, problems = {}, Counter()
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        for name, one in zip(names, pool.imap(outcome, names), strict=True):
+            if isinstance(one, str):
+                problems[one.partition(":")[0]] += 1
+                print(name, one, flush=True)
+            elif one:
+                found[name] = one
+                print(name, *(f"{x:.3g}" if isinstance(x, float) else x for x in one.values()), sep=" | ", flush=True)
     table = pd.DataFrame(found.values(), found)
-    print(f"\n{len(table)} tables ran. Refused: {refusals}. Failed: {failures}.")
+    print(f"\n{len(table)} tables ran, {problems['Refused']} were refused and {problems['Failed']} failed.")
     for title, rows in {"Shuffled folds": table[~table.forward], "Forward folds": table[table.forward]}.items():
         print(
             f"{title}: {len(rows)} tables. RMSE against ridge: median {rows.ridge.median():.3f}, geometric mean "

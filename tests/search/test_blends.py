@@ -93,9 +93,7 @@ def test_weights_are_those_of_a_constrained_search(seed):
         bounds=[(0, 1)] * 4,
         constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
     )
-    usual = np.array([0.75, 0.25, 0, 0])
-    assert_allclose(blend_weights(products, 5000, usual), best.x, atol=0.011)
-    assert_allclose(blend_weights(products, 0.01, usual), usual, atol=0.011)
+    assert_allclose(blend_weights(products, 5000), best.x, atol=0.011)
 
 
 def test_a_thousand_labels_help_instead_of_being_pooled():

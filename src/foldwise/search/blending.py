@@ -14,7 +14,6 @@ from foldwise.predict.predictor import predict_by_fold
 from foldwise.search import policy
 from foldwise.search.families.blend import BLENDED, BlendFamily, blend_weights
 from foldwise.search.families.family import Candidate, Scored
-from foldwise.search.families.kernel import KERNEL_RIDGE
 from foldwise.search.families.trees import TREES, TreesFamily
 from foldwise.search.options import Options
 from foldwise.search.selection import Rule, Selection
@@ -123,8 +122,7 @@ class SecondRound:
         fair /= np.abs(fair).max() or 1.0
         if not fair.any(axis=0).all():
             return first
-        products = fair.T @ (fair * held.rows.weights[:, None] / held.rows.weights.sum())
-        weights = blend_weights(products, len(fair), _usual_weights(members))
+        weights = blend_weights(fair.T @ (fair * held.rows.weights[:, None] / held.rows.weights.sum()), len(fair))
         if (count := np.count_nonzero(weights)) > 1:
             tuned = float(weights @ optimism) + 2 * (count - 1) * rows / len(fair)
             new.append(self.blends.candidate(members, weights, tuned))
@@ -162,14 +160,6 @@ class SecondRound:
         fold = np.zeros(len(sample.y), dtype=int)
         errors = (sample.y - predict_by_fold(sample.frame, fold, [one]) for one in fits)
         return np.array([[np.average(np.square(one), weights=sample.weights)] for one in errors])
-
-
-def _usual_weights(members: Sequence[Candidate]) -> Floats:
-    """What a blend of these would be, knowing nothing of the table. The first stands in for a kernel that is absent."""
-    kinds, weights = [one.form.kind for one in members], np.zeros(len(members))
-    weights[kinds.index(KERNEL_RIDGE) if KERNEL_RIDGE in kinds else 0] = 1
-    trees = policy.USUAL_TREES * np.array([kind is TREES for kind in kinds])
-    return np.asarray(weights * (1 - trees.sum()) + trees)
 
 
 def _other_members(selection: Selection) -> list[Candidate]:

@@ -101,8 +101,6 @@ BLEND_MARGIN = 0.5  # standard errors by which trees or a blend must beat a curv
 CHALLENGED_LINE_MARGIN = 2.0  # and a straight line that has won the first round; the leaderboard calls any less a tie
 LEAST_GAIN = 0.005  # and the share of the loss that they must save
 MOST_MEMBERS, MOST_TRIED_MEMBERS, LEAST_WEIGHT = 3, 3, 0.08
-# Weights are drawn towards a kernel with this share of trees, as if by this many rows.
-USUAL_TREES, BLEND_PRIOR_ROWS = 0.25, 15
 MEMBER_COST = 0.002  # the share of the loss that a further member must save
 MEMBER_REACH = 2.0  # a budget: a model with more than this many times the best loss is not tried as a member
 BLENDING_ROWS = 2500  # a budget: within an outer fold, splits are added until they hold out this many rows

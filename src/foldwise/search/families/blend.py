@@ -37,23 +37,19 @@ class BlendFamily(Family):
         return Blend(self.design, members, np.array([weight for _, weight in candidate.parts]))
 
 
-def blend_weights(products: Floats, rows: float, usual: Floats) -> Floats:
+def blend_weights(products: Floats, rows: float) -> Floats:
     """The weights w, in whole hundredths that are not negative and sum to one, at which w' products w is about lowest.
 
     `products` is the mean product of each two members' errors over this many rows. Every small set of members is tried.
-    Weights that few rows have set are unreliable, so a penalty on |w - usual|^2 draws them towards the usual ones.
-    As in AIC, each further member that is not usual must earn the two rows' worth of loss that its weight costs.
+    As in AIC, each further member must earn the two rows' worth of loss that its weight costs.
     """
-    away = np.eye(len(usual)) - usual[:, None]  # since the weights sum to one, away @ w is w - usual
-    products = products + policy.BLEND_PRIOR_ROWS / rows * products.diagonal().min() * away.T @ away
     best, found = np.inf, np.zeros(len(products))
     for size in range(1, policy.MOST_MEMBERS + 1):
         for some in map(list, combinations(range(len(products)), size)):
             own = products[np.ix_(some, some)]
             weights = np.linalg.solve(own + 1e-9 * own.trace() * np.eye(size), np.ones(size))
             weights /= weights.sum()
-            unusual = min(int((usual[some] == 0).sum()), size - 1)
-            loss = weights @ own @ weights * np.exp((size - 1) * policy.MEMBER_COST + 2 * unusual / rows)
+            loss = weights @ own @ weights * np.exp((size - 1) * (2 / rows + policy.MEMBER_COST))
             if weights.min() >= policy.LEAST_WEIGHT and loss < best:
                 best, found = loss, np.zeros(len(products))
                 found[some] = np.diff(np.round(weights.cumsum(), 2), prepend=0).round(2)
