@@ -132,7 +132,11 @@ def future(pool):
     found = np.reshape(pool.starmap(forecast, product(SERIES, ORIGINS), 1), (len(SERIES), len(ORIGINS), -1))
     for real, (forward, claim, covered, ratio, said) in zip(SERIES, found.transpose(0, 2, 1), strict=True):
         marks = np.where(said, "*", np.where(ratio > 2, " **missed**", ""))
-        cells = (map("{:.2f}".format, claim), map("{:.0%}".format, covered), map("{:.2f}{}".format, ratio, marks))
+        cells = (
+            map("{:.2f}".format, claim),
+            map("{:.0%}".format, covered),
+            map("{:.2f}{}".format, ratio, marks, strict=True),
+        )
         print(f"| {real.name} | {forward.sum():.0f} | {' | '.join(map(', '.join, cells))} |")
     by_origin = ", ".join(map("{:.1%}".format, found[:, :, 2].mean(axis=0)))
     print(f"\nMean coverage of the future: {found[:, :, 2].mean():.1%} ({by_origin}). * said no_gain.")

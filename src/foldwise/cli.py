@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from foldwise.api.result import Fit
 
 UNWRITABLE = (errno.EPIPE, errno.ENOSPC, errno.EBADF, errno.EFBIG, errno.EIO)
-Decorator = Callable[[Any], Any]
+type Decorator = Callable[[Any], Any]
 FILE = click.Path(path_type=Path, readable=False)
 
 

@@ -2,23 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Literal
 
 import polars as pl
-
-Value = TypeVar("Value")
 
 PREDICTION_LEVEL = 0.9  # of the intervals in `held_out` and `effects`
 
 
-class Deferred(Generic[Value]):
+class Deferred[Value]:
     """A value that is worked out when it is first wanted."""
 
     def __init__(self, make: Callable[[], Value]) -> None:
         self._make = make
 
     @classmethod
-    def of(cls, value: Value) -> "Deferred[Value]":
+    def of(cls, value: Value) -> Deferred[Value]:
         return cls(lambda: value)
 
     @property
@@ -240,7 +238,7 @@ class Result:
         return self.estimation.coefficients
 
     @property
-    def statistics(self) -> "Statistics":
+    def statistics(self) -> Statistics:
         return Statistics(self.estimation.statistics)
 
     @property

@@ -25,7 +25,10 @@ def panel(seed=0, people=40, firms=12):
 
 
 def with_indicators(table, factors):
-    return np.hstack([table["a", "b"].to_numpy() - [1e3, 0], table.select(factors).to_dummies().to_numpy()])
+    """Indicators that repeat others are left out, since a pseudo-inverse may mistake their rounding for rank."""
+    indicators = table.select(factors).to_dummies().to_numpy().astype(float)
+    kept = scipy.linalg.qr(indicators, mode="r", pivoting=True)[1][: np.linalg.matrix_rank(indicators)]
+    return np.hstack([table["a", "b"].to_numpy() - [1e3, 0], indicators[:, kept]])
 
 
 @pytest.fixture(params=["decomposed", "iterated", "iterated without forming"])
@@ -38,7 +41,6 @@ def method(request, monkeypatch):
 
 
 @pytest.mark.parametrize("factors", ["person", "person firm", "year firm person", "person firm half year town"])
-@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
 def test_absorbing_equals_indicators_with_the_same_degrees_of_freedom(factors, method):
     table = panel()
     fit = fw.fit(table, formula=f"y ~ a + b | {' + '.join(factors.split())}", weights="w", cv="none")
@@ -59,7 +61,7 @@ def test_a_long_chain_of_firms_converges(monkeypatch):
     table = pl.DataFrame({"person": person, "firm": person + np.arange(800) % 2})
     table = table.with_columns(a=1e3 + person + random.normal(size=800), b=random.normal(size=800))
     table = table.with_columns(y=pl.col("a") + pl.col("firm") ** 2 + random.normal(size=800))
-    other = sm.OLS(table["y"].to_numpy(), with_indicators(table, ["person", "firm"])[:, :-1]).fit()
+    other = sm.OLS(table["y"].to_numpy(), with_indicators(table, ["person", "firm"])).fit()
     found = fw.fit(table, formula="y ~ a + b | person + firm", cv="none").coefficients
     assert_allclose(found["estimate", "std_error"], np.column_stack([other.params, other.bse])[:2], rtol=1e-8)
 
@@ -145,7 +147,7 @@ def test_clusters_leave_the_folds_alone_and_one_or_two_ways_equal_statsmodels():
 def test_effects_within_the_clusters_cost_no_degrees_of_freedom():
     table = panel()
     fit = fw.fit(table, formula="y ~ a + b | person + year", cluster="town", std_errors="cluster")
-    other = sm.OLS(table["y"].to_numpy(), with_indicators(table, ["person", "year"])[:, :-1]).fit()
+    other = sm.OLS(table["y"].to_numpy(), with_indicators(table, ["person", "year"])).fit()
     expected = cov_cluster(other, table["town"].to_numpy(), use_correction=False)[:2, :2] * 8 / 7 * 239 / (240 - 2 - 5)
     assert_allclose(fit.covariance.drop("term"), expected, rtol=1e-8)
 

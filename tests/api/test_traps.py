@@ -55,6 +55,7 @@ def test_consecutive_seconds_keep_their_slope(model, kind):
     seconds = 1_700_000_000 + np.arange(30, dtype=kind)
     fit = fitted({"x": seconds, "y": 2 * np.arange(30.0) + 1}, model)
     assert np.diff(predicted(fit, {"x": seconds[[5, 25]]}))[0] / 20 == pytest.approx(2, rel=NEARLY[model])
+    assert fit.leaderboard["cv_mse"].min() >= 0
 
 
 @every_model

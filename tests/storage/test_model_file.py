@@ -162,7 +162,7 @@ def test_every_stored_field_matters_to_some_released_model(migrated, tmp_path):
             seen.add((tag, key))
             try:
                 same = observed(fw.load(rewritten(path, tmp_path / "m.fw", change)), path.stem) == before
-            except (ValueError, LookupError, TypeError, AttributeError, pl.exceptions.PolarsError):
+            except ValueError, LookupError, TypeError, AttributeError, pl.exceptions.PolarsError:
                 same = False
             matters |= set() if same else {(tag, key)}
     # The coefficients are stored as a table, so the reference label is only a record of how they were reported.

@@ -1,5 +1,6 @@
 """A real scheduler and worker processes on loopback."""
 
+import operator
 import os
 import signal
 import socket
@@ -15,6 +16,7 @@ from oracles import mixed_table
 
 import foldwise as fw
 from foldwise.solvers.choice import LEARNED, KernelBudget
+from foldwise.tables.cluster import Cluster
 
 
 @pytest.fixture(scope="module")
@@ -124,3 +126,18 @@ def test_killing_a_worker_in_a_pass_changes_nothing(client, table, parts):
 
     assert_same(fw.fit(parts, "y", model="ridge", scheduler=client, progress=kill), fw.fit(table, "y", model="ridge"))
     assert not victims
+
+
+def test_workers_never_pickle_the_functions_that_they_run(client, tmp_path):
+    class Summarise:
+        def __call__(self, item):
+            return item
+
+        def __getstate__(self):
+            if os.getpid() != home:
+                mark.touch()
+            return {}
+
+    home, mark = os.getpid(), tmp_path / "pickled"
+    assert Cluster(client, None)(Summarise(), operator.add, range(400)) == sum(range(400))
+    assert not mark.exists()

@@ -24,7 +24,7 @@ from foldwise.tables.table import check_usable, name_key
 from foldwise.tables.writing import check_outputs
 from foldwise.terms.formulas.parsing import Written, by_use, columns_named, uses
 
-Names = Sequence[str] | str
+type Names = Sequence[str] | str
 
 
 def fit(

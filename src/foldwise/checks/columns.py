@@ -26,7 +26,7 @@ class Overlap:
     figures: Collinearity
 
     @classmethod
-    def of(cls, design: Design, sample: Chunk) -> "Overlap | None":
+    def of(cls, design: Design, sample: Chunk) -> Overlap | None:
         if design.width > 2 * MOST_COLUMNS:
             return None
         moments = Products.of(design.encode(sample.frame), sample.y[:, None], sample.weight)

@@ -98,7 +98,8 @@ def _usual(y: Floats) -> Mask:
 def _explained(x: Floats, y: Floats) -> Floats:
     x, y = x - x.mean(axis=0), y - y.mean()
     along = (y / (np.linalg.norm(y) or 1)) @ x
-    return np.asarray(along**2 / np.maximum(np.einsum("ij,ij->j", x, x), 1e-300))
+    squares = np.maximum(np.einsum("ij,ij->j", x, x), 1e-300)
+    return np.asarray(along**2 / squares)
 
 
 def _summands(design: Design, x: Floats, sample: Chunk) -> Integers:

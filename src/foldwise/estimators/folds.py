@@ -123,7 +123,7 @@ def _checked(pairs: Any, training: Training) -> list[Pair]:
     for pair in pairs:
         try:
             train, test = (place[np.asarray(rows)] if len(rows) else place[:0] for rows in map(on_host, pair))
-        except (IndexError, TypeError, ValueError):
+        except IndexError, TypeError, ValueError:
             raise FoldwiseError(
                 f"Each split must be two arrays of row numbers below {training.given}: training and held out."
             ) from None

@@ -3,15 +3,13 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import array_api_compat as compat
 import numpy as np
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.devices import beside, namespace, on_device, to_numpy
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def stays_on_device(x: Any) -> bool:
@@ -38,7 +36,7 @@ def moved_to(x: Any, values: Any) -> Any:
     return beside(x, np.asarray(on_host(values), dtype=np.float64))
 
 
-def on_its_device(method: Method) -> Method:
+def on_its_device[Method: Callable[..., Any]](method: Method) -> Method:
     """Make X's device the current one while the method runs.
 
     CuPy creates arrays on the current device, even when it is asked for another.

@@ -35,7 +35,7 @@ class Lab:
     errors: Floats  # (settings, degrees, draws, 3): the training, held-out and cross-validated RMSE
 
     @classmethod
-    def of(cls, samples: Samples) -> "Lab":
+    def of(cls, samples: Samples) -> Lab:
         """Fit every curve, and put first the sample that shows overfitting most clearly."""
         x = samples.training[:, 0]
         top = min(MOST_DEGREE, min(len(np.unique(one)) for one in x) - 1, x.shape[1] // 2)

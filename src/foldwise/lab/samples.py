@@ -31,7 +31,7 @@ class Samples:
     training: Floats  # (draws, 2, rows): x, which rises, and y
     held_out: Floats
 
-    def only(self, draws: Integers) -> "Samples":
+    def only(self, draws: Integers) -> Samples:
         return replace(self, training=self.training[draws], held_out=self.held_out[draws])
 
 

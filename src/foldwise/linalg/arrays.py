@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
-Integers = NDArray[np.integer[Any]]
-Mask = NDArray[np.bool_]
+# The shape is spelt out because NumPy's own alias leaves it as Any, which makes mypy try every overload of a call.
+type Floats = np.ndarray[tuple[int, ...], np.dtype[np.float64]]
+type Integers = np.ndarray[tuple[int, ...], np.dtype[np.integer[Any]]]
+type Mask = np.ndarray[tuple[int, ...], np.dtype[np.bool_]]
 
 EPSILON = float(np.finfo(np.float64).eps)
 

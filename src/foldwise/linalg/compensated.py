@@ -14,27 +14,27 @@ class Double:
     low: Floats
 
     @classmethod
-    def of(cls, values: Any) -> "Double":
+    def of(cls, values: Any) -> Double:
         high = np.asarray(values, dtype=np.float64)
         return cls(high, np.zeros_like(high))
 
-    def __add__(self, other: "Double") -> "Double":
+    def __add__(self, other: Double) -> Double:
         total = exact_sum(self.high, other.high)
         return exact_sum(total.high, total.low + (self.low + other.low))
 
-    def __sub__(self, other: "Double") -> "Double":
+    def __sub__(self, other: Double) -> Double:
         return self + Double(-other.high, -other.low)
 
-    def __mul__(self, other: "Double") -> "Double":
+    def __mul__(self, other: Double) -> Double:
         product = self.high * other.high
         (a, b), (c, d) = _split(self.high), _split(other.high)
         error = ((a * c - product) + a * d + b * c) + b * d
         return exact_sum(product, error + (self.high * other.low + self.low * other.high))
 
-    def __getitem__(self, index: Any) -> "Double":
+    def __getitem__(self, index: Any) -> Double:
         return Double(self.high[index], self.low[index])
 
-    def sum(self) -> "Double":
+    def sum(self) -> Double:
         """The sum over the first axis, which must not be empty."""
         if len(self.high) == 1:
             return self[0]
@@ -96,7 +96,9 @@ def _split(values: Floats) -> tuple[Floats, Floats]:
 
 def _power_of_two(matrix: Floats) -> Floats:
     """For each column, a power of two above all its entries."""
-    return np.asarray(np.ldexp(1.0, np.frexp(np.maximum(matrix.max(axis=0), -matrix.min(axis=0)))[1]))
+    largest = np.maximum(matrix.max(axis=0), -matrix.min(axis=0))
+    _, exponent = np.frexp(largest)
+    return np.asarray(np.ldexp(1.0, exponent))
 
 
 def _on_grid(matrix: Double, unit: Floats, bits: int) -> tuple[Floats, Floats]:

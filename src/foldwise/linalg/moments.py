@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import scipy
@@ -28,8 +28,6 @@ from foldwise.linalg.devices import (
     zeros,
 )
 from foldwise.linalg.sparse import mostly_filled, shifted, split_by_strength
-
-Result = TypeVar("Result")
 
 CACHED_ENTRIES = 90_000
 
@@ -86,7 +84,7 @@ class Moments(ABC):
     def mean(self) -> Floats:
         return self.origin + self.offset
 
-    def mean_from(self, other: "Moments") -> Floats:
+    def mean_from(self, other: Moments) -> Floats:
         return (self.origin - other.origin) + (self.offset - other.offset)
 
     def merge(self, *others: Self) -> Self:
@@ -263,7 +261,7 @@ class Factors(Moments):
         return apply(self.x), self.y
 
 
-def with_enough_digits(work: Callable[[type[Moments]], Result], rows: int, width: int) -> Result:
+def with_enough_digits[Result](work: Callable[[type[Moments]], Result], rows: int, width: int) -> Result:
     """Do the work on `Products`, and repeat it on `Factors` if it raises `Imprecise`."""
     if rows > width:
         try:
@@ -280,7 +278,8 @@ def _typical_row(x: Any, y: Floats) -> Floats:
     if is_sparse(x):
         few = few * mostly_filled(x)
     a, b, c = np.concatenate([few, to_numpy(take(y, picks))], axis=1, dtype=np.float64)
-    return np.asarray(np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)))
+    low, high = np.minimum(a, b), np.maximum(a, b)
+    return np.clip(c, low, high)
 
 
 def _triangular(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:

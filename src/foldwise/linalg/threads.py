@@ -13,12 +13,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Below this many floating-point operations in all, starting threads costs more than it saves.
 THREADED_WORK = 2e7
@@ -129,7 +126,7 @@ def one_core() -> Iterator[None]:
         _thread.serial = before
 
 
-def each(function: Callable[[Item], Result], items: Sequence[Item], work: float) -> Iterator[Result]:
+def each[Item, Result](function: Callable[[Item], Result], items: Sequence[Item], work: float) -> Iterator[Result]:
     """Yield `function(item)` in order. `work` is a rough count of the operations that all the calls need.
 
     Only a few results wait at a time, so memory stays bounded. A call of `each` within another runs serially.
@@ -138,7 +135,7 @@ def each(function: Callable[[Item], Result], items: Sequence[Item], work: float)
     return map(function, items) if work < THREADED_WORK else in_rounds(function, [items])
 
 
-def in_rounds(function: Callable[[Item], Result], rounds: Iterable[Sequence[Item]]) -> Iterator[Result]:
+def in_rounds[Item, Result](function: Callable[[Item], Result], rounds: Iterable[Sequence[Item]]) -> Iterator[Result]:
     """Do as `each` does for every round of items. Between rounds no thread is at work, and BLAS is the caller's again.
 
     The rounds share their threads, since the allocator may set memory aside for every new one.

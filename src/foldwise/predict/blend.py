@@ -28,7 +28,7 @@ class Blend(Predictor):
                 capped[rows] |= beyond
         return prediction, capped
 
-    def guarded(self, sample: Chunk, fills: bool = True) -> "Blend":
+    def guarded(self, sample: Chunk, fills: bool = True) -> Blend:
         members = tuple(member.guarded(sample, fills) for member in self.members)
         return replace(self, design=self.design.with_ellipsoid(sample) if fills else self.design, members=members)
 

@@ -27,7 +27,7 @@ class Domain:
     slope_variances: dict[str, float] = field(default_factory=dict)  # between labels, by the name of an interaction
 
     @classmethod
-    def of(cls, predictor: Predictor, survey: Survey, sizes: dict[str, float]) -> "Domain":
+    def of(cls, predictor: Predictor, survey: Survey, sizes: dict[str, float]) -> Domain:
         """`sizes` has each source's importance."""
         design, sample = predictor.design, survey.sample
         often_missing = {

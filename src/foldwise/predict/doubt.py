@@ -53,7 +53,8 @@ class ByCovariance:
             # The first rows may have more or fewer missing cells than all of them do.
             amounts.append(signed @ moved / (np.abs(signed).sum() or 1))
         quantiles = [self.quantiles.get(one.cells[0].name, self.uncertainty.quantile(LEVEL)) for one in changes]
-        return np.asarray(quantiles * np.sqrt(self.uncertainty.variance(np.array(amounts))[:, 0] + errors**2))
+        variance = self.uncertainty.variance(np.array(amounts))[:, 0]
+        return np.asarray(quantiles * np.sqrt(variance + errors**2))
 
     def _gradients(self, probe: Probe, x: Floats) -> Floats:
         """The gradient of each row's prediction, with respect to the weights and the level."""

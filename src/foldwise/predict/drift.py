@@ -21,7 +21,7 @@ class Profile:
     rows: int
 
     @classmethod
-    def of(cls, frame: pl.DataFrame) -> "Profile":
+    def of(cls, frame: pl.DataFrame) -> Profile:
         return cls(_summary(frame), frame.height)
 
     def drifted(self, frame: pl.DataFrame) -> tuple[Drift, ...]:

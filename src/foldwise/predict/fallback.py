@@ -25,7 +25,7 @@ class Fallback:
     function: Linear
 
     @classmethod
-    def fit(cls, design: Design, sample: Chunk) -> "Fallback":
+    def fit(cls, design: Design, sample: Chunk) -> Fallback:
         sample, layout = sample.thinned(min(design.rows_in(MOST_ENTRIES, least=50), MOST_ROWS)), design.layout
         columns = np.flatnonzero(~layout.curved & (layout.degree == 1))
         x, alpha = design.encode(sample.frame)[:, columns], PENALTY * sample.weights.sum()

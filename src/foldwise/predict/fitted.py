@@ -48,7 +48,7 @@ class FittedModel:
     weights: Column | None  # new rows may have this column too, and their intervals then follow it
     usual_weight: float  # the weight of a row with the training rows' mean noise variance
     others: tuple[Column, ...] = ()  # that intervals follow where new rows have them: a time, or what weights come from
-    new_subjects: "NewSubjects | None" = None
+    new_subjects: NewSubjects | None = None
     computed: tuple[Expression, ...] = ()  # further columns, which a formula or the weights are made of
     target: Column | None = None  # as an inverse prediction reads it
     sampling: Sampling | None = None  # of the coefficients that are shown

@@ -22,7 +22,7 @@ PROBED_ROWS = (128, 512)  # the fewest and the most; there are fewer where predi
 PROBING_WORK = 1e9
 LONG_GROUP = 8  # more overlapping columns than this are a curve, such as a spectrum, and not separate quantities
 
-Group = tuple[str, ...]
+type Group = tuple[str, ...]
 
 
 def overlapping(frame: pl.DataFrame, columns: Sequence[str]) -> list[Group]:
@@ -69,7 +69,8 @@ def importances(model: OnColumns, sample: Chunk, groups: Sequence[Group], seed: 
         sample = sample.thinned(max(500_000 // (model.predictor.design.width + 1), 100))
         parts = _by_group(model.parts(model.own(sample.frame)), model, groups)
         parts -= np.average(parts, axis=0, weights=sample.weights)
-        return np.asarray(np.sqrt(np.average(np.square(parts), axis=0, weights=sample.weights)))
+        mean_square = np.average(np.square(parts), axis=0, weights=sample.weights)
+        return np.asarray(np.sqrt(mean_square))
     count = int(np.clip(PROBING_WORK / (len(groups) * model.predictor.stored_entries + 1), *PROBED_ROWS))
     random, rows = np.random.default_rng(seed), len(sample.y)
     chosen = np.concatenate([random.permutation(rows)[:count] for _ in range(max(count // rows, 1))])

@@ -27,7 +27,7 @@ class LinearModel:
     is_direct: bool  # whether the link only caps predictions
 
     @classmethod
-    def of(cls, predictor: Predictor) -> "LinearModel | None":
+    def of(cls, predictor: Predictor) -> LinearModel | None:
         model = predictor.inner if isinstance(predictor, Retransformed) else predictor
         if not (isinstance(model, Model) and isinstance(function := model.function, Linear | WithEffects)):
             return None

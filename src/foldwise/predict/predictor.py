@@ -44,7 +44,7 @@ class Predictor(ABC):
         """The ends of an interval that reaches this far each way on the scale that was fitted."""
         return prediction - reach, prediction + reach
 
-    def guarded(self, sample: Chunk, fills: bool = True) -> "Predictor":
+    def guarded(self, sample: Chunk, fills: bool = True) -> Predictor:
         """This predictor, ready for rows that are unlike this sample of its training rows.
 
         `fills` is whether those rows may lack numbers that no training row did.
@@ -91,7 +91,7 @@ class Model(Predictor):
             prediction[capped] = self.fallback.blended(matrix(capped), values[capped], self.output)
         return prediction, capped
 
-    def guarded(self, sample: Chunk, fills: bool = True) -> "Model":
+    def guarded(self, sample: Chunk, fills: bool = True) -> Model:
         fallback = Fallback.fit(self.design, sample) if np.isfinite(self.output.low) and self.design.width else None
         return replace(self, design=self.design.with_ellipsoid(sample) if fills else self.design, fallback=fallback)
 

@@ -25,12 +25,12 @@ class Change:
     signs: Floats | None = None  # -1 for a row whose change is to count backwards
     start: pl.Series | None = None  # one cell that all rows move from, in place of their own
 
-    def of(self, rows: slice) -> "Change":
+    def of(self, rows: slice) -> Change:
         cells = [one if len(one) == 1 else one[rows] for one in self.cells]
         return Change(cells, None if self.signs is None else self.signs[rows], self.start)
 
     @property
-    def origin(self) -> "Change | None":
+    def origin(self) -> Change | None:
         return None if self.start is None else Change([self.start])
 
 
@@ -40,14 +40,14 @@ class Probe:
         self.usual = model.predict(self.rows) if usual is None else usual
 
     @classmethod
-    def spread_over(cls, model: OnColumns, sample: Chunk, most: int) -> "Probe":
+    def spread_over(cls, model: OnColumns, sample: Chunk, most: int) -> Probe:
         """On up to `most` rows, in such an order that the first few of them already span the predictions."""
         sample = sample.thinned(4 * most)
         usual = model.predict(frame := model.own(sample.frame))
         rows = np.argsort(usual, kind="stable")[np.argsort((np.arange(len(usual)) + 0.5) * GOLDEN % 1)][:most]
         return cls(model, frame[rows], sample.weights[rows], usual[rows])
 
-    def first(self, count: int, model: OnColumns | None = None) -> "Probe":
+    def first(self, count: int, model: OnColumns | None = None) -> Probe:
         usual = None if model else self.usual[:count]
         return Probe(model or self.model, self.rows[:count], self.shares[:count], usual)
 

@@ -22,7 +22,7 @@ class Reference:
     background: pl.DataFrame  # for any other, rows that stand for the training rows
 
     @classmethod
-    def of(cls, model: OnColumns, sample: Chunk, sizes: Mapping[str, float], seed: int) -> "Reference":
+    def of(cls, model: OnColumns, sample: Chunk, sizes: Mapping[str, float], seed: int) -> Reference:
         """`sizes` has the columns' importances."""
         if model.linear and model.is_additive:
             centres = np.average(model.parts(model.own(sample.frame)), axis=0, weights=sample.weights)

@@ -29,7 +29,7 @@ class Retransformed(Predictor):
     high: float = np.inf
 
     @classmethod
-    def fit(cls, inner: Model, transform: Transform, sample: Chunk, of_mean: bool) -> "Retransformed":
+    def fit(cls, inner: Model, transform: Transform, sample: Chunk, of_mean: bool) -> Retransformed:
         """`sample` has training rows with transformed targets. A quantile, unlike a mean, needs no correction."""
         sample, bends = inner.design.affordable(sample), transform.bends
         bounded = any(step.operation == "exp" or step.constant < 0 for step in bends)

@@ -37,7 +37,7 @@ class Misses:
     most: float
 
     @classmethod
-    def of(cls, result: Result, guessing: bool = False) -> "Misses":
+    def of(cls, result: Result, guessing: bool = False) -> Misses:
         rows = result.held_out
         sizes = np.abs(rows["actual"].to_numpy() - (result.target_mean if guessing else rows["prediction"].to_numpy()))
         return cls(*quantiles(sizes, rows["weight"].to_numpy(), [0.5, 0.9]).tolist())

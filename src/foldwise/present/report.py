@@ -67,11 +67,11 @@ def score_page(scores: Mapping[str, Score]) -> str:
 def charts(result: Result) -> "dict[str, alt.TopLevelMixin]":
     import altair as alt
 
-    def layered(panel: Spec) -> alt.LayerChart:
+    def layered(panel: Spec) -> "alt.LayerChart":
         layers = [alt.Chart(**one | {"encoding": alt.FacetedEncoding(**one["encoding"])}) for one in panel["layer"]]
         return alt.LayerChart(layer=layers, **{key: panel[key] for key in ("width", "height", "title") if key in panel})
 
-    def whole(figure: Figure) -> alt.TopLevelMixin:
+    def whole(figure: Figure) -> "alt.TopLevelMixin":
         panels = [layered(panel) for panel in figure.panels]
         chart = alt.concat(*panels, columns=3 if figure.small else 2) if figure.small or figure.wide else panels[0]
         chart.title, chart.description, chart.config = figure.title, figure.reading, alt.Config(**THEME)

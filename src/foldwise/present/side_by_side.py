@@ -33,7 +33,7 @@ class Cell:
     is_number: bool = False
 
 
-Row = list[Cell]
+type Row = list[Cell]
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ MOST_CANDIDATES, MOST_STEPS, MOST_COSTS = 3, 5, 8
 MOST_TERMS, MOST_FORMULA_TERMS = 12, 30
 WIDTH = 80
 
-Line = tuple[str, str, str]  # a label, its words and their style
-Section = Iterator[RenderableType]
+type Line = tuple[str, str, str]  # a label, its words and their style
+type Section = Iterator[RenderableType]
 
 
 def summary(result: Result) -> RenderableType:

@@ -36,7 +36,7 @@ class _HeldOut:
     split: Integers
 
     @classmethod
-    def of(cls, splits: Sequence[Split], sample: Chunk, subfolds: Integers) -> "_HeldOut":
+    def of(cls, splits: Sequence[Split], sample: Chunk, subfolds: Integers) -> _HeldOut:
         places = [np.flatnonzero(split.test[subfolds].any(axis=1)) for split in splits]
         return cls(splits, sample.take(np.concatenate(places)), np.repeat(range(len(splits)), [*map(len, places)]))
 

@@ -41,7 +41,7 @@ class Examined:
     seed: int
 
     @classmethod
-    def of(cls, job: Job, validation: Validation, final: Refit) -> "Examined":
+    def of(cls, job: Job, validation: Validation, final: Refit) -> Examined:
         sample, target = validation.training.survey.sample, job.roles.target.name
         if not validation.training.survey.sampled:  # these may be views of the user's arrays, which could change later
             sample = sample.take(np.arange(len(sample.y)))

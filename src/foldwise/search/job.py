@@ -9,7 +9,7 @@ from foldwise.tables.reading.options import Reading
 from foldwise.tables.runners import Runner
 from foldwise.tables.table import Table
 
-Progress = Callable[[str], None]
+type Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ class Options:
     plan: "Plan | None" = None  # no flag: that of the user's own folds
 
     @classmethod
-    def of(cls, **given: Any) -> "Options":
+    def of(cls, **given: Any) -> Options:
         """Parse and check the options as a user gives them."""
         # A frame's columns may be named by numbers, which become text when it is read.
         given |= {name: str(given[name]) for name in COLUMN_OPTIONS if isinstance(given.get(name), Integral)}
@@ -256,7 +256,7 @@ def _alphas(value: Any) -> tuple[float, ...]:
     items = value.split(",") if isinstance(value, str) else value if isinstance(value, Iterable) else [value]
     try:
         alphas = tuple(dict.fromkeys(map(float, items)))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         alphas = ()
     if not alphas or not all(0 <= alpha <= 1e100 for alpha in alphas):
         raise FoldwiseError(f"--alpha is a penalty from 0 to 1e100, or several as in 0.1,1,10, not {value!r}.")

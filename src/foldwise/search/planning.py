@@ -28,7 +28,7 @@ class Dependence:
     are_subjects: bool = True  # or else each group is only a row and its copies
 
     @classmethod
-    def asked_for(cls, roles: Roles) -> "Dependence":
+    def asked_for(cls, roles: Roles) -> Dependence:
         group, series = (roles.group.name,) if roles.group else (), roles.series.name if roles.series else None
         return cls(group, (roles.time.name,) if roles.time else None, series)
 
@@ -40,21 +40,21 @@ class Dependence:
         """Whether the options leave it open which rows are held out together."""
         return not (self.columns or options.plan or options.cv in ("loo", "none"))
 
-    def with_what_was_found(self, structure: Structure, options: Options) -> "Dependence":
+    def with_what_was_found(self, structure: Structure, options: Options) -> Dependence:
         if not self.is_free(options):
             return replace(self, series=structure.series) if self.time else self
         if structure.rescanned:
             return Dependence((structure.rescanned,), named=False)
         return Dependence(structure.copies.columns, named=False, are_subjects=False) if structure.copies else self
 
-    def forward_along(self, order: Order | None, options: Options) -> "Dependence | None":
+    def forward_along(self, order: Order | None, options: Options) -> Dependence | None:
         """Forward folds, if errors follow that order and no option has settled the folds."""
         settled = (self.named and self.columns) or options.plan or options.cv is not None or options.repeats > 1
         if settled or not (order and order.correlation and (order.is_time or options.choice.automatic)):
             return None
         return Dependence(time=order.columns, series=order.series, named=False)
 
-    def splits_like(self, other: "Dependence") -> bool:
+    def splits_like(self, other: Dependence) -> bool:
         return (self.group, self.time) == (other.group, other.time)
 
     def groups(self, dataset: Dataset, seed: int) -> GroupUnits | None:

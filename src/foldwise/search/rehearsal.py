@@ -6,7 +6,6 @@ do not: knots, ranges and labels that have seen them would make a candidate extr
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,9 +21,6 @@ from foldwise.tables.dataset import Chunk
 from foldwise.terms.survey import survey
 from foldwise.validation.plans import single_fit_plan
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
-
 SCORED_ROWS = 20_000  # at a time, which bounds the memory of every candidate's predictions
 
 
@@ -34,7 +30,9 @@ def past_of(training: TrainingSet, among: Mask, seed: int) -> TrainingSet:
     return TrainingSet.of(dataset, survey(dataset, training.survey.columns, seed, training.survey.beside), plan)
 
 
-def for_each_past(training: TrainingSet, work: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
+def for_each_past[Item, Outcome](
+    training: TrainingSet, work: Callable[[Item], Outcome], items: Sequence[Item]
+) -> Iterator[Outcome]:
     """Do the work for each fold. Folds run side by side, unless each pass over the table is parallel already."""
     return each(work, items, np.inf if training.is_local else 0)
 

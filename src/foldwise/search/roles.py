@@ -28,7 +28,7 @@ class Roles:
     computed: tuple[Expression, ...]  # the columns that a formula or the weights add to the table
 
     @classmethod
-    def of(cls, table: Table, options: Options) -> "Roles":
+    def of(cls, table: Table, options: Options) -> Roles:
         """`options` must have been `resolved`."""
         formula, weighting = options.resolved, _weighting(table, options.weights)
         expressions = [formula.response, formula.target, *formula.inputs] if formula else []
@@ -87,7 +87,7 @@ class Roles:
         left_out = dict.fromkeys(dropped, "dropped")
         return cls(target, features, weights, group, time, series, folds, clusters, left_out, surveyed, computed)
 
-    def with_features(self, features: tuple[Column, ...], group: tuple[str, ...]) -> "Roles":
+    def with_features(self, features: tuple[Column, ...], group: tuple[str, ...]) -> Roles:
         """The features as the search used them. Any that it left out were identifiers, or the folds' group."""
         if self.surveyed is not self.features:
             return self

@@ -53,7 +53,7 @@ class Rule:
     replicated: bool = False  # whether the rows repeat a few settings of the features
 
     @classmethod
-    def of(cls, training: TrainingSet, options: Options) -> "Rule":
+    def of(cls, training: TrainingSet, options: Options) -> Rule:
         plan, (low, high) = training.plan, training.targets.extent(training.everything)
         rounding = options.selecting_loss.of(np.array(1e3 * EPSILON * (high - low) + 4 * EPSILON * max(-low, high)))
         rule = cls("simplest" if options.select == "simplest" else "best", plan.repeats, float(rounding))

@@ -138,7 +138,7 @@ class _Clustering:
         found = inference.sandwich(fit.usual, meats[0][None], min(self.counts.values()) - 1)
         return StandardErrors("cr2", found, self.counts, tuple(ways))
 
-    def _crossing_effects(self, way: int, count: int, width: int) -> "_Crossing | None":
+    def _crossing_effects(self, way: int, count: int, width: int) -> _Crossing | None:
         """Effects that cross the clusters add to each one's leverage. Very many of them add little, and are ignored."""
         sizes, nested = [term.numbering.count for term in self.effects], self._nested[way]
         crossing = [factor for factor in range(len(sizes)) if factor not in nested]

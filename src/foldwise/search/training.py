@@ -58,7 +58,7 @@ class TrainingSet:
     encoder: Encoder
 
     @classmethod
-    def of(cls, dataset: Dataset, survey: Survey, plan: Plan) -> "TrainingSet":
+    def of(cls, dataset: Dataset, survey: Survey, plan: Plan) -> TrainingSet:
         targets = TargetSummary.of(dataset, plan)
         plan = plan.without_empty_splits(targets.sizes)
         return cls(dataset, survey, plan, targets, Encoder(dataset, survey, plan, targets))
@@ -87,7 +87,7 @@ class TrainingSet:
                 return train
         return None
 
-    def of_target(self, name: str) -> "TrainingSet":
+    def of_target(self, name: str) -> TrainingSet:
         """The same rows and folds with another target, which the survey's sample must hold."""
         if name == self.dataset.target:
             return self

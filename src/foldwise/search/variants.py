@@ -21,7 +21,7 @@ class VariantErrors:
     scores: Scores  # a batch for each split, and the variants in place of penalties
     clusters: Floats  # (1 + variants, CLUSTERS): each cluster's weight, and then its squared errors
 
-    def __add__(self, other: "VariantErrors") -> "VariantErrors":
+    def __add__(self, other: VariantErrors) -> VariantErrors:
         return VariantErrors(self.scores + other.scores, self.clusters + other.clusters)
 
 

@@ -39,13 +39,13 @@ class LabelSums:
     @classmethod
     def of(
         cls, codes: Sequence[Integers], sizes: Sequence[int], columns: Sequence[Floats], weight: Floats | None
-    ) -> "LabelSums":
+    ) -> LabelSums:
         weights = np.ones(len(codes[0])) if weight is None else weight
         weighted = [weights, *(columns if weight is None else (column * weight for column in columns))]
         pairs = (codes[a] * sizes[b] + codes[b] for a, b in combinations(range(len(codes)), 2))
         return cls([KeyedSums.of(one, weighted) for one in codes], [KeyedSums.of(one, [weights]) for one in pairs])
 
-    def __add__(self, other: "LabelSums") -> "LabelSums":
+    def __add__(self, other: LabelSums) -> LabelSums:
         factors = [a + b for a, b in zip(self.factors, other.factors, strict=True)]
         return LabelSums(factors, [a + b for a, b in zip(self.pairs, other.pairs, strict=True)])
 

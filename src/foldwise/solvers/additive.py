@@ -112,7 +112,7 @@ class AdditiveSolver(Solver):
         with self._threads():
             return self.solved(among).function
 
-    def without(self, columns: Mask) -> "AdditiveSolver":
+    def without(self, columns: Mask) -> AdditiveSolver:
         """A solver that leaves these columns out, and shares this one's summaries."""
         other, band = copy(self), self.problem.band.copy()
         band[dropped := columns[: len(band)]] = FREE
@@ -218,15 +218,15 @@ class AdditiveSolver(Solver):
     def _scores(self, splits: Sequence[Split], fits: Sequence[AdditiveFit], scoring: Scoring) -> Scores:
         """From the moments where those hold enough digits, and otherwise from a pass."""
         if scoring.loss.quantile is None and not self.problem.log_target:
-            errors, sizes, weights = np.array([*map(self._squared_error, fits, splits)]).T
-            if sizes.sum() < CANCELLATION_LIMIT * errors.sum():
+            errors, sizes, weights = np.array([*map(self._squared_error, fits, splits, strict=True)]).T
+            if (sizes <= CANCELLATION_LIMIT * errors).all():
                 return Scores.of_squares(errors[:, None, None], weights)
 
         def residuals(split: Split, fit: AdditiveFit) -> Callable[[Block], Floats]:
             output, function = scoring.output(split.train), fit.function
             return lambda block: residuals_of(output, block.y, function.predict(block.x)[:, :, None])
 
-        return score_rows(self.data.rows, splits, [*map(residuals, splits, fits)], scoring.loss)
+        return score_rows(self.data.rows, splits, [*map(residuals, splits, fits, strict=True)], scoring.loss)
 
     def _leave_one_out(self, among: Mask, scoring: Scoring) -> Scores:
         """The shortcut keeps the penalties that all these rows chose. It needs no eliminated labels."""

@@ -31,7 +31,7 @@ class Forecast:
     cost: Floats  # q * z / rows
 
     @classmethod
-    def blank(cls, bands: int, targets: int) -> "Forecast":
+    def blank(cls, bands: int, targets: int) -> Forecast:
         return cls(np.ones((bands, targets)), np.zeros((bands, targets)), np.zeros((bands, targets)))
 
     def revise(self, path: Path, bands: Sequence[Integers], ratios: Floats, targets: Integers, alphas: Floats) -> None:
@@ -55,7 +55,7 @@ class Forecast:
             share = np.clip(share, EPSILON, 1 - EPSILON)
             size = alphas * column_products(weights, weights) / (noise * trace * (1 - share))
             self.eigenvalue[band, targets] = alphas * ratios[band] * share / (1 - share)
-            self.ideal[band, targets] = np.minimum(1 - 1 / np.maximum(size, 1), 1 - EPSILON)
+            self.ideal[band, targets] = 1 - 1 / np.clip(size, 1, 1 / EPSILON)
             self.cost[band, targets] = trace / share * size / rows
 
     @property

@@ -29,7 +29,7 @@ class Rotation:
     centre: Floats  # (original columns,)
 
     @classmethod
-    def of(cls, rows: ArrayRows, bands: Sequence[Integers], intercept: bool) -> "Rotation":
+    def of(cls, rows: ArrayRows, bands: Sequence[Integers], intercept: bool) -> Rotation:
         work = f"Banded ridge on {rows.count:,} rows of {rows.width:,} columns, which are made dense,"
         require_memory(8.0 * COPIES * rows.count * rows.width, work, "Use fewer columns, or RidgeCV.")
         x, centre, parts, bases = rows.block.x, np.zeros(rows.width), [], []

@@ -192,4 +192,5 @@ def _on_lattice(ratios: Floats) -> Floats:
     """The nearest ratios on the lattice, with the least of them one."""
     if np.isinf(ratios).all():
         return ratios
-    return np.asarray(10.0 ** (np.round(PER_DECADE * np.log10(ratios / ratios.min())) / PER_DECADE))
+    steps = np.round(PER_DECADE * np.log10(ratios / ratios.min()))
+    return np.asarray(10.0 ** (steps / PER_DECADE))

@@ -35,7 +35,7 @@ class Dual:
     target_means: Floats
 
     @classmethod
-    def of(cls, kernel: Floats, y: Floats, weight: Floats | None, intercept: bool) -> "Dual":
+    def of(cls, kernel: Floats, y: Floats, weight: Floats | None, intercept: bool) -> Dual:
         """Takes over `kernel`, to spare a copy."""
         root = np.ones(len(y)) if weight is None else np.sqrt(weight)
         share = root**2 / (root @ root) * intercept
@@ -132,7 +132,7 @@ class Dual:
             raise _indefinite()
         return turned(np.hstack([solution for solution, _ in solutions]), "N").reshape(count, len(alphas), targets)
 
-    def solution_at(self, alpha: float) -> "DualSolution":
+    def solution_at(self, alpha: float) -> DualSolution:
         """G for one penalty, by Cholesky where that is safe. It uses up the matrix, to spare a copy."""
         if not self.suits_cholesky(alpha):
             return self.path()
@@ -151,7 +151,7 @@ class Dual:
         matrix -= np.outer(constant, constant / (size + alpha))
         return DualPoint(self, matrix)
 
-    def path(self) -> "DualPath":
+    def path(self) -> DualPath:
         matrix, centred = self.matrix, self.share.any()
         if centred:
             # Centring leaves the constant with eigenvalue zero. Move it clear of the rest, and drop it.

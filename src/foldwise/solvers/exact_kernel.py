@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,13 +21,11 @@ from foldwise.solvers.scores import Scores, Scoring, residuals_of
 from foldwise.solvers.solver import Solver
 from foldwise.solvers.splits import CrossValidation, Split, all_splits
 
-Fitted = TypeVar("Fitted", Linear, Expansion)
-
 MOST_UNTHREADED_ROWS = 1000  # decompositions of larger matrices gain from BLAS's own threads
 RESIDUAL_ENTRIES = 2**24  # residuals are found for a few penalties at a time, to bound memory when targets are many
 
 
-class DualSolver(Solver, Generic[Fitted]):
+class DualSolver[Fitted: (Linear, Expansion)](Solver):
     """Ridge in its dual form. A subclass says what the kernel is, and what function the coefficients make."""
 
     def __init__(self, data: FoldedRows, penalties: Penalties | None, intercept: bool) -> None:
@@ -175,7 +173,7 @@ class PrecomputedKernel(DualSolver[Linear]):
 class LinearKernel(DualSolver[Linear]):
     """Plain ridge from the products of the rows, which may be sparse."""
 
-    def along(self, penalties: Penalties) -> "LinearKernel":
+    def along(self, penalties: Penalties) -> LinearKernel:
         """This solver and its decomposition, for penalties that were chosen from that."""
         solver = LinearKernel(self.data, penalties, self.intercept)
         solver._products, solver._solution = self._products, self._solution

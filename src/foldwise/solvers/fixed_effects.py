@@ -8,7 +8,6 @@ second pass summarises the rows less their effects. An error in the effects then
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,8 +22,6 @@ from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.solver import Solver
 from foldwise.tables.blocks import ArrayRows, Block, Rows, gathered
 from foldwise.tables.summaries import summarise
-
-Summary = TypeVar("Summary")
 
 ABSORBED = 1e-9  # a column is absorbed if under this share of its spread about its mean is left
 ROUNDING = 1e-13  # or under this share of its size
@@ -82,7 +79,9 @@ class WithinRows:
     def width(self) -> int:
         return self.rows.width - len(self.absorption.weights)
 
-    def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
+    def reduce[Summary](
+        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
         absorption = self.absorption  # a local, so that what is sent to a worker does not include the rows
         return self.rows.reduce(lambda block: summarise(within(absorption, block)), merge)
 

@@ -30,11 +30,11 @@ class FoldedRows:
         self._summaries: dict[type[Moments], Summaries] = {}
 
     @classmethod
-    def listed(cls, rows: Rows, members: Sequence[Integers | range], everything: Mask) -> "FoldedRows":
+    def listed(cls, rows: Rows, members: Sequence[Integers | range], everything: Mask) -> FoldedRows:
         return cls(rows, np.array([len(one) for one in members]), everything, members)
 
     @classmethod
-    def whole(cls, rows: Rows) -> "FoldedRows":
+    def whole(cls, rows: Rows) -> FoldedRows:
         """All the rows as one subfold, which serves a plain fit and leave-one-out."""
         return cls.listed(rows, [range(rows.count)], np.ones(1, dtype=bool))
 
@@ -43,7 +43,7 @@ class FoldedRows:
         """All the rows at once."""
         return self.rows.gather()
 
-    def mapped(self, features: Callable[[Floats], Floats], width: int) -> "FoldedRows":
+    def mapped(self, features: Callable[[Floats], Floats], width: int) -> FoldedRows:
         """The same rows with other features, which are computed a block at a time."""
         return FoldedRows(Mapped(self.rows, features, width), self.sizes, self.everything, self.members)
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from foldwise.linalg.arrays import Floats, Integers, runs
 from foldwise.linalg.threads import each
 
-Bits = NDArray[np.uint64]
+type Bits = NDArray[np.uint64]
 
 MOST_LEAVES = 64
 ENTRIES_AT_ONCE = 100_000  # of rows times trees, which stay in cache
@@ -65,7 +65,7 @@ class Forest:
         blocks = runs(len(x), max(ENTRIES_AT_ONCE // trees, 1)) or [slice(0, 0)]
         return np.asarray(np.concatenate(list(each(on_rows, blocks, 10 * len(x) * trees))) + self.level)
 
-    def first(self, count: int) -> "Forest":
+    def first(self, count: int) -> Forest:
         kept = self.splits[:, 0] < count
         return replace(self, splits=self.splits[kept], thresholds=self.thresholds[kept], leaves=self.leaves[:count])
 

@@ -165,7 +165,7 @@ def summed_scores(rows: Rows, scores: Callable[[Block], Floats], targets: int) -
         found = np.concatenate([scores(piece) for piece in block.cut(block.step)], axis=2).reshape(-1, block.count)
         return [KeyedSums.of(keys, found) for keys in (ways if len(ways) == 1 else [*ways, ways[0] * 2**32 + ways[1]])]
 
-    totals = (one.total()[1] for one in rows.reduce(on_block, lambda a, b: list(map(operator.add, a, b))))
+    totals = (one.total()[1] for one in rows.reduce(on_block, lambda a, b: list(map(operator.add, a, b, strict=True))))
     return [sums.reshape(targets, -1, sums.shape[1]) for sums in totals]
 
 

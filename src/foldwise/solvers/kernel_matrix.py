@@ -8,7 +8,7 @@ from foldwise.linalg.arrays import Floats, Integers
 from foldwise.solvers.dual import Dual, DualSolution
 from foldwise.solvers.kernels import fill_in_blocks
 
-Pair = tuple[Integers, Integers]  # training rows and held-out rows
+type Pair = tuple[Integers, Integers]  # training rows and held-out rows
 
 
 class KernelMatrix:

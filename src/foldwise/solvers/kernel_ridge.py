@@ -18,7 +18,7 @@ from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.process import ExactProcess, FeatureProcess
 from foldwise.solvers.ridge import PrimalRidge, RidgeProblem
 
-KernelSolver = ExactKernel | PrecomputedKernel | Nystrom | PrimalRidge
+type KernelSolver = ExactKernel | PrecomputedKernel | Nystrom | PrimalRidge
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class KernelProblem:
     @classmethod
     def of(
         cls, data: FoldedRows, intercept: bool, kernel: Kernel | None, budget: KernelBudget, seed: int
-    ) -> "KernelProblem":
+    ) -> KernelProblem:
         block, count = data.block, data.rows.count
         if kernel is None:
             budget.require_memory(count)

@@ -2,21 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TypeVar
 
 from foldwise.solvers.exact_kernel import DualSolver
 from foldwise.solvers.scores import Scores, Scoring
 from foldwise.solvers.solver import Solver
 from foldwise.solvers.splits import CrossValidation
 
-Made = TypeVar("Made", bound=Solver)
-
 WIDTH_FACTOR = 4.0  # between one gamma and the next; the penalty makes up for what lies between
 WIDTH_STEPS = (-3, 8)  # beyond these, the kernel is all but linear, or each row sees only itself
 LEAST_GAIN = 0.999  # a step must lower the loss to this share of the last for the search to go on
 
 
-def solvers_by_width(solver_at: Callable[[float], Made]) -> Callable[[float], Made]:
+def solvers_by_width[Made: Solver](solver_at: Callable[[float], Made]) -> Callable[[float], Made]:
     """Keep each width's solver for the final fit, unless it holds a whole kernel matrix, which is quick to remake."""
     kept: dict[float, Made] = {}
 

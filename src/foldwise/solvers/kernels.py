@@ -36,7 +36,7 @@ class Kernel:
         if self.nu not in (0.5, 1.5, 2.5):
             raise FoldwiseError(f"The Matern kernel's nu is 0.5, 1.5 or 2.5, not {self.nu!r}.")
 
-    def suited_to(self, variances: Floats) -> "Kernel":
+    def suited_to(self, variances: Floats) -> Kernel:
         """This kernel with the gamma that puts typical rows one unit apart, given the columns' variances."""
         typical = {"laplacian": np.sqrt(4 * variances / np.pi).sum(), "polynomial": variances.sum()}
         return replace(self, gamma=1 / (float(typical.get(self.name, 2 * variances.sum())) or 1.0))

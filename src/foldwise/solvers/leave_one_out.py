@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,15 +23,13 @@ from foldwise.solvers.scores import Scores
 from foldwise.tables.blocks import Block, Rows, concatenate
 from foldwise.tables.summaries import summarise, summarise_sets
 
-Total = TypeVar("Total", Scores, list[Any])
-
 BLOCK_ENTRIES = 100_000
 NEAR_ONE = 1e-5  # where 1 - leverage is smaller, the shortcut keeps fewer than ten digits
 LARGE_SHARE = 0.25
 REFIT_WORK = 3e10  # the operations allowed for refits; the rows that need one most are refitted first
 
 
-def leave_one_out(
+def leave_one_out[Total: (Scores, list[Any])](
     rows: Rows,
     path: Path,
     specification: Specification,

@@ -18,7 +18,7 @@ class Linear:
     level: Floats  # (outputs,)
 
     @classmethod
-    def joined(cls, models: Sequence["Linear"]) -> "Linear":
+    def joined(cls, models: Sequence[Linear]) -> Linear:
         """One function whose outputs are those of all the models, side by side."""
         if len(models) == 1:
             return models[0]
@@ -26,7 +26,7 @@ class Linear:
         levels = [model.level + times(centre - model.centre, model.weights) for model in models]
         return cls(centre, stacked([model.weights for model in models], axis=1), np.concatenate(levels))
 
-    def imputing(self, markers: Integers, fills: Floats) -> "Linear":
+    def imputing(self, markers: Integers, fills: Floats) -> Linear:
         """Given that this function takes the imputed rows X + X[:, markers] @ fills, the one that takes X itself."""
         moved, weights = fills @ self.weights, self.weights.copy()
         weights[markers] += moved

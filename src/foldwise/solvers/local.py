@@ -67,7 +67,7 @@ class LocalExpansion:
             return None
         return np.ascontiguousarray(self.overall.kernel.scaled(self.design.unpacked(self.rows)))
 
-    def weighted(self, weight: float) -> "LocalExpansion | Expansion":
+    def weighted(self, weight: float) -> LocalExpansion | Expansion:
         return replace(self, dual=weight * self.dual) if weight else self.overall
 
 

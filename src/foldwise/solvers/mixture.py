@@ -28,7 +28,8 @@ class Mixture:
         """(columns,): roughly how far a unit step in each column moves a row, in the kernel's own distance."""
         width = len(self.linear)
         direct = np.linalg.norm(self.scales[:, :width] * np.sqrt(self.amplitudes)[:, None], axis=0)
-        return np.asarray(np.hypot(direct, np.abs(self.embedding) @ self.scales[0, width:]))
+        embedded = np.abs(self.embedding) @ self.scales[0, width:]
+        return np.asarray(np.hypot(direct, embedded))
 
     def coordinates(self, x: Floats) -> Floats:
         """(rows, columns + extra). Rows that are near each other in these are alike to the kernel."""

@@ -20,7 +20,7 @@ class Partition:
     children: Integers  # (nodes, 2): for points below and above the threshold
 
     @classmethod
-    def of(cls, points: Floats, most: int) -> "Partition":
+    def of(cls, points: Floats, most: int) -> Partition:
         """A leaf has more than `most` points only if they coincide."""
         waiting = [(np.arange(len(points)), -1, 0)]
         directions, thresholds, children, leaves = list[Floats](), [], [[0, 0]], 0

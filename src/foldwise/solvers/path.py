@@ -43,7 +43,7 @@ class Specification:
         scales = np.any(self.standardised) or np.any(self.relative != 1)
         return not (scales or imputes) and (self.used is None or bool(self.used.all()))
 
-    def unpenalised(self) -> "Specification":
+    def unpenalised(self) -> Specification:
         """Least squares, which among equally good weights takes the least norm in standardised columns."""
         return replace(self, standardised=True, free=None)
 
@@ -60,7 +60,7 @@ class Prepared:
     strength: Floats
 
     @classmethod
-    def of(cls, moments: Moments, specification: Specification) -> "Prepared":
+    def of(cls, moments: Moments, specification: Specification) -> Prepared:
         training = moments if specification.intercept else moments.about_zero()
         used = np.ones(moments.width, dtype=bool) if specification.used is None else specification.used
         markers, fills = _imputation(moments, specification, used)

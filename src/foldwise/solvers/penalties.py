@@ -24,10 +24,10 @@ class Penalties:
     rough: int = 0  # this many of the smallest are costly to score exactly, and count only if the best is near them
 
     @classmethod
-    def given(cls, alphas: object, positive: bool = False) -> "Penalties":
+    def given(cls, alphas: object, positive: bool = False) -> Penalties:
         try:
             values = np.array(alphas, dtype=np.float64).reshape(-1)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             values = np.zeros(0)
         if not len(values) or not (np.isfinite(values) & (values > 0 if positive else values >= 0)).all():
             least = "above zero" if positive else "zero or more"
@@ -43,7 +43,7 @@ class Penalties:
         return alphas
 
     @classmethod
-    def spanning(cls, eigenvalues: Floats, floor: float = 0.0) -> "Penalties":
+    def spanning(cls, eigenvalues: Floats, floor: float = 0.0) -> Penalties:
         """From no visible shrinkage to almost complete shrinkage, on a fixed lattice of powers of ten."""
         largest = eigenvalues.max() if len(eigenvalues) else 1.0
         smallest = max(eigenvalues.min(initial=largest), largest * 1e-30)
@@ -57,7 +57,7 @@ class Penalties:
         )
 
     @classmethod
-    def for_kernel(cls, trace: float, exact: bool) -> "Penalties":
+    def for_kernel(cls, trace: float, exact: bool) -> Penalties:
         """A coarser grid, since a kernel's penalties cost more. Its trace bounds the eigenvalues of the kernel matrix.
 
         On landmarks, the grid stops where cross-products would lose their digits.

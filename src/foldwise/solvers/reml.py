@@ -64,7 +64,7 @@ class Penalised:
         products = equations.products.take(places, 0).take(places, 1)
         finite, total = np.isfinite(logs), products[-1, -1]
         self.cost = -float(equations.sizes[finite] @ logs[finite])
-        self._apart = logs[finite] - logs[finite].sum() / max(finite.sum(), 1)
+        self._apart = logs[finite] - logs[finite].sum() / max(int(finite.sum()), 1)
         self.cost += equations.pooling * self._apart @ self._apart
         self._by_label = None
         if equations.by_label is not None and finite[-1]:
@@ -166,7 +166,8 @@ class Penalised:
 def reml(equations: Equations, start: Floats | None = None, tolerance: float = 1e-7) -> tuple[Penalised, bool]:
     """The best fit, and whether the search converged. `tolerance` is on the gradient in degrees of freedom."""
     with np.errstate(divide="ignore"):
-        typical = np.where(equations.traces > 0, np.log(equations.traces / np.maximum(equations.sizes, 1)), np.inf)
+        mean_trace = equations.traces / np.maximum(equations.sizes, 1)
+        typical = np.where(equations.traces > 0, np.log(mean_trace), np.inf)
     least = typical + np.log(LEAST_PENALTY)
     fit = Penalised(equations, typical - np.log(30) if start is None else np.maximum(start, least))
     for _ in range(MOST_STEPS):

@@ -8,7 +8,6 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import TypeVar
 
 import numpy as np
 
@@ -27,8 +26,6 @@ from foldwise.solvers.splits import CrossValidation, all_splits, spans
 from foldwise.solvers.squared_error import decomposition_work, held_out_errors, merger, squared_error
 from foldwise.tables.blocks import Block
 from foldwise.tables.summaries import Summaries
-
-Result = TypeVar("Result")
 
 LEAST_SPARE_SHARE = 0.2  # of the rows, counted as residual degrees of freedom however many the fit uses
 
@@ -66,7 +63,7 @@ class PrimalRidge(Solver):
         """The path of all the rows, which holds for every one of the penalties."""
         return self.precisely(self._whole_path)
 
-    def precisely(self, work: Callable[[], Result]) -> Result:
+    def precisely[Result](self, work: Callable[[], Result]) -> Result:
         """Do the work, and again on factors if it raises `Imprecise`."""
         with self._threads():
             try:

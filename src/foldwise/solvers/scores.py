@@ -22,11 +22,11 @@ class Scores:
     training: Floats | None = None  # (penalties, targets): the mean squared error on the rows fitted, if asked for
 
     @classmethod
-    def of_squares(cls, squared: Floats, weight: Floats) -> "Scores":
+    def of_squares(cls, squared: Floats, weight: Floats) -> Scores:
         return cls(squared, squared, weight)
 
     @classmethod
-    def joined(cls, parts: Sequence["Scores"], axis: int = 0) -> "Scores":
+    def joined(cls, parts: Sequence[Scores], axis: int = 0) -> Scores:
         """Side by side along the batches, the penalties or the targets."""
         if len(parts) == 1:
             return parts[0]
@@ -38,17 +38,17 @@ class Scores:
         trained = [part.training for part in parts if part.training is not None]
         return cls(loss, squared, parts[0].weight, np.concatenate(trained, axis - 1) if trained else None)
 
-    def __add__(self, other: "Scores") -> "Scores":
+    def __add__(self, other: Scores) -> Scores:
         squared = self.squared + other.squared
         loss = squared if self.loss is self.squared else self.loss + other.loss
         return Scores(loss, squared, self.weight + other.weight)
 
-    def batches(self, some: slice | Mask) -> "Scores":
+    def batches(self, some: slice | Mask) -> Scores:
         squared = self.squared[some]
         loss = squared if self.loss is self.squared else self.loss[some]
         return replace(self, loss=loss, squared=squared, weight=self.weight[some])
 
-    def penalties(self, some: Mask) -> "Scores":
+    def penalties(self, some: Mask) -> Scores:
         training = None if self.training is None else self.training[some]
         squared = self.squared[:, some]
         return Scores(squared if self.loss is self.squared else self.loss[:, some], squared, self.weight, training)

@@ -6,12 +6,9 @@ subfolds. A set of rows is then a mask over the subfolds, and validation needs o
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 from foldwise.linalg.arrays import Mask
 from foldwise.linalg.threads import each
-
-Score = TypeVar("Score")
 
 SHORT_CALL = 2e6  # operations; shorter calls spend their time in the interpreter, where threads only wait
 
@@ -45,7 +42,9 @@ def spans(runs: Sequence[CrossValidation]) -> Iterator[slice]:
         yield slice(start, start := start + len(run.splits or ()))
 
 
-def per_training_set(score: Callable[[list[Split]], list[Score]], splits: Sequence[Split], work: float) -> list[Score]:
+def per_training_set[Score](
+    score: Callable[[list[Split]], list[Score]], splits: Sequence[Split], work: float
+) -> list[Score]:
     """Score the splits in parallel. Splits that share a training set are passed to `score` together.
 
     In nested k-fold, folds (i, j) and (j, i) share one. `work` is roughly the operations that one set costs.

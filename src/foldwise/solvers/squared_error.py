@@ -20,7 +20,7 @@ CANCELLATION_LIMIT = 5e5
 RUN = 6
 FEW_OUTPUTS = 100  # up to this many penalties times targets, it is quickest to score each one directly
 
-Fitter = Callable[[Moments], tuple[Path, Floats]]  # a training set's path, and the penalties to score
+type Fitter = Callable[[Moments], tuple[Path, Floats]]  # a training set's path, and the penalties to score
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class SquaredError:
     total: Floats
     size: Floats  # the size of the terms that cancelled in `total`
 
-    def __add__(self, other: "SquaredError") -> "SquaredError":
+    def __add__(self, other: SquaredError) -> SquaredError:
         return SquaredError(self.total + other.total, self.size + other.size)
 
     def checked(self) -> Floats:

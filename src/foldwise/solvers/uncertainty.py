@@ -27,7 +27,7 @@ class Span:
     basis: Floats | None  # (columns, rank), orthonormal; None if it spans every column that varies
 
     @classmethod
-    def of(cls, path: Path) -> "Span":
+    def of(cls, path: Path) -> Span:
         varies = path.directions.any(axis=1)
         root = np.sqrt(path.strength) * varies
         basis = None

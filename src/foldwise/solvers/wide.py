@@ -85,7 +85,7 @@ class Scaling:
     unit: Floats
 
     @classmethod
-    def of(cls, ready: Prepared) -> "Scaling":
+    def of(cls, ready: Prepared) -> Scaling:
         unit = np.where(ready.used, ready.strength, np.inf) ** -0.5
         return cls(ready.markers, ready.fills, ready.imputed.mean[: len(unit)], unit)
 

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from foldwise.results import Deferred
 
-Store = Callable[[NDArray[Any]], str]  # keeps an array beside the document, and gives its name
-Fetch = Callable[[str], NDArray[Any]]
+type Store = Callable[[NDArray[Any]], str]  # keeps an array beside the document, and gives its name
+type Fetch = Callable[[str], NDArray[Any]]
 
 MOST_INLINE = 16  # a vector up to this long goes in the document, where it costs less than an entry of the zip
 

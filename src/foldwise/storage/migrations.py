@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
-Document = dict[str, Any]
+type Document = dict[str, Any]
 
 # Format 3 tagged each record with the name of a class. These kept their fields.
 TAGS_3 = {

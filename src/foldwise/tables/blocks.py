@@ -4,15 +4,13 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
 from foldwise.linalg.arrays import Floats, Integers, Mask, dense, is_sparse, runs
 from foldwise.linalg.devices import on_device, room, stacked, take
 from foldwise.linalg.threads import each
-
-Summary = TypeVar("Summary")
 
 BLOCK_ENTRIES = 400_000  # about 3 MB of float64, which stays in cache between the steps of a pass
 
@@ -28,12 +26,12 @@ class Block:
     subfold: Integers | None = None  # (rows, repeats): the subfold that a row is in
     rounding: Floats | None = None  # what x lost when it was computed, where that has been kept
 
-    def take(self, rows: Integers | slice) -> "Block":
+    def take(self, rows: Integers | slice) -> Block:
         fields: Any = (self.x, self.y, self.weight, self.number, self.subfold, self.rounding)
         taken: Any = [None if values is None else take(values, rows) for values in fields]
         return Block(*taken)
 
-    def targets(self, rows: Integers) -> "Block":
+    def targets(self, rows: Integers) -> Block:
         """These rows without their features, which are not copied."""
         return replace(self, x=self.y[:, :0], rounding=None).take(rows)
 
@@ -48,7 +46,7 @@ class Block:
             return max(room(self.x, BLOCK_ENTRIES) // (self.x.shape[1] + self.y.shape[1]), 500)
         return block_rows(self.x.shape[1])
 
-    def cut(self, step: int) -> list["Block"]:
+    def cut(self, step: int) -> list[Block]:
         return [self] if self.count <= step else [self.take(rows) for rows in runs(self.count, step)]
 
     @property
@@ -70,7 +68,9 @@ class Rows(Protocol):
     @property
     def width(self) -> int: ...
 
-    def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
+    def reduce[Summary](
+        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
         """Summarise each block, in parallel, and merge neighbouring summaries in row order."""
 
     def gather(self) -> Block:
@@ -85,7 +85,7 @@ class ArrayRows:
     step: int | None = None  # rows in a block; None follows the width
 
     @classmethod
-    def of(cls, x: Floats, y: Floats, weight: Floats | None = None) -> "ArrayRows":
+    def of(cls, x: Floats, y: Floats, weight: Floats | None = None) -> ArrayRows:
         return cls(Block(x, y[:, None] if y.ndim == 1 else y, weight, np.arange(y.shape[0])))
 
     @property
@@ -96,7 +96,9 @@ class ArrayRows:
     def width(self) -> int:
         return int(self.block.x.shape[1])
 
-    def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
+    def reduce[Summary](
+        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
         blocks = self.block.cut(self.step or self.block.step)
         return reduce(merge, each(summarise, blocks, work=self.count * (self.width + 10) ** 2))
 
@@ -116,7 +118,9 @@ class Subset:
     def width(self) -> int:
         return self.rows.width
 
-    def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
+    def reduce[Summary](
+        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
         subfolds = self.subfolds
 
         def on_subset(block: Block) -> list[Summary]:
@@ -146,7 +150,9 @@ class Mapped:
     def count(self) -> int:
         return self.rows.count
 
-    def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
+    def reduce[Summary](
+        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
         transform, step = self.transform(), block_rows(self.width)
 
         def in_pieces(block: Block) -> Summary:

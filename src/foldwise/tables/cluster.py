@@ -11,7 +11,7 @@ from typing import Any
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.threads import one_core
-from foldwise.tables.runners import Item, Runner, Summary, Threads, Tick
+from foldwise.tables.runners import Runner, Threads, Tick
 
 PATIENCE = 10  # seconds to wait for a scheduler, and then for its first worker
 BRANCHING = 8
@@ -25,14 +25,16 @@ class Cluster:
     client: Any
     tick: Tick | None
 
-    def __call__(
+    def __call__[Item, Summary](
         self, summarise: Callable[[Item], Summary], merge: Callable[[Summary, Summary], Summary], items: Sequence[Item]
     ) -> Summary:
         import cloudpickle
         from distributed import KilledWorker
 
         submit = self.client.submit
-        functions = submit(pickle.loads, cloudpickle.dumps((summarise, merge)), pure=False)
+        # The functions travel between workers as bytes. Live ones fill their caches as they run, and a worker that
+        # pickles them at that moment fails to hand them on, which stalls the whole pass.
+        functions = submit(tuple, (cloudpickle.dumps(summarise), cloudpickle.dumps(merge)), pure=False)
         # A task costs milliseconds of the scheduler's time, so each takes several items.
         threads = max(sum(self.client.nthreads().values()), 1)
         tasks = min(threads * max(math.ceil(len(items) / threads / BRANCHING), 4), len(items))
@@ -42,7 +44,6 @@ class Cluster:
             groups = [level[start : start + BRANCHING] for start in range(0, len(level), BRANCHING)]
             level = [submit(_merged, functions, *group, pure=False) for group in groups]
         try:
-            # They are awaited in turn, since `as_completed` was seen to wait for ever while the workers stood idle.
             for done, future in enumerate(level, 1):
                 if future.exception() is not None:
                     future.result()
@@ -72,7 +73,7 @@ def runner(scheduler: Any, tick: Tick | None) -> Iterator[Runner]:
         raise FoldwiseError(f"The scheduler is an address or a distributed.Client, not {scheduler!r}.")
     try:
         client = Client(scheduler, timeout=PATIENCE, set_as_default=False) if isinstance(scheduler, str) else scheduler
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise FoldwiseError(
             f"No Dask scheduler answers at {scheduler!r}. Start one with `dask scheduler`, and give its address."
         ) from None
@@ -94,11 +95,12 @@ def _share_cores(dask_worker: Any) -> None:
     os.environ.setdefault("POLARS_MAX_THREADS", str(dask_worker.state.nthreads))
 
 
-def _summarised(functions: tuple[Any, Any], bundle: bytes) -> Any:
+def _summarised(functions: tuple[bytes, bytes], bundle: bytes) -> Any:
+    summarise, merge = map(pickle.loads, functions)
     with one_core():
-        return reduce(functions[1], map(functions[0], pickle.loads(bundle)))
+        return reduce(merge, map(summarise, pickle.loads(bundle)))
 
 
-def _merged(functions: tuple[Any, Any], *summaries: Any) -> Any:
+def _merged(functions: tuple[bytes, bytes], *summaries: Any) -> Any:
     with one_core():
-        return reduce(functions[1], summaries)
+        return reduce(pickle.loads(functions[1]), summaries)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,8 +15,6 @@ from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.tables.runners import Runner, Threads
 from foldwise.tables.table import Part, Table
-
-Summary = TypeVar("Summary")
 
 
 @dataclass(frozen=True)
@@ -33,11 +31,11 @@ class Chunk:
     def weights(self) -> Floats:
         return np.ones(len(self.y)) if self.weight is None else self.weight
 
-    def thinned(self, most: int) -> "Chunk":
+    def thinned(self, most: int) -> Chunk:
         """At most this many rows, evenly spaced."""
         return self if len(self.y) <= most else self.take(np.arange(most) * len(self.y) // most)
 
-    def take(self, rows: Integers | slice) -> "Chunk":
+    def take(self, rows: Integers | slice) -> Chunk:
         if isinstance(rows, slice) and rows == slice(None):
             return self
         weight = None if self.weight is None else self.weight[rows]
@@ -66,7 +64,7 @@ class Dataset:
     runner: Runner
 
     @classmethod
-    def of(cls, table: Table, target: str, weights: str | None, runner: Runner | None = None) -> "Dataset":
+    def of(cls, table: Table, target: str, weights: str | None, runner: Runner | None = None) -> Dataset:
         """The rows that have a target and some weight. A row of weight zero is an absent row."""
         starts = np.cumsum([0, *(part.rows for part in table.parts)]).tolist()
         parts = [PartRows(part, start, start, part.rows) for part, start in zip(table.parts, starts, strict=False)]
@@ -81,7 +79,7 @@ class Dataset:
     def count(self) -> int:
         return sum(rows.count for rows in self.parts)
 
-    def reduce(
+    def reduce[Summary](
         self,
         names: Sequence[str],
         summarise: Callable[[Chunk], Summary],
@@ -109,7 +107,7 @@ class Dataset:
 
         return self.runner(on_part, merge, self.parts)
 
-    def where(self, wanted: Callable[[Chunk], Mask], names: Sequence[str] = ()) -> "Dataset":
+    def where(self, wanted: Callable[[Chunk], Mask], names: Sequence[str] = ()) -> Dataset:
         """The rows that pass a test, numbered afresh."""
 
         def packed(chunk: Chunk) -> list[NDArray[np.uint8] | None]:

@@ -48,7 +48,7 @@ class Expression:
     """A column, a constant, or an operation on other expressions."""
 
     operation: str
-    arguments: tuple["Expression", ...] = ()
+    arguments: tuple[Expression, ...] = ()
     word: str = ""  # a column's name, or a constant as it was written
     written: str = field(default="", compare=False)
     start: int = field(default=0, compare=False)  # where it stands in the formula
@@ -66,7 +66,7 @@ class Expression:
     def column(self) -> Column:
         return Column(self.name, "category" if self.operation == LABELS else "number", literal=True)
 
-    def parts(self) -> Iterator["Expression"]:
+    def parts(self) -> Iterator[Expression]:
         """Itself and everything inside it, innermost first."""
         for argument in self.arguments:
             yield from argument.parts()

@@ -21,7 +21,7 @@ class KeyedSums:
     sums: list[Floats]
 
     @classmethod
-    def of(cls, keys: Integers, columns: Sequence[Floats] | Floats) -> "KeyedSums":
+    def of(cls, keys: Integers, columns: Sequence[Floats] | Floats) -> KeyedSums:
         """`columns` has a vector of the rows' values for each sum."""
         low = keys.min()
         if (span := int(keys.max() - low) + 1) > ROOM * len(keys):
@@ -32,7 +32,7 @@ class KeyedSums:
         seen = np.flatnonzero(np.bincount(places))
         return cls([seen + low], [sums if len(seen) == span else sums[:, seen]])
 
-    def __add__(self, other: "KeyedSums") -> "KeyedSums":
+    def __add__(self, other: KeyedSums) -> KeyedSums:
         """Pieces are added up only once the later ones hold as many keys as the first, which bounds the time."""
         both = KeyedSums(self.keys + other.keys, self.sums + other.sums)
         if sum(map(len, both.keys[1:])) < len(both.keys[0]):

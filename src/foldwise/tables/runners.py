@@ -4,21 +4,19 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from foldwise.linalg.arrays import runs
 from foldwise.linalg.threads import in_rounds
 
-Item = TypeVar("Item")
-Summary = TypeVar("Summary")
-Tick = Callable[[float], None]  # is told what share of a pass is done
+type Tick = Callable[[float], None]  # is told what share of a pass is done
 
 ROUNDS = 20  # in a pass whose progress is reported
 LEAST_PER_CORE = 4  # items in a round, so that little time is lost in waiting for its last
 
 
 class Runner(Protocol):
-    def __call__(
+    def __call__[Item, Summary](
         self, summarise: Callable[[Item], Summary], merge: Callable[[Summary, Summary], Summary], items: Sequence[Item]
     ) -> Summary:
         """Summarise each item, and merge neighbouring summaries in order."""
@@ -28,7 +26,7 @@ class Runner(Protocol):
 class Threads:
     tick: Tick | None = None
 
-    def __call__(
+    def __call__[Item, Summary](
         self, summarise: Callable[[Item], Summary], merge: Callable[[Summary, Summary], Summary], items: Sequence[Item]
     ) -> Summary:
         def rounds() -> Iterator[Sequence[Item]]:

@@ -12,8 +12,8 @@ from foldwise.linalg.moments import Moments, Products
 from foldwise.linalg.threads import each
 from foldwise.tables.blocks import ArrayRows, Block, Mapped, Rows, block_rows
 
-Summaries = dict[int, Moments]  # an empty subfold has no entry
-Sets = Sequence[Integers | range]
+type Summaries = dict[int, Moments]  # an empty subfold has no entry
+type Sets = Sequence[Integers | range]
 
 
 def summarise(rows: Rows, kind: type[Moments]) -> Moments:

@@ -35,7 +35,7 @@ class Category(Term):
     unseen: float = 0.0  # each indicator's value for a new label; with no intercept, they must still sum to one
 
     @classmethod
-    def fit(cls, source: Source, survey: Survey, most: int | None, *, intercept: bool = True) -> "Category":
+    def fit(cls, source: Source, survey: Survey, most: int | None, *, intercept: bool = True) -> Category:
         """Past `most` labels, the rarer ones are pooled. The commonest label is the reference."""
         found = survey.labels[source] if most else survey.every_label(source)
         common = list(rows := found.ranking.rows)
@@ -46,7 +46,7 @@ class Category(Term):
         unseen = 0.0 if intercept else 1 / (len(labels) + pooled)
         return cls(source, labels, labels.index(named[0]) if named else 0, pooled, found.ranking.matching, unseen)
 
-    def against(self, reference: str | None) -> "Category":
+    def against(self, reference: str | None) -> Category:
         """The term with this label as its reference. With none, false or 0 is the reference of true or 1."""
         if reference is None:
             binary = [label.lower() for label in self.labels] in (["0", "1"], ["false", "true"])

@@ -71,7 +71,7 @@ class Codes(Term):
     labels: tuple[str, ...]
 
     @classmethod
-    def among(cls, design: Design, survey: Survey, most: int, least: int = LEAST_CODES) -> "list[Codes]":
+    def among(cls, design: Design, survey: Survey, most: int, least: int = LEAST_CODES) -> list[Codes]:
         """For each whole number that has from `least` to `most` values, with enough rows for each."""
         found, sample = [], survey.sample.frame
         for term, span in design.spans_of(Number):

@@ -9,7 +9,7 @@ from foldwise.linalg.arrays import Floats, Integers
 from foldwise.linalg.compensated import Double
 
 INTERCEPT = "intercept"
-Amounts = dict[int, Fraction | float]
+type Amounts = dict[int, Fraction | float]
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Polynomial:
     @classmethod
     def fit(
         cls, values: Floats, weight: Floats, degree: int, intercept: bool, orthogonal: bool = True
-    ) -> "Polynomial | None":
+    ) -> Polynomial | None:
         """None if the values allow no more than a line. m distinct values allow degree m - 1."""
         distinct = _distinct(values, degree + 1)
         degree = min(degree, len(distinct) - 1 if intercept else int(np.count_nonzero(distinct)))
@@ -96,7 +96,7 @@ class Spline:
     mixing: Floats  # (knots + 2, columns), for the cubes, then 1 and z
 
     @classmethod
-    def fit(cls, values: Floats, weight: Floats, knots: int, among_distinct: bool = False) -> "Spline | None":
+    def fit(cls, values: Floats, weight: Floats, knots: int, among_distinct: bool = False) -> Spline | None:
         """Knots lie at quantiles: of the rows or, as in mgcv, of the distinct values. None if under three differ."""
         places: Floats
         if among_distinct:
@@ -165,7 +165,7 @@ class Ramps:
     unit: float
 
     @classmethod
-    def fit(cls, values: Floats, weight: Floats, count: int) -> "Ramps | None":
+    def fit(cls, values: Floats, weight: Floats, count: int) -> Ramps | None:
         knots = _knots(values, weight, count + 1, spare=3)
         if len(knots) < 3:
             return None

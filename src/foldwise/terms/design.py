@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,8 +15,6 @@ from foldwise.terms.ellipsoid import Ellipsoid
 from foldwise.terms.number import Number
 from foldwise.terms.sources import Source
 from foldwise.terms.term import Flags, Layout, Term
-
-Kind = TypeVar("Kind", bound=Term)
 
 MOST_COPIED_ROWS = 2000  # up to this many rows, a call for each column costs more than one more copy of them all
 MOST_ELLIPSOID_ROWS = 20_000
@@ -34,7 +31,7 @@ class Design:
         edges = pairwise(accumulate((term.width for term in self.terms), initial=0))
         return [(term, slice(*ends)) for term, ends in zip(self.terms, edges, strict=True)]
 
-    def spans_of(self, kind: type[Kind]) -> Iterator[tuple[Kind, slice]]:
+    def spans_of[Kind: Term](self, kind: type[Kind]) -> Iterator[tuple[Kind, slice]]:
         return ((term, span) for term, span in self.spans if isinstance(term, kind))
 
     @cached_property
@@ -107,7 +104,7 @@ class Design:
         self.rederive(x)
         return x
 
-    def with_ellipsoid(self, sample: Chunk) -> "Design":
+    def with_ellipsoid(self, sample: Chunk) -> Design:
         columns = np.array([span.start for term, span in self.spans_of(Number) if term.low < term.high], int)
         x = self.encode(self.affordable(sample).thinned(MOST_ELLIPSOID_ROWS).frame)[:, columns]
         return Design(self.terms, Ellipsoid.fit(columns, x))

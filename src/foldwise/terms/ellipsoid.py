@@ -31,7 +31,7 @@ class Ellipsoid:
     fills: bool = True  # whether it fills missing cells. Release 0.1.0 filled them with the mean
 
     @classmethod
-    def fit(cls, columns: Integers, x: Floats) -> "Ellipsoid | None":
+    def fit(cls, columns: Integers, x: Floats) -> Ellipsoid | None:
         """`x` holds these columns of the training rows."""
         axes = min(MOST_AXES, len(x) // ROWS_PER_AXIS, len(columns), max(MOST_ENTRIES // max(len(columns), 1), 1))
         if len(columns) < 2 or axes < 2:

@@ -24,7 +24,7 @@ class Interactions(Term):
     unit: Floats
 
     @classmethod
-    def fit(cls, design: Design, survey: Survey) -> "Interactions | None":
+    def fit(cls, design: Design, survey: Survey) -> Interactions | None:
         """Among the design's tame numbers. None if fewer than two of those vary."""
         found = []
         for term, span in design.spans_of(Number):

@@ -32,7 +32,7 @@ class LabelCounts(Term):
     factor: Floats  # T, lower triangular
 
     @classmethod
-    def fit(cls, categories: tuple[Category, ...], frame: pl.DataFrame) -> "LabelCounts":
+    def fit(cls, categories: tuple[Category, ...], frame: pl.DataFrame) -> LabelCounts:
         rows = _indicators(categories, frame)
         factor, order, rank, _ = scipy.linalg.lapack.dpstrf((rows @ rows.T).toarray(), lower=True, tol=1e-7)
         return cls(categories, rows[order[:rank] - 1], np.tril(factor[:rank, :rank]))

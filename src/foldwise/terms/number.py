@@ -83,7 +83,7 @@ class Number(Term):
         intercept: bool = True,
         log_if_skewed: bool = False,
         tame: bool = False,
-    ) -> "Number":
+    ) -> Number:
         """Shape the term on the surveyed rows, without their targets. A tame curve stays level far from their bulk."""
         extent = survey.extents[source]
         low, high = (extent.low, extent.high) if extent.low <= extent.high else (0.0, 0.0)

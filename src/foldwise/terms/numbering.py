@@ -21,7 +21,7 @@ class Numbering:
     numbers: Floats
 
     @classmethod
-    def of(cls, dataset: Dataset, column: str) -> "Numbering":
+    def of(cls, dataset: Dataset, column: str) -> Numbering:
         def joined(a: list[pl.Series], b: list[pl.Series]) -> list[pl.Series]:
             # Repeats are removed only once the later values are as many as the first ones, which bounds the time.
             return [pl.concat(both).unique()] if sum(map(len, both := a + b)) > 2 * len(a[0]) else both

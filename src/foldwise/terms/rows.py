@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -10,8 +10,6 @@ from foldwise.linalg.arrays import Floats, Integers
 from foldwise.tables.blocks import ArrayRows, Block, Rows, block_rows, gathered
 from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.terms.design import Design
-
-Summary = TypeVar("Summary")
 
 KEPT_ENTRIES = 5_000_000  # a design matrix up to this size is built once and kept
 
@@ -41,7 +39,9 @@ class DesignRows:
     def width(self) -> int:
         return self.design.width
 
-    def reduce(self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]) -> Summary:
+    def reduce[Summary](
+        self, summarise: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
         # Locals, so that what is sent to a worker does not include the dataset.
         design, labelling, target, rounding = self.design, self.labelling, self.target, self.with_rounding
         step = 10 * block_rows(design.width)

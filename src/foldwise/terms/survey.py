@@ -72,14 +72,14 @@ class Survey:
         listed = self.dataset.reduce([source.column], lambda chunk: frozenset(source.labels(chunk.frame).unique()), or_)
         return Labels(source, self.sample, listed, found.literal)
 
-    def of_columns(self, columns: Sequence[Column]) -> "Survey | None":
+    def of_columns(self, columns: Sequence[Column]) -> Survey | None:
         """The survey of these columns, if each of them was surveyed as it stands."""
         known = {column.name: column for column in self.columns}
         if any(known.get(column.name) is not column for column in columns):
             return None
         return self.without(known.keys() - {column.name for column in columns})
 
-    def without(self, names: Collection[str]) -> "Survey":
+    def without(self, names: Collection[str]) -> Survey:
         kept = tuple(column for column in self.columns if column.name not in names)
         return replace(self, columns=kept, sources=tuple(one for one in self.sources if one.column not in names))
 
@@ -90,7 +90,7 @@ class _Tally:
     labels: list[frozenset[str] | None]
     sample: list[Chunk]
 
-    def __add__(self, other: "_Tally") -> "_Tally":
+    def __add__(self, other: _Tally) -> _Tally:
         numbers = self.numbers + other.numbers
         numbers[:, 0] = np.minimum(self.numbers[:, 0], other.numbers[:, 0])
         numbers[:, 1] = np.maximum(self.numbers[:, 1], other.numbers[:, 1])

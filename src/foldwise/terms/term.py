@@ -12,7 +12,7 @@ from foldwise.terms.bands import Component
 from foldwise.terms.contrasts import Baseline, Contrast
 from foldwise.terms.sources import Source
 
-Concern = Literal[
+type Concern = Literal[
     "outside",
     "gap",
     "missing",
@@ -35,7 +35,7 @@ class Flag:
     source: str = ""  # the name of the source that it is about, if there is one
 
 
-Flags = dict[Flag, Mask]  # the rows that have each flag
+type Flags = dict[Flag, Mask]  # the rows that have each flag
 
 
 def label_flags(source: Source, frame: pl.DataFrame, unknown: Mask, concern: Concern) -> Flags:
@@ -56,7 +56,7 @@ class Layout:
     fill: Floats  # what it holds where a cell is missing
 
     @classmethod
-    def of(cls, widths: list[int]) -> "Layout":
+    def of(cls, widths: list[int]) -> Layout:
         """The layout of plain columns that keep their scale, which each term then amends."""
         term, width = np.repeat(np.arange(len(widths)), widths), sum(widths)
         return cls(
@@ -97,7 +97,7 @@ class Term(ABC):
         return np.zeros((self.width, 0), dtype=int)
 
     @property
-    def parts(self) -> "list[Term]":
+    def parts(self) -> list[Term]:
         """The terms of one source each that it is made of."""
         return [self] if self.source else []
 

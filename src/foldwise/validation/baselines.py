@@ -23,7 +23,7 @@ class History:
     means: Floats
 
     @classmethod
-    def of(cls, dataset: Dataset, times: TimeUnits, series: GroupUnits | None) -> "History":
+    def of(cls, dataset: Dataset, times: TimeUnits, series: GroupUnits | None) -> History:
         empty = cls(times, series, np.zeros(0, dtype=int), np.zeros(0))
 
         def tally(chunk: Chunk) -> pl.DataFrame:

@@ -50,7 +50,7 @@ class Spread:
         off_centre: bool,
         factor: Floats | float = 1.0,
         forward: bool = False,
-    ) -> "Spread":
+    ) -> Spread:
         """`factor` is what the size of each row's residual is already known to be multiplied by.
 
         Forward in time, small errors at some predictions may only mark a calm spell. So there, sizes below the usual
@@ -65,7 +65,8 @@ class Spread:
         ranks = min(count, MOST_RANKS)
         scores = quantiles(error / np.interp(prediction, knots, sizes), weight, np.arange(1, ranks + 1) / ranks)
         if forward:
-            sizes = np.maximum(sizes, np.sqrt(sizes * np.interp(prediction, knots, sizes).mean()))
+            typical = float(np.interp(prediction, knots, sizes).mean())
+            sizes = np.maximum(sizes, (sizes * typical) ** 0.5)
         return cls(shift, knots, sizes, scores, count)
 
     def size(self, prediction: Floats) -> Floats:
@@ -112,7 +113,7 @@ class Calibration:
     @classmethod
     def of(
         cls, rows: HeldOutRows, off_centre: bool, survey: Survey, design: Design, times: TimeUnits | None
-    ) -> "Calibration":
+    ) -> Calibration:
         """`survey` is of the training rows, `design` the predictor's, and `times` those that the folds followed.
 
         Weights are taken for counts of rows, unless heavier rows have the smaller errors that precisions imply.

@@ -40,7 +40,7 @@ class FeatureFactor:
     @classmethod
     def fit(
         cls, survey: Survey, design: Design, frame: pl.DataFrame, errors: Floats
-    ) -> "tuple[FeatureFactor, Floats] | None":
+    ) -> tuple[FeatureFactor, Floats] | None:
         """The factor, and its value for each row when that row is left out. None if the features do not matter.
 
         `design` is the predictor's, and `errors` are absolute errors over their size along the prediction.
@@ -87,7 +87,7 @@ class DistanceFactor:
     power: float
 
     @classmethod
-    def fit(cls, times: TimeUnits, ahead: Floats, errors: Floats) -> "DistanceFactor":
+    def fit(cls, times: TimeUnits, ahead: Floats, errors: Floats) -> DistanceFactor:
         step = (times.times[-1] - times.times[1]) / max(times.count - 2, 1) or 1.0  # the first may stand for no time
         tried = [
             cls(times.names, float(times.times[-1]), float(step), int(ahead.max()), power) for power in POWERS.tolist()
@@ -124,7 +124,8 @@ def _related(design: Design, frame: pl.DataFrame, errors: Floats, among: set[str
     x -= x.mean(axis=0)
     evidence = np.zeros(design.width)
     for _ in range(2):
-        evidence = np.maximum(evidence, (errors @ x) ** 2 / np.maximum(np.einsum("ij,ij->j", x, x), 1e-300))
+        squares = np.maximum(np.einsum("ij,ij->j", x, x), 1e-300)
+        evidence = np.maximum(evidence, (errors @ x) ** 2 / squares)
         x = np.abs(x, out=x)
         x -= x.mean(axis=0)
     by_chance = errors.var() * max(2 * np.log(2 * design.width + 1), 6)

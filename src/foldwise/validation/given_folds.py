@@ -16,7 +16,7 @@ from foldwise.validation.plans import MOST_FOLDS, Assignment, OuterFold, Plan
 MOST_SPLITS = 100
 PARTS = 4  # that a training set is cut into to choose a model, unless it is itself a few folds
 
-Pair = tuple[Mask, Mask]  # which of the table's rows train, and which are held out
+type Pair = tuple[Mask, Mask]  # which of the table's rows train, and which are held out
 
 
 def checked_pairs(pairs: Sequence[tuple[Integers, Integers]], rows: int) -> list[Pair]:
@@ -31,7 +31,7 @@ def checked_pairs(pairs: Sequence[tuple[Integers, Integers]], rows: int) -> list
                     raise FoldwiseError("A split has a row twice, as a bootstrap does. Use folds without repeats.")
         except FoldwiseError:
             raise
-        except (IndexError, TypeError, ValueError):
+        except IndexError, TypeError, ValueError:
             raise FoldwiseError(f"Each split must be two lists of row numbers below {rows:,}: train, test.") from None
         if (train & test).any():
             raise FoldwiseError("A split holds out rows that it also trains on, so its error would be too low.")
@@ -67,7 +67,7 @@ class _Repeat:
     start: int
 
     @classmethod
-    def of(cls, pairs: Sequence[Pair], start: int) -> "_Repeat":
+    def of(cls, pairs: Sequence[Pair], start: int) -> _Repeat:
         kind = np.zeros(len(pairs[0][0]), dtype=int)
         for train, test in pairs:
             kind = np.unique(3 * kind + ~test + train, return_inverse=True)[1]

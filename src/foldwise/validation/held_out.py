@@ -40,7 +40,7 @@ class HeldOutErrors:
     naive: Floats  # the weighted squared errors of each naive forecast, in any shape
     furthest: int  # the most steps ahead that a row was forecast
 
-    def __add__(self, other: "HeldOutErrors") -> "HeldOutErrors":
+    def __add__(self, other: HeldOutErrors) -> HeldOutErrors:
         folds, clusters = self.folds + other.folds, self.clusters + other.clusters
         furthest = max(self.furthest, other.furthest)
         return HeldOutErrors(folds, clusters, self.rows + other.rows, self.naive + other.naive, furthest)

@@ -15,8 +15,8 @@ from foldwise.tables.dataset import Chunk
 from foldwise.validation.units import GroupUnits, RowUnits, TimeUnits
 
 Scheme = int | float | Literal["loo"]  # folds, the share in one validation set, or leave-one-out
-Shuffled = RowUnits | GroupUnits
-Window = tuple[int, int]  # of times: the first, and one past the last
+type Shuffled = RowUnits | GroupUnits
+type Window = tuple[int, int]  # of times: the first, and one past the last
 
 DEFAULT_FOLDS = 10
 MOST_FOLDS = 2_000
@@ -69,7 +69,7 @@ class Plan:
             return lambda chunk: times.numbers(chunk) // length
         return self.groups.numbers if self.groups else attrgetter("number")
 
-    def without_empty_splits(self, sizes: Integers) -> "Plan":
+    def without_empty_splits(self, sizes: Integers) -> Plan:
         """`sizes` counts the rows in each subfold."""
 
         def usable(run: CrossValidation) -> CrossValidation:

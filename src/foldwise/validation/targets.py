@@ -21,7 +21,7 @@ class TargetSummary:
     high: Floats
 
     @classmethod
-    def of(cls, dataset: Dataset, plan: Plan) -> "TargetSummary":
+    def of(cls, dataset: Dataset, plan: Plan) -> TargetSummary:
         count, assignment = len(plan.everything), plan.assignment
 
         def summarise(chunk: Chunk) -> TargetSummary:
@@ -39,7 +39,7 @@ class TargetSummary:
 
         return dataset.reduce(assignment.names, summarise, cls.__add__)
 
-    def __add__(self, other: "TargetSummary") -> "TargetSummary":
+    def __add__(self, other: TargetSummary) -> TargetSummary:
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return TargetSummary(self.sizes + other.sizes, self.sums + other.sums, low, high)
 

@@ -52,7 +52,7 @@ class GroupUnits:
     @classmethod
     def of(
         cls, dataset: Dataset, names: tuple[str, ...], seed: int, complete: bool, are_subjects: bool = True
-    ) -> "GroupUnits":
+    ) -> GroupUnits:
         def tally(chunk: Chunk) -> pl.DataFrame:
             if complete:
                 _refuse_missing(chunk, names[0], "group")
@@ -89,7 +89,7 @@ class TimeUnits:
     sizes: Integers
 
     @classmethod
-    def of(cls, dataset: Dataset, names: tuple[str, ...], complete: bool = True) -> "TimeUnits":
+    def of(cls, dataset: Dataset, names: tuple[str, ...], complete: bool = True) -> TimeUnits:
         """Unless it must be `complete`, a row with no time counts as one of the earliest."""
 
         def tally(chunk: Chunk) -> pl.DataFrame:

@@ -15,7 +15,7 @@ import polars.selectors as cs
 
 from foldwise.present.text import short
 
-Spec = dict[str, Any]
+type Spec = dict[str, Any]
 
 # Okabe and Ito's colours. Blue is held-out rows and orange is training rows, in every chart.
 BLUE, ORANGE, GREEN, PINK, SKY = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9"

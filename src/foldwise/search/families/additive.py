@@ -69,7 +69,7 @@ class AdditiveFamily(SolverFamily):
         levels = (span for term, span in self.design.spans_of(Product) if term.is_one_set_of_labels)
         return AdditiveSolver(self.data, replace(problem, levels=tuple(levels)))
 
-    def without(self, names: Collection[str]) -> "AdditiveFamily | None":
+    def without(self, names: Collection[str]) -> AdditiveFamily | None:
         if any(term.name in names for term, _ in self.design.spans_of(Absorbed)):
             return None
         other = self.on(self.training)

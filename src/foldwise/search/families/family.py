@@ -62,14 +62,14 @@ class Form:
 
 @dataclass(frozen=True)
 class Candidate:
-    family: "Family" = field(compare=False)
+    family: Family = field(compare=False)
     alpha: float | None = None
     gamma: float | None = None
     transform: str = ""
     optimism: float = 0.0  # its score is too low by about the factor exp(optimism / rows)
     fair: bool = False  # whether the tuning never saw the rows that were scored. Against a line, optimism still counts
     setting: float = 0.0  # a number of trees, or the weight of local solves
-    parts: "tuple[tuple[Candidate, float], ...]" = ()  # of a blend: each member and its weight
+    parts: tuple[tuple[Candidate, float], ...] = ()  # of a blend: each member and its weight
     # Where a refit would differ or be dear: its predictions for the surveyed rows that each split holds out.
     held_out: Mapping[bytes, Floats] | None = field(default=None, compare=False, repr=False)
 
@@ -82,7 +82,7 @@ class Candidate:
         """Lower is simpler: first the family's tier, then a heavier penalty, then a wider kernel."""
         return (self.form.tier, -(self.alpha or 0), self.gamma or 0)
 
-    def on(self, training: TrainingSet) -> "Candidate":
+    def on(self, training: TrainingSet) -> Candidate:
         """The same candidate on other rows."""
         parts = tuple((member.on(training), weight) for member, weight in self.parts)
         return replace(self, family=self.family.on(training), parts=parts, held_out=None)
@@ -103,7 +103,7 @@ class Scored:
     scores: Scores
 
     @classmethod
-    def joined(cls, parts: Sequence["Scored"]) -> "Scored":
+    def joined(cls, parts: Sequence[Scored]) -> Scored:
         candidates = [candidate for part in parts for candidate in part.candidates]
         return cls(candidates, Scores.joined([part.scores for part in parts], axis=1))
 
@@ -140,7 +140,7 @@ class Family(ABC):
         """The candidate with a saved model's settings."""
         return Candidate(self, member.alpha, member.gamma, self.form.transform, setting=member.setting)
 
-    def without(self, names: Collection[str]) -> "Family | None":
+    def without(self, names: Collection[str]) -> Family | None:
         """The family without these columns of the table, if it can fit that from the moments that it has."""
         return None
 

@@ -113,7 +113,7 @@ class LearnedFamily(Family):
             if fair:
                 pairs = [*zip(first.splits or (), borrowed, strict=True)]
                 solved[0] = replace(solved[0], held_out=dict(each(lambda pair: self._predicted(*pair), pairs, work)))
-        return [*map(self._scored, runs, learned, solved, [fair, *[False] * len(inner)])]
+        return [*map(self._scored, runs, learned, solved, [fair, *[False] * len(inner)], strict=True)]
 
     def _predicted(self, split: Split, among: Mask) -> tuple[bytes, Floats]:
         """The split's key, and the predictions of its held-out rows by the model of these subfolds."""

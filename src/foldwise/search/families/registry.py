@@ -22,7 +22,7 @@ FORMULA_SEARCH = "foldwise.search.families.formula_search:FORMULA_SEARCH"
 
 @cache
 def model_named(name: str, formula: bool = False) -> "ModelChoice":
-    choice: ModelChoice = resolve_name(FORMULA_SEARCH if formula and name == "auto" else MODELS[name])
+    choice: "ModelChoice" = resolve_name(FORMULA_SEARCH if formula and name == "auto" else MODELS[name])
     return choice
 
 

@@ -59,7 +59,7 @@ class RidgeFamily(SolverFamily):
     def candidate(self, alpha: float) -> Candidate:
         return super().candidate(alpha) if self._shrinks else Candidate(self)
 
-    def without(self, names: Collection[str]) -> "RidgeFamily | None":
+    def without(self, names: Collection[str]) -> RidgeFamily | None:
         other, own, kept = self.on(self.training), self.specification, ~self.design.reading(names)
         powers = tuple(columns for columns in own.powers if kept[columns].all())
         other.specification = replace(own, used=kept if own.used is None else kept & own.used, powers=powers)

@@ -65,7 +65,7 @@ class TextFile:
             frame = pl.scan_csv(
                 data, has_header=False, separator=self.separator, quote_char='"' if quoted else None, schema=schema
             ).collect()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        except pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError:
             return self._regular(data, line, ()) if numeric else None
         columns = [column.alias("") for column in frame.get_columns()]
         if quoted and frame.height != data.count(b"\n") + (not data.endswith(b"\n")):

@@ -33,7 +33,7 @@ class Uses:
         literal: Sequence[str],
         copied: Sequence[str],
         ids: set[str],
-    ) -> "Uses":
+    ) -> Uses:
         by_name = {column.name: column for column in like}
         labels = set(matched(literal, names, required=not like).values())
         return cls(

@@ -31,7 +31,7 @@ class Reading:
     categorical: tuple[str, ...] = ()  # columns read as labels whatever they hold
 
     @classmethod
-    def of(cls, **keywords: Any) -> "Reading":
+    def of(cls, **keywords: Any) -> Reading:
         """Parse the options as a user gives them: a list may be one string, and a separator may be "tab"."""
         for name in keywords.keys() - cls.__dataclass_fields__.keys():
             raise FoldwiseError(f"There is no option {name!r}. {suggestion(name, cls.__dataclass_fields__)}")
@@ -43,7 +43,7 @@ class Reading:
         return cls(**keywords | parsed)
 
     @classmethod
-    def named(cls, function: str, own: Iterable[str], keywords: dict[str, Any]) -> "Reading":
+    def named(cls, function: str, own: Iterable[str], keywords: dict[str, Any]) -> Reading:
         """From the keywords that are left over in a call of a function, which also takes its `own`."""
         for name in keywords.keys() - cls.__dataclass_fields__:
             raise FoldwiseError(
@@ -64,7 +64,7 @@ class Reading:
             raise FoldwiseError(f"--separator must be one ASCII character, 'tab' or 'space', not {self.separator!r}.")
         try:
             "a".encode("utf-8" if self.encoding is None else self.encoding)
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             raise FoldwiseError(
                 f"--encoding {self.encoding!r} is unknown. Use a name such as utf-8, utf-16 or cp1252."
             ) from None

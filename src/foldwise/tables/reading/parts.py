@@ -14,7 +14,7 @@ from foldwise.tables.reading.options import Reading
 from foldwise.tables.reading.store import Store
 from foldwise.tables.table import Column
 
-Extremes = tuple[float | None, float | None]
+type Extremes = tuple[float | None, float | None]
 
 PART_CELLS = 4_000_000
 
@@ -47,7 +47,7 @@ class Stamp:
     modified: int
 
     @classmethod
-    def of(cls, path: Path) -> "Stamp":
+    def of(cls, path: Path) -> Stamp:
         status = path.stat()
         return cls(path.absolute(), status.st_size, status.st_mtime_ns)
 

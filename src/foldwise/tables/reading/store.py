@@ -30,7 +30,7 @@ class Store:
         self._copies = 0
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[type["Store"], tuple[()]]:
+    def __reduce__(self) -> tuple[type[Store], tuple[()]]:
         return Store, ()
 
     def new_path(self) -> Path:

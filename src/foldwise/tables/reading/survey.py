@@ -21,7 +21,7 @@ class Stack:
     sources: Sequence[Source]
     positions: Sequence[Mapping[str, int]]
 
-    def __iter__(self) -> "zip[tuple[Source, Mapping[str, int]]]":
+    def __iter__(self) -> zip[tuple[Source, Mapping[str, int]]]:
         return zip(self.sources, self.positions, strict=True)
 
 

@@ -23,7 +23,7 @@ class Variable:
     shrunk: bool = False
 
     @property
-    def plain(self) -> "Variable":
+    def plain(self) -> Variable:
         """The number or labels that it is made from."""
         return Variable(self.expression, self.labels, self.reference)
 
@@ -36,7 +36,7 @@ class Variable:
         return f"poly({self.name}, {self.degree})" if self.degree > 1 else self.name
 
 
-FormulaTerm = tuple[Variable, ...]  # a term of the formula; the empty one is the intercept
+type FormulaTerm = tuple[Variable, ...]  # a term of the formula; the empty one is the intercept
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Formula:
     def is_additive(self) -> bool:
         return any(one.knots or one.shrunk for one in self.variables)
 
-    def smoothed(self) -> "Formula":
+    def smoothed(self) -> Formula:
         """With a curve for each plain number, and each set of labels shrunk, that is in no interaction."""
         crossed = {one for term in self.terms if len(term) > 1 for one in term}
 
@@ -69,7 +69,7 @@ class Formula:
 
         return replace(self, terms=tuple(tuple(map(smooth, term)) for term in self.terms))
 
-    def with_effects_as_labels(self) -> "Formula":
+    def with_effects_as_labels(self) -> Formula:
         """For a model that cannot absorb them."""
         more = [(Variable(one, labels=True),) for one in self.absorbed]
         return replace(self, terms=tuple(consistent([*self.terms, *more], Written(""))), absorbed=())

@@ -37,7 +37,7 @@ class Span:
     suspects: Counter[float] = field(default_factory=Counter)
 
     @classmethod
-    def of(cls, values: pl.Series) -> "Span":
+    def of(cls, values: pl.Series) -> Span:
         span = cls()
         while values.null_count() < len(values):
             ends = cast(float, values.min()), cast(float, values.max())
@@ -47,12 +47,12 @@ class Span:
             span.suspects[suspect], values = len(values) - len(rest), rest
         return span
 
-    def add(self, other: "Span") -> None:
+    def add(self, other: Span) -> None:
         self.low, self.high = min(self.low, other.low), max(self.high, other.high)
         if other.suspects:
             self.suspects.update(other.suspects)
 
-    def without_codes(self, real: Collection[float] = ()) -> "Span":
+    def without_codes(self, real: Collection[float] = ()) -> Span:
         """Return the span of the real values, whose suspects are the codes. The `real` values are never codes."""
         span = Span(self.low, self.high)
         for suspect in sorted(self.suspects, key=abs):

@@ -22,7 +22,7 @@ VARIED = 20  # more different numbers than this are measurements, not codes
 MOST_AFFIXES = 100
 SAMPLE = 1000
 
-Where = Callable[[int], str]  # says in words where a row is
+type Where = Callable[[int], str]  # says in words where a row is
 
 
 @dataclass

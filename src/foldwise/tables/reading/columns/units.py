@@ -27,7 +27,7 @@ class Unit(NamedTuple):
     word: str = ""
 
     @classmethod
-    def of(cls, name: str) -> "Unit":
+    def of(cls, name: str) -> Unit:
         """Return the unit that has this name."""
         first, _, rest = name.partition(" ")
         return (
@@ -39,7 +39,7 @@ class Unit(NamedTuple):
         return f"{self.sign} {self.word}".strip().replace("^2", "\u00b2").replace("^3", "\u00b3")
 
     @property
-    def key(self) -> "Unit":
+    def key(self) -> Unit:
         """What the spellings of one unit share. A first M is kept, since mW and MW are different units."""
         word = re.sub(r"[.^ ]", "", unicodedata.normalize("NFKC", self.word))
         if len(word) <= 2 and word[:1] == "M":
@@ -103,7 +103,7 @@ class Units:
     others: dict[Unit, Cells]
 
     @classmethod
-    def of(cls, affixes: Mapping[Affix, Cells], trained: Unit | None = None) -> "Units":
+    def of(cls, affixes: Mapping[Affix, Cells], trained: Unit | None = None) -> Units:
         meant = meanings(affixes, trained)
         spelling: dict[Unit, Unit] = {}
         by_unit: dict[Unit, Cells] = {}
