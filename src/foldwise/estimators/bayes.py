@@ -151,7 +151,7 @@ class BayesianRidge(LinearRegressor):
         array([[0.05]])
         """
         spread = self._spread()[1:]
-        return spread @ spread.T
+        return np.asarray(spread @ spread.T)
 
     def sample(self, count: int = 1, random_state: Any = None) -> Floats:
         """Draw the intercept and the coefficients from their joint posterior.

@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from foldwise.errors import FoldwiseError
 from foldwise.estimators.base import Regressor, Training
 from foldwise.estimators.placement import on_host, stays_on_device
-from foldwise.linalg.arrays import Integers, Mask
+from foldwise.linalg.arrays import Integers, Mask, search_sorted
 from foldwise.solvers.folded import FoldedRows
 from foldwise.solvers.kernel_matrix import Pair
 from foldwise.solvers.splits import CrossValidation, Split
@@ -96,7 +96,7 @@ def folds_of(cv: Any, training: Training, x: Any, y: Any, groups: Any) -> Folds:
             raise FoldwiseError(f"cv={cv} needs between 2 and n_samples={training.given} folds.")
         sizes = training.given // int(cv) + (np.arange(int(cv)) < training.given % int(cv))
         edges = np.append(0, sizes.cumsum())
-        edges = np.unique(edges if training.kept is None else np.searchsorted(training.kept, edges))
+        edges = np.unique(edges if training.kept is None else search_sorted(training.kept, edges))
         if len(edges) < 3:
             raise _no_training_rows()
         subfold = np.arange(len(edges) - 1)
@@ -119,7 +119,7 @@ def _checked(pairs: Any, training: Training) -> list[Pair]:
     if training.kept is not None:
         place = np.full(training.given, -1)
         place[training.kept] = np.arange(len(training.kept))
-    found = []
+    found: list[Pair] = []
     for pair in pairs:
         try:
             train, test = (place[np.asarray(rows)] if len(rows) else place[:0] for rows in map(on_host, pair))

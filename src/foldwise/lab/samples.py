@@ -94,6 +94,7 @@ def _drawn(pairs: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
         training.append(pairs[:, rows])
         # Held-out rows are spread over the stretches in the same way, as far as each has rows to give.
         waits = random.exponential(np.diff(edges)[np.searchsorted(edges, others, side="right") - 1])
-        held_out.append(pairs[:, others[np.argsort(waits)[:HELD_OUT_ROWS]]])
+        earliest = np.argsort(waits)[:HELD_OUT_ROWS]
+        held_out.append(pairs[:, others[earliest]])
     fewest = min(one.shape[1] for one in held_out)
     return np.array(training), np.array([one[:, :fewest] for one in held_out])

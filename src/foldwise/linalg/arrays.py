@@ -1,6 +1,6 @@
 """The kinds of array used throughout."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,3 +28,8 @@ def runs(count: int, step: int) -> list[slice]:
 
 def row_squares(x: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", x, x))
+
+
+def search_sorted(ordered: Floats | Integers, values: Any, side: Literal["left", "right"] = "left") -> Integers:
+    """`np.searchsorted`, whose own types accept only an array that is known to have one dimension."""
+    return np.asarray(ordered.ravel().searchsorted(values, side))

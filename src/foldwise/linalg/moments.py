@@ -279,7 +279,7 @@ def _typical_row(x: Any, y: Floats) -> Floats:
         few = few * mostly_filled(x)
     a, b, c = np.concatenate([few, to_numpy(take(y, picks))], axis=1, dtype=np.float64)
     low, high = np.minimum(a, b), np.maximum(a, b)
-    return np.clip(c, low, high)
+    return np.asarray(np.clip(c, low, high))
 
 
 def _triangular(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:

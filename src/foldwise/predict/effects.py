@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats
+from foldwise.linalg.arrays import Floats, search_sorted
 from foldwise.linalg.threads import each
 from foldwise.predict.doubt import Doubt
 from foldwise.predict.importance import LONG_GROUP
@@ -178,7 +178,7 @@ class Effects:
         present = np.isfinite(values)
         values, weights = values[present], self.sample.weights[present] / self.sample.weights.sum()
         if len(grid := np.unique(values)) > count + 10:
-            spread = (grid - grid[0]) / np.ptp(grid) + np.searchsorted(np.sort(values), grid) / len(values)
+            spread = (grid - grid[0]) / np.ptp(grid) + search_sorted(np.sort(values), grid) / len(values)
             whole, grid = not (grid % 1).any(), np.interp(np.linspace(0, spread[-1], count), spread, grid)
             grid = np.unique(grid.round() if whole else grid)
         return grid, np.bincount(np.searchsorted((grid[1:] + grid[:-1]) / 2, values), weights, len(grid)).astype(float)

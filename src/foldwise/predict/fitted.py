@@ -102,7 +102,7 @@ class FittedModel:
             assert model.reference
             own, reference, places = model.on_columns, model.reference.value, dict(zip(names, count(1)))
             columns, table[rows, 0] = np.array([places[name] for name in own.columns], int), reference.baseline
-            table[np.ix_(rows, columns)] = contributions(own, reference, frame[rows], found.prediction[rows])
+            table[rows[:, None], columns] = contributions(own, reference, frame[rows], found.prediction[rows])
         return np.where(np.isnan(found.prediction)[:, None], np.nan, table)
 
     def _of_new_subjects(self, found: Predictions, interval: str) -> Integers:
@@ -134,7 +134,7 @@ class FittedModel:
             low, high = self.calibration.bounded(low), self.calibration.bounded(high)
         return Predictions(prediction, np.maximum(low, self.predictor.least, out=low), high, flags)
 
-    def _widened(self, low: Floats, high: Floats, reach: Floats) -> tuple[Floats, Floats]:
+    def _widened(self, low: Floats, high: Floats, reach: Floats | float) -> tuple[Floats, Floats]:
         """Add an independent error with this reach, on the scale that was fitted."""
         if not (transform := self.calibration.transform):
             more = np.hypot(half := (high - low) / 2, reach) - half

@@ -32,8 +32,8 @@ def overlapping(frame: pl.DataFrame, columns: Sequence[str]) -> list[Group]:
     label = np.arange(len(numbers))
     if len(numbers) > 1:
         rows, step = selected(frame, numbers), frame.height // CORRELATED_ROWS + 1
-        z = (rows[::step] if step > 1 else rows).to_numpy(order="fortran")
-        z = _scores(np.clip(_scores(z), -3, 3))  # so that a few wild values decide nothing
+        x = (rows[::step] if step > 1 else rows).to_numpy(order="fortran")
+        z = _scores(np.clip(_scores(x), -3, 3))  # so that a few wild values decide nothing
         for some in runs(len(numbers), WINDOW):
             near = slice(max(some.start - WINDOW, 0), some.stop)
             linked = np.abs(z[:, some].T @ z[:, near]) > OVERLAP * len(z)

@@ -9,6 +9,7 @@ import polars as pl
 from foldwise.checks.columns import Overlap, absorbed_finding
 from foldwise.checks.errors import Advisable, error_findings
 from foldwise.checks.leaks import leaks
+from foldwise.linalg.arrays import search_sorted
 from foldwise.linalg.threads import for_matrices
 from foldwise.predict.fitted import FittedModel, NewSubjects
 from foldwise.predict.on_columns import OnColumns
@@ -165,7 +166,7 @@ def _with_intervals(training: TrainingSet, held_out: pl.DataFrame, calibration: 
     """A row that was not surveyed gets the interval of a typical row with its prediction."""
     factor, sample, row = np.ones(held_out.height), training.survey.sample, held_out["row"].to_numpy()
     if calibration.features:
-        places = np.minimum(np.searchsorted(sample.row, row), len(sample.row) - 1)
+        places = np.minimum(search_sorted(sample.row, row), len(sample.row) - 1)
         factor = np.where(sample.row[places] == row, calibration.features(sample.frame)[places], 1.0)
     if calibration.distance:
         factor *= calibration.distance.at(held_out["ahead"].to_numpy())

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from foldwise.linalg.arrays import search_sorted
 from foldwise.predict.contributions import MOST_COLUMNS, contributions
 from foldwise.predict.doubt import ByCovariance, ByRefits, Doubt
 from foldwise.predict.drift import Profile
@@ -138,7 +139,7 @@ def _explained(examined: Examined, held_out: pl.DataFrame, by_fold: Sequence[OnC
         )
         chosen = dict.fromkeys([*middling["place"][middling.height // 2 :][:1], *range(min(WORST_MISSES, rows.height))])
         for row in (rows.row(place, named=True) for place in chosen):
-            model, place = by_fold[row["fold"]], int(np.searchsorted(sample.row, row["row"]))
+            model, place = by_fold[row["fold"]], int(search_sorted(sample.row, row["row"]))
             frame, reference = sample.frame[place : place + 1], examined.reference.value
             if not model.columns or {*model.columns} - {*examined.model.columns}:
                 continue  # the fold chose the mean, or kept a column that the whole table's search left out

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from foldwise.linalg.arrays import search_sorted
 from foldwise.predict.domain import Domain
 from foldwise.predict.fitted import FittedModel
 from foldwise.predict.predictor import predict_by_fold
@@ -108,7 +109,7 @@ def _held_out_rows(validation: Validation) -> HeldOutRows:
     featured = surveyed.height >= min(rows.height, LEAST_CALIBRATING_ROWS)
     rows = surveyed if featured else rows
     rows = rows[:: rows.height // MOST_CALIBRATING_ROWS + 1]
-    chunk = sample.take(np.searchsorted(sample.row, rows["row"].to_numpy())) if featured else None
+    chunk = sample.take(search_sorted(sample.row, rows["row"].to_numpy())) if featured else None
     cluster = rows["fold"].to_numpy() if plan.times else plan.groups.numbers(chunk) if plan.groups and chunk else None
     prediction, actual = rows["prediction"].to_numpy(), rows["actual"].to_numpy()
     if chunk and any(a.design is not b.design for a, b in zip(assessment.predictors, assessment.winners, strict=True)):

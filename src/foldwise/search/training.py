@@ -41,7 +41,7 @@ class Encoder:
         """Their targets are raised to the power, or at zero are logarithms."""
         if (key := (recipe, power)) not in self._rows:
             require_summary_memory(self._dataset.count, self.design(recipe).width, len(self._targets.sizes))
-            target = np.asarray if power == 1 else Output(power=power).transformed
+            target = (lambda y: y) if power == 1 else Output(power=power).transformed
             rows = DesignRows(self._dataset, self.design(recipe), self._plan.assignment, target)
             self._rows[key] = FoldedRows(rows.kept(room), self._targets.sizes, self._plan.everything)
         return self._rows[key]

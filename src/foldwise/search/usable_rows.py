@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from foldwise.errors import FoldwiseError, listing
-from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.arrays import Integers, Mask
 from foldwise.search.job import Job
 from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.tables.expressions import Expression, extended
@@ -87,7 +87,7 @@ def _left_out(dataset: Dataset, rows: int, reason: str) -> list[str]:
     return [f"Left out {absent:,} {'rows' if absent > 1 else 'row'} with {reason}: {which}."]
 
 
-def _missing_cells(dataset: Dataset, names: list[str]) -> Floats:
+def _missing_cells(dataset: Dataset, names: list[str]) -> Integers:
     return dataset.reduce(names, lambda chunk: np.array([chunk.frame[name].null_count() for name in names]), np.add)
 
 

@@ -32,7 +32,8 @@ def user_plan(job: Job, usable: Dataset) -> Plan | None:
             )
         fold = np.zeros(rows, dtype=int)
         fold[places] = labels.cast(pl.Enum(sorted(labels.unique(), key=source.place))).to_physical().to_numpy()
-        pairs, description = [(fold != k, fold == k) for k in range(count)], f"the {count} folds in {column.name}"
+        pairs: list[Pair] = [(fold != k, fold == k) for k in range(count)]
+        description = f"the {count} folds in {column.name}"
     elif options.has_splitter:
         given = list(islice(_splits(job, usable) if hasattr(options.cv, "split") else options.cv, MOST_SPLITS + 1))
         if len(given) > MOST_SPLITS:

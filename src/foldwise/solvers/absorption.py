@@ -20,7 +20,7 @@ import numpy as np
 import scipy
 
 from foldwise.errors import FoldwiseError
-from foldwise.linalg.arrays import Floats, Integers
+from foldwise.linalg.arrays import Floats, Integers, search_sorted
 from foldwise.tables.keyed_sums import KeyedSums
 
 MOST_DECOMPOSED = 600  # labels; past this, iterating is quicker
@@ -59,7 +59,7 @@ class Absorption:
         self._sums, self._joint = [table[1:] for table in tables], {}
         for (a, b), pair in zip(combinations(range(len(sizes)), 2), sums.pairs, strict=True):
             keys, (weight,) = pair.total()
-            starts = np.searchsorted(keys, np.arange(sizes[a] + 1) * sizes[b])
+            starts = search_sorted(keys, np.arange(sizes[a] + 1) * sizes[b])
             self._joint[a, b] = scipy.sparse.csr_array((weight, keys % sizes[b], starts), (sizes[a], sizes[b]))
             self._joint[b, a] = self._joint[a, b].T
         self.counts = [int(np.count_nonzero(weights)) for weights in self.weights]  # of labels that have rows

@@ -164,7 +164,8 @@ class AdditiveSolver(Solver):
         products[0, 0], products[-1, -1] = moments.weight, moments.rest[0]
         products[1:-1, 1:-1] = moments.x.take(columns, 0).take(columns, 1) * unit * unit[:, None]
         products[1:-1, -1] = products[-1, 1:-1] = moments.y[columns, 0] * unit
-        seen, by_label = np.zeros(0, dtype=int), None
+        seen: Integers = np.zeros(0, dtype=int)
+        by_label = None
         if problem.labels:
             seen, sums = self._label_sums(among, moments.mean)
             by_label = np.vstack([sums[0], sums[1 + columns] * unit[:, None], sums[-1]])

@@ -143,7 +143,7 @@ class BandSearch:
         self.weights = namespace(weights).where(beside(weights, better), weights, self.weights)
         # Where leaving a band out has helped against the forecast, the forecast of that band is not to be trusted.
         surprised = better & (self.forecast.excess(penalties) > self.forecast.excess(self.penalties))
-        self.forecast.ideal[np.ix_(np.isinf(ratios), surprised)] = 0
+        self.forecast.ideal[np.outer(ratios == np.inf, surprised)] = 0
         self.forecast.revise(path, self.bands, ratios, targets, alphas[targets])
         self.remaining[targets] = self.forecast.excess(penalties)[targets]
         gain = (1 - mse[targets] / self.mse[targets]).sum() / len(mse)

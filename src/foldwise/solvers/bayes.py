@@ -73,7 +73,7 @@ def posterior(path: Path, noise_variance: float | None, prior_variance: float | 
     # Weights count as repeats of a row, unless they add up to less than the number of rows.
     freedom = max(max(training.weight, training.count) - path.intercept, 1)
     total = float(training.target_spread()[0])
-    unexplained = total - squares.sum()
+    unexplained = float(total - squares.sum())
     if isinstance(training, Products) and unexplained < 1e-6 * total:
         raise Imprecise
     if isinstance(training, Factors):
@@ -101,7 +101,7 @@ def posterior(path: Path, noise_variance: float | None, prior_variance: float | 
         if prior_variance is not None:
             anchors += [np.log(value / freedom / prior_variance) for value in (unexplained, total + unexplained)]
         # If the rows can be fitted exactly, the evidence levels off at small alpha, so the spectrum sets the range.
-        reach = 0 if len(softness) >= freedom else np.log(unexplained / (total + unexplained))
+        reach = 0 if len(softness) >= freedom else float(np.log(unexplained / (total + unexplained)))
         if noise_variance is not None:
             reach = min(np.log(noise_variance / (total + noise_variance)), 0)
         logs = np.arange(min(anchors) + reach - np.log(freedom) - 15, max(anchors) + 25, 0.25)

@@ -77,7 +77,8 @@ class Dual:
         if not self.suits_cholesky(alpha):
             path = self.path()
             inverse = np.where(path.values > 0, path.values + alpha, np.inf) ** -1.0
-            return path.vectors @ (inverse[:, None] * (path.vectors.T @ right))
+            found: Floats = path.vectors @ (inverse[:, None] * (path.vectors.T @ right))
+            return found
         # Where float32 keeps two digits or more, its factor takes half the time, and refinement restores the rest.
         rough = alpha > 1e-5 * self.matrix.trace() and len(right) > 1000 * right.shape[1]
         factor = self.cholesky(alpha, np.float32 if rough else np.float64), True
@@ -243,7 +244,8 @@ class DualPath(DualSolution):
         return np.tensordot(self.vectors, scaled, 1)
 
     def paired(self, alphas: Floats) -> Floats:
-        return self.vectors @ (self.projection / (self.values[:, None] + alphas))
+        found: Floats = self.vectors @ (self.projection / (self.values[:, None] + alphas))
+        return found
 
     def too_coarse(self, alphas: Floats, limit: float = CONDITION_LIMIT) -> Mask:
         """The penalties at which products of rows leave too few digits."""
@@ -288,7 +290,8 @@ def standardised_kernel(x: Floats, centre: Floats, unit: Floats) -> Floats:
     def products(columns: slice) -> Floats:
         piece = x[:, columns] - centre[columns]
         piece *= unit[columns]
-        return piece @ piece.T
+        found: Floats = piece @ piece.T
+        return found
 
     return reduce(operator.iadd, map(products, runs(len(unit), max(500_000 // len(x), len(x)))))
 

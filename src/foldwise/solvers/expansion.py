@@ -45,6 +45,6 @@ class Expansion:
         blocks = runs(len(x), max(500_000 // len(self.points), 500)) or [slice(0)]
 
         def at(rows: slice) -> Floats:
-            return self.kernel(x[rows], self.points) @ self.dual + self.level
+            return np.asarray(self.kernel(x[rows], self.points) @ self.dual + self.level)
 
         return np.concatenate(list(each(at, blocks, 50 * len(x) * len(self.points))))

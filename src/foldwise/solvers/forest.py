@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from foldwise.linalg.arrays import Floats, Integers, runs
+from foldwise.linalg.arrays import Floats, Integers, runs, search_sorted
 from foldwise.linalg.threads import each
 
 type Bits = NDArray[np.uint64]
@@ -30,7 +30,7 @@ class LabelMeans:
 
     def __call__(self, x: Floats) -> Floats:
         cells = x[:, self.column]
-        places = np.minimum(np.searchsorted(self.values, cells), len(self.values) - 1)
+        places = np.minimum(search_sorted(self.values, cells), len(self.values) - 1)
         return np.where(self.values[places] == cells, self.means[places], 0.0)
 
 
@@ -51,7 +51,7 @@ class Forest:
         """The sum of the first trees, (rows, counts). The counts rise, and the last is all of them."""
         trees, leaves = self.leaves.shape
         inputs, first = [*x.T, *(label(x) for label in self.labels)], np.arange(trees) * leaves
-        stretches = [(np.searchsorted(edges, inputs[place]), bits) for place, edges, bits in self._tables]
+        stretches = [(search_sorted(edges, inputs[place]), bits) for place, edges, bits in self._tables]
         values, starts = self.leaves.ravel(), np.append(0, counts[:-1])
 
         def on_rows(rows: slice) -> Floats:
@@ -60,7 +60,7 @@ class Forest:
                 reached &= bits.take(stretch[rows], axis=0)
             # The row's leaf is the lowest bit that is left.
             leaf = np.bitwise_count(~reached & (reached - np.uint64(1)))
-            return np.add.reduceat(values.take(leaf + first), starts, axis=1).cumsum(axis=1)
+            return np.asarray(np.add.reduceat(values.take(leaf + first), starts, axis=1).cumsum(axis=1))
 
         blocks = runs(len(x), max(ENTRIES_AT_ONCE // trees, 1)) or [slice(0, 0)]
         return np.asarray(np.concatenate(list(each(on_rows, blocks, 10 * len(x) * trees))) + self.level)
@@ -74,7 +74,7 @@ class Forest:
         """For each input that is used: its thresholds, and the leaves that are not to the left of each stretch."""
         tree, place, low, middle = self.splits.T
         left = (np.uint64(1) << middle.astype(np.uint64)) - (np.uint64(1) << low.astype(np.uint64))
-        tables = []
+        tables: list[tuple[int, Floats, Bits]] = []
         for one in np.unique(place).tolist():
             own = np.flatnonzero(place == one)
             edges, edge = np.unique(self.thresholds[own], return_inverse=True)

@@ -57,7 +57,7 @@ class KernelProblem:
             budget.require_memory(count)
             return cls(data, intercept, None, np.zeros(0))
         mean = np.asarray(block.weights @ block.x / block.weights.sum())
-        spread = data.rows.reduce(lambda part: part.weights @ np.square(part.x - mean), np.add)
+        spread: Floats = data.rows.reduce(lambda part: part.weights @ np.square(part.x - mean), np.add)
         # Distances do not depend on the centre, nor does the linear kernel's fit if it has an intercept.
         centre = mean * (kernel.name != "polynomial" and (intercept or kernel.name != "linear"))
         problem = cls(data, intercept, kernel.suited_to(spread / block.weights.sum() + (mean - centre) ** 2), centre)

@@ -44,7 +44,8 @@ class Linear:
             values: Floats = (self.weights.T @ x.T).T if 1 < len(self.level) < min(len(x), 64) else x @ self.weights
             values += self.intercept
             return values
-        return (x - beside(x, self.centre)) @ self.weights + beside(x, self.level)
+        found: Floats = (x - beside(x, self.centre)) @ self.weights + beside(x, self.level)
+        return found
 
     def _hardly_cancels(self, x: Floats) -> bool:
         if x.size < 20_000:

@@ -103,7 +103,8 @@ class Path:
     def leverage(self, along: Floats, weight: Floats, alpha: float = 0.0) -> Floats:
         """Of the training rows with these coordinates: weight * (1 / total weight + along^2 . shrinkage)."""
         leverage = weight * (np.square(along) @ self.shrinkage(np.array([alpha]))[0] + self.intercept_leverage)
-        return np.where(leverage > 1 - 1e-10, 1, leverage)
+        found: Floats = np.where(leverage > 1 - 1e-10, 1, leverage)
+        return found
 
     def centred_targets(self, y: Floats) -> Floats:
         width = self.training.width

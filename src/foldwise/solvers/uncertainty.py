@@ -73,7 +73,7 @@ class Uncertainty:
             return variance
         if len(self.prior_variance):
             unseen = np.square(amounts[:, :-1][:, self.span.unit == 0]).sum(axis=1)
-            return variance + np.outer(self.span.outside(amounts) + unseen, self.prior_variance)
+            return np.asarray(variance + np.outer(self.span.outside(amounts) + unseen, self.prior_variance))
         return np.where(self.span.determined(amounts)[:, None], variance, np.nan)
 
     @cached_property

@@ -240,7 +240,7 @@ class Number(Term):
             shift = self.logarithm.shift
             numbers = np.geomspace(self.low + shift, self.high + shift, count) - shift
         self.write_values(self.straightened(numbers), columns := np.empty((count, self.width)))
-        return Grid(numbers.tolist(), [None] * count, columns)
+        return Grid([*numbers.tolist()], [None] * count, columns)
 
 
 def _straightening(values: Floats, weight: Floats, low: float) -> Logarithm | None:

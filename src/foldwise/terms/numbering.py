@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats, Integers
+from foldwise.linalg.arrays import Floats, Integers, search_sorted
 from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.tables.expressions import as_text
 
@@ -52,7 +52,7 @@ class Numbering:
         if self._table is None:
             order = np.argsort(values)  # searching in order keeps to the cache
             places = np.empty(len(values), dtype=np.intp)
-            places[order] = np.minimum(np.searchsorted(self.numbers, values[order]), self.count - 1)
+            places[order] = np.minimum(search_sorted(self.numbers, values[order]), self.count - 1)
         else:
             with np.errstate(invalid="ignore"):
                 places = self._table.take((values - self.numbers[0]).astype(np.intp), mode="clip")

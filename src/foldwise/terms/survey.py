@@ -7,7 +7,7 @@ from operator import or_
 import numpy as np
 
 from foldwise.errors import FoldwiseError
-from foldwise.linalg.arrays import Floats, runs
+from foldwise.linalg.arrays import Floats, Integers, runs
 from foldwise.tables.dataset import Chunk, Dataset, join_chunks, refuse_cells
 from foldwise.tables.table import Column
 from foldwise.terms.labels import Labels
@@ -170,7 +170,8 @@ def _extents(sources: Sequence[Source], chunk: Chunk) -> Floats:
     for some in runs(len(sources), BATCH_CELLS // count + 1):
         columns = [source.numbers(chunk.frame) for source in sources[some]]
         values = np.stack(columns) if columns[1:] else columns[0][None]
-        total, missing = np.full(len(values), count if chunk.weight is None else chunk.weight.sum(), float), 0
+        total = np.full(len(values), count if chunk.weight is None else chunk.weight.sum(), float)
+        missing: Integers | int = 0
         low, high = values.min(axis=1), values.max(axis=1)
         if np.isnan(low).any():
             absent = np.isnan(values)

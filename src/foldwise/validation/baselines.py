@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats, Integers
+from foldwise.linalg.arrays import Floats, Integers, search_sorted
 from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.validation.units import GroupUnits, TimeUnits, totals_by_key
 
@@ -50,7 +50,7 @@ class History:
         starts, time, lags = self._starts(chunk), self.times.numbers(chunk), np.array(self.lags)[:, None]
         wanted = time + (known - time) // lags * lags
         wanted = np.where(wanted < 0, known, wanted)  # before a whole season has passed, the last value stands in
-        place = np.searchsorted(self.keys, starts + wanted, side="right") - 1
+        place = search_sorted(self.keys, starts + wanted, side="right") - 1
         return np.where((place >= 0) & (self.keys[place] >= starts), self.means[place], otherwise)
 
     def _starts(self, chunk: Chunk) -> Integers:

@@ -20,7 +20,7 @@ type Pair = tuple[Mask, Mask]  # which of the table's rows train, and which are 
 
 
 def checked_pairs(pairs: Sequence[tuple[Integers, Integers]], rows: int) -> list[Pair]:
-    found = []
+    found: list[Pair] = []
     for pair in pairs:
         train, test = masks = np.zeros((2, rows), dtype=bool)
         try:

@@ -11,7 +11,7 @@ from functools import lru_cache, partial, reduce
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats, Integers
+from foldwise.linalg.arrays import Floats, Integers, search_sorted
 from foldwise.tables.dataset import Chunk, Dataset, refuse_cells
 from foldwise.tables.table import DAY
 
@@ -72,7 +72,7 @@ class GroupUnits:
         return len(self.keys)
 
     def numbers(self, chunk: Chunk) -> Integers:
-        return self.order[np.searchsorted(self.keys, row_keys(chunk.frame, self.names))]
+        return self.order[search_sorted(self.keys, row_keys(chunk.frame, self.names))]
 
     def shuffled(self, draw: int) -> Callable[[Chunk], Integers]:
         """The place of each row's group in a seeded order."""
@@ -105,7 +105,7 @@ class TimeUnits:
         return len(self.times)
 
     def numbers(self, chunk: Chunk) -> Integers:
-        return np.searchsorted(self.times, _times(chunk, self.names).to_numpy())
+        return search_sorted(self.times, _times(chunk, self.names).to_numpy())
 
     def positions(self, dated: bool) -> Floats:
         """Where each time lies on an axis: in days from 1970, in the first column's units, or else by its number."""

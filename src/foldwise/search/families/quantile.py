@@ -38,7 +38,7 @@ class QuantileFamily(SolverFamily):
 
     @cached_property
     def _solver(self) -> QuantileSolver:
-        layout, powers = self.design.layout, self.design.layout.powers(self.design.layout.degree.max(initial=0))
+        layout, powers = self.design.layout, self.design.layout.powers(int(self.design.layout.degree.max(initial=0)))
         specification = Specification(self.options.intercept, marker=layout.marker, fill=layout.fill, powers=powers)
         return QuantileSolver(self.data, specification, self.options.quantile or 0.5)
 

@@ -50,7 +50,7 @@ class RidgeFamily(SolverFamily):
         specification = Specification(options.intercept, used, scaled, None, layout.marker, layout.fill)
         if self.penalties is None or self.penalties.alphas.any():
             return specification
-        return replace(specification.unpenalised(), powers=layout.powers(degree or layout.degree.max(initial=1)))
+        return replace(specification.unpenalised(), powers=layout.powers(degree or int(layout.degree.max(initial=1))))
 
     @property
     def single(self) -> bool:

@@ -51,13 +51,13 @@ class Coordinates:
         return float(beta[0]) if self.intercept else 0.0
 
     def weights(self, beta: Floats) -> Floats:
-        return self.axes @ beta[int(self.intercept) :]
+        return np.asarray(self.axes @ beta[int(self.intercept) :])
 
     def fitted(self, x: Floats, beta: Floats) -> Floats:
         """z @ beta, without forming z."""
         x, origin = self._nearby(x)
         weights = self.weights(beta)
-        return x @ weights + (self.level(beta) - origin @ weights)
+        return np.asarray(x @ weights + (self.level(beta) - origin @ weights))
 
     def weighted_sum(self, x: Floats, weight: Floats) -> Floats:
         """weight @ z for weights shaped (sums, rows), without forming z."""

@@ -32,7 +32,7 @@ class QuantileFit:
         return Linear(self.centre, self.weights[:, None], np.array([self.level]))
 
     def predict(self, x: Floats) -> Floats:
-        return (x - self.centre) @ self.weights + self.level
+        return np.asarray((x - self.centre) @ self.weights + self.level)
 
 
 def fit_quantile(

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Integers, Mask, row_squares
+from foldwise.linalg.arrays import Floats, Integers, Mask, row_squares, search_sorted
 from foldwise.solvers.quantile.coordinates import Coordinates
 from foldwise.solvers.quantile.passes import select, total, uniform
 from foldwise.solvers.quantile.problem import (
@@ -247,6 +247,6 @@ def _among(number: Integers, wanted: Integers) -> Mask:
     """`np.isin` for rising numbers, of which few are wanted."""
     found = np.zeros(len(number), dtype=bool)
     if len(number):
-        places = np.minimum(np.searchsorted(number, wanted), len(number) - 1)
+        places = np.minimum(search_sorted(number, wanted), len(number) - 1)
         found[places[number[places] == wanted]] = True
     return found
