@@ -31,7 +31,7 @@ FITS = {
 }
 USES = {
     "Predicting every row": (lambda: fw.load("search.fw").predict("shops.csv"), "predict search.fw shops.csv"),
-    "Scoring every row": (lambda: fw.load("search.fw").score("shops.csv"), "score search.fw shops.csv"),
+    "Scoring every row": (lambda: fw.load("search.fw").score("shops.csv"), "score search.fw --data shops.csv"),
     "Explaining a hundredth of the rows": (
         lambda: fw.load("search.fw").explain("few.csv"),
         "predict search.fw few.csv --explain",
@@ -51,7 +51,7 @@ def shops(rows, weeks=60):
     others = {f"x{place}": random.normal(size=rows) for place in range(7)}
     return pl.DataFrame(
         {
-            "day": np.datetime64("2021-01-04") + 7 * week,
+            "day": np.datetime64("2021-01-04") + week * np.timedelta64(7, "D"),
             "shop": [f"shop {one}" for one in shop],
             "kind": np.array(list("abcde"))[kind],
             "price": price,
