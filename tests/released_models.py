@@ -32,7 +32,7 @@ def table(seed, rows):
         "dose": random.choice([0, 1, 2, 3, 10], rows),
         "kind": random.choice(["p", "q", "r", "Deep Sea"], rows, p=[0.2, 0.4, 0.2, 0.2]),
         "shop": [f"s{k}" for k in random.integers(130, size=rows)],
-        "day": np.datetime64("2021-01-01") + 11 * np.arange(rows),
+        "day": np.datetime64("2021-01-01") + np.arange(rows) * np.timedelta64(11, "D"),
         "cost": random.integers(1000, 9000, rows) + 0.5,
         "w": random.choice([1.0, 30.0], rows),
         "noise": noise,

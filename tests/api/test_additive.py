@@ -127,7 +127,11 @@ def test_curves_by_label_cycles_and_surfaces_find_their_shapes(tmp_path):
 def test_a_date_can_have_a_trend_and_a_cycle(trend):
     step = np.arange(240)
     y = 0.05 * step + np.sin(step * np.pi / 6) + np.random.default_rng(0).normal(0, 0.2, 240)
-    fit = fw.fit({"day": np.datetime64("2020-01-01") + step, "y": y}, formula=f"y ~ {trend} + s(day, period=12)", cv=3)
+    fit = fw.fit(
+        {"day": np.datetime64("2020-01-01") + step * np.timedelta64(1, "D"), "y": y},
+        formula=f"y ~ {trend} + s(day, period=12)",
+        cv=3,
+    )
     assert fit.error.rmse < 0.23
 
 

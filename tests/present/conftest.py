@@ -21,7 +21,13 @@ def shops():
     """Two stacked series with a weekly cycle, each with its newest row first."""
     day, size = np.tile(np.arange(120)[::-1], 2), np.repeat([10, 100], 120)
     y = size + 0.1 * day + 3 * (day % 7 == 5) + np.random.default_rng(2).normal(size=240)
-    return pl.DataFrame({"day": np.datetime64("2024-01-01") + day, "shop": np.repeat(["small", "large"], 120), "y": y})
+    return pl.DataFrame(
+        {
+            "day": np.datetime64("2024-01-01") + day * np.timedelta64(1, "D"),
+            "shop": np.repeat(["small", "large"], 120),
+            "y": y,
+        }
+    )
 
 
 def streets():

@@ -96,7 +96,7 @@ def test_a_forecast_is_drawn_on_its_dates_a_series_at_a_time(fitted):
     assert [panel["title"] for panel in along.panels] == ["shop: large ", "shop: small "]
     drawn = pl.DataFrame(along.panels[1]["layer"][-1]["data"]["values"]).filter(line="Actual")
     rows = fit.held_out.filter(series="small").sort("row", descending=True)
-    days = np.datetime64("2024-01-01") + (119 - rows["row"].to_numpy())
+    days = np.datetime64("2024-01-01") + (119 - rows["row"].to_numpy()) * np.timedelta64(1, "D")
     np.testing.assert_allclose(drawn["x"], days.astype("datetime64[ms]").astype(float))
     np.testing.assert_allclose(drawn["value"], rows["actual"])
     naive = (fit.held_out["naive"] - fit.held_out["actual"]) ** 2

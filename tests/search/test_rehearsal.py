@@ -20,7 +20,7 @@ def sales(rows=150):
     random, step = np.random.default_rng(0), np.arange(rows)
     price, shop = np.exp(step / 60 + 0.3 * random.normal(size=rows)), random.integers(3, size=rows) + step // 50
     y = 5 + (step / 40) ** 2 + np.sin(step / 4) + 3 / price + shop % 3 + 0.3 * random.normal(size=rows)
-    day = np.datetime64("2020-01-06") + 9 * step
+    day = np.datetime64("2020-01-06") + step * np.timedelta64(9, "D")
     table = pl.DataFrame({"day": day, "price": price, "shop": [f"shop {k}" for k in shop], "y": y})
     return table.with_columns(pl.when(pl.int_range(rows) % 11 > 0).then("price"), region=pl.int_range(rows) % 4)
 

@@ -47,7 +47,8 @@ def _shapley(model: OnColumns, frame: pl.DataFrame, background: pl.DataFrame) ->
     orders = np.vstack([orders, orders[:, ::-1]])
     turns, walk = np.argsort(orders, axis=1), _by_parts if model.is_separable else _by_predicting
     for rows in runs(frame.height, CELLS_AT_ONCE // (orders.size * (1 if model.is_separable else width)) + 1):
-        gains = np.diff(walk(model, frame[rows], background, orders), axis=2)
+        with np.errstate(invalid="ignore"):  # a row with an infinite cell has no contributions
+            gains = np.diff(walk(model, frame[rows], background, orders), axis=2)
         # A mix of two rows can leave a formula's expression undefined. Those orders do not count.
         gains = np.ma.masked_array(gains, np.broadcast_to(~np.isfinite(gains).all(axis=2, keepdims=True), gains.shape))
         found.append(gains[:, np.arange(len(turns))[:, None], turns].mean(axis=1).filled(0))

@@ -1,5 +1,6 @@
 """The model file: one zip of JSON and .npy arrays. It holds data only, so opening one runs no code."""
 
+import io
 import json
 import zipfile
 import zlib
@@ -46,8 +47,8 @@ def read(path: Path) -> Saved:
         with zipfile.ZipFile(path) as archive:
 
             def fetch(name: str) -> NDArray[Any]:
-                with archive.open(name) as entry:
-                    return np.lib.format.read_array(entry, allow_pickle=False)
+                # The entry is read whole, so that its checksum is verified before NumPy parses it.
+                return np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False)
 
             saved: Saved = SAVED.read(_current_document(archive, path), fetch)
             return saved
