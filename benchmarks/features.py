@@ -90,11 +90,12 @@ def times_at(rows, wanted):
     }
     runs |= {name: (run, words.split()) for name, (run, words) in USES.items()}
     runs["`AutoRegressor`"] = (lambda: fw.AutoRegressor().fit(table.drop("day", "shop", "sales"), table["sales"]), None)
-    return {
-        name: (seconds(run), seconds(lambda words=words: command(*words)) if words else None)
-        for name, (run, words) in runs.items()
-        if not wanted or any(word.lower() in name.lower() for word in wanted)
-    }
+    found = {}
+    for name, (run, words) in runs.items():
+        if not wanted or any(word.lower() in name.lower() for word in wanted):
+            found[name] = seconds(run), seconds(lambda words=words: command(*words)) if words else None
+            print(rows, name, *found[name], file=sys.stderr)
+    return found
 
 
 def main(*wanted):

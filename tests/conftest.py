@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ ROOT = Path(__file__).parent.parent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+gc.set_threshold(200_000)  # With so many libraries loaded, frequent searches for cycles slow the tests down.
 
 
 @pytest.fixture(scope="session")
