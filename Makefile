@@ -7,9 +7,8 @@ example: .venv/installed
 	$(BIN)/foldwise fit examples/penguins.csv --target body_mass_g --out penguins.fw --report penguins.html
 	$(BIN)/foldwise predict penguins.fw examples/penguins.csv --keep species,body_mass_g | head -n 4
 
-# Idle threads must sleep, and not spin, since the other worker needs their core.
 test: .venv/installed-dev
-	OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 check: test
 	$(BIN)/ruff check

@@ -1,4 +1,3 @@
-import gc
 from pathlib import Path
 
 import pytest
@@ -9,8 +8,6 @@ ROOT = Path(__file__).parent.parent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-
-gc.set_threshold(200_000)  # With so many libraries loaded, frequent searches for cycles slow the tests down.
 
 
 @pytest.fixture(scope="session")
