@@ -5,6 +5,7 @@ import polars as pl
 
 from foldwise.errors import listing
 from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.linalg.devices import column_products
 from foldwise.linalg.moments import with_enough_digits
 from foldwise.results import Finding
 from foldwise.solvers.linear import Linear
@@ -98,7 +99,7 @@ def _usual(y: Floats) -> Mask:
 def _explained(x: Floats, y: Floats) -> Floats:
     x, y = x - x.mean(axis=0), y - y.mean()
     along = (y / (np.linalg.norm(y) or 1)) @ x
-    squares = np.maximum(np.einsum("ij,ij->j", x, x), 1e-300)
+    squares = np.maximum(column_products(x, x), 1e-300)
     return np.asarray(along**2 / squares)
 
 

@@ -21,6 +21,7 @@ import scipy
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats, Integers, search_sorted
+from foldwise.linalg.devices import column_products
 from foldwise.tables.keyed_sums import KeyedSums
 
 MOST_DECOMPOSED = 600  # labels; past this, iterating is quicker
@@ -192,17 +193,17 @@ class _Schur:
         unit = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 1e-11 * weights)[:, None]
         solution, residual = np.zeros_like(right, order="C"), np.array(right, order="C")
         direction = unit * residual
-        size = np.einsum("ij,ij->j", residual, direction)
+        size = column_products(residual, direction)
         floor = np.maximum(floor, TOLERANCE**2 * size)
         for _ in range(20 * len(right)):
             if not (active := size > floor).any():
                 return solution
             image = self._times(direction)
-            step = np.divide(size, np.einsum("ij,ij->j", direction, image), out=np.zeros(len(size)), where=active)
+            step = np.divide(size, column_products(direction, image), out=np.zeros(len(size)), where=active)
             solution += step * direction
             residual -= step * image
             scaled, before = unit * residual, size
-            size = np.einsum("ij,ij->j", residual, scaled)
+            size = column_products(residual, scaled)
             direction = scaled + np.divide(size, before, out=np.zeros(len(size)), where=active) * direction
         raise FoldwiseError(
             "The fixed effects did not converge, since few rows link their labels. Absorb fewer columns."

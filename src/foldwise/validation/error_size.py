@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.devices import column_products
 from foldwise.linalg.moments import Factors
 from foldwise.solvers.linear import Linear
 from foldwise.solvers.path import Specification, ridge_path
@@ -124,7 +125,7 @@ def _related(design: Design, frame: pl.DataFrame, errors: Floats, among: set[str
     x -= x.mean(axis=0)
     evidence = np.zeros(design.width)
     for _ in range(2):
-        squares = np.maximum(np.einsum("ij,ij->j", x, x), 1e-300)
+        squares = np.maximum(column_products(x, x), 1e-300)
         evidence = np.maximum(evidence, (errors @ x) ** 2 / squares)
         x = np.abs(x, out=x)
         x -= x.mean(axis=0)

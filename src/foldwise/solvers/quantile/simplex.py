@@ -12,6 +12,7 @@ from scipy.linalg import blas, lapack
 
 from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.linalg.devices import column_products
 from foldwise.solvers.quantile.interior import approach
 from foldwise.solvers.quantile.passes import uniform
 from foldwise.solvers.quantile.problem import ROUNDING, Problem, pinball_slope, typical_size
@@ -96,7 +97,7 @@ def _pivot(problem: Problem, vertex: Vertex, residual: Floats, above: Mask, tilt
     gradient = force @ z
     flat = FLAT * quantile * (1 - quantile) * weight.sum()
     for pivots in range(50 + len(basis)):
-        length = np.sqrt(np.einsum("ij,ij->j", inverse, inverse))
+        length = np.sqrt(column_products(inverse, inverse))
         # The tilt nudges each slope by the margin of flatness, which decides only the flat edges.
         nudge = flat * length * np.sign(problem.tilt @ inverse)
         pull, held = gradient @ inverse - tilted * nudge, weight[basis]
