@@ -1,4 +1,4 @@
-"""How often intervals hold the truth: python -m benchmarks.coverage [RUNS]
+"""How often intervals hold the truth: python -m benchmarks.coverage [RUNS [MODEL]]
 
 The interval for the error is checked against each fitted model's true error, which is known because
 the rows are simulated. Prediction intervals are checked on held-out rows of two real tables.
@@ -93,12 +93,12 @@ def trial(setting, seed):
     return fit.error, np.sqrt(1 + missed @ missed)
 
 
-def error_intervals(runs):
+def error_intervals(runs, only):
     print("| Rows | Columns | Model | Noise | Groups | In time | Covered | Truth below | Truth above | High / low |")
     print("|--:|--:|---|---|--:|--:|--:|--:|--:|--:|")
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
     with multiprocessing.get_context("spawn").Pool() as pool:
-        for setting in SETTINGS:
+        for setting in (one for one in SETTINGS if not only or one.model in only):
             found = pool.starmap(trial, [(setting, 20_000 + seed) for seed in range(runs)])
             low, high, truth = np.array([(error.low, error.high, true) for error, true in found]).T
             below, above = np.mean(truth < low), np.mean(truth > high)
@@ -123,6 +123,6 @@ def prediction_intervals():
 
 
 if __name__ == "__main__":
-    error_intervals(int(sys.argv[1]) if sys.argv[1:] else 600)
+    error_intervals(int(sys.argv[1]) if sys.argv[1:] else 600, sys.argv[2:])
     print()
     prediction_intervals()

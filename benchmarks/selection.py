@@ -1,8 +1,11 @@
-"""What each selection rule of the automatic search costs and gains: python -m benchmarks.selection
+"""What the selection rules of the automatic search cost and gain: python -m benchmarks.selection
 
-Each rule is switched off in turn. Samples of the large real tables are fitted, and scored on the rest of their rows.
+Each set of rules is switched off in turn. Samples of the large real tables are fitted, and scored on other rows.
 """
 
+import multiprocessing
+import os
+from functools import cache
 from itertools import product
 from unittest import mock
 
@@ -13,29 +16,42 @@ from benchmarks.real_tables import LARGE
 from foldwise.search import policy
 
 SIZES, SEEDS = (100, 400), range(200, 204)
-RULES = ("LINE_MARGIN", "SIMPLER_LINE_MARGIN", "SIMPLER_CURVE_MARGIN", "KERNEL_OPTIMISM")
+FOR_SIMPLICITY = ("LINE_MARGIN", "SIMPLER_LINE_MARGIN", "SIMPLER_CURVE_MARGIN", "KERNEL_OPTIMISM")
+FOR_BLENDS = ("PRIOR_ROWS", "PICKING_OPTIMISM")
+SWITCHED_OFF = {
+    "Nothing": (),
+    "The preference for simple models": FOR_SIMPLICITY,
+    "The prior of blends, and the allowance for picking": FOR_BLENDS,
+}
 
 
-def trial(table, target, size, seed):
-    """The RMSE on other rows, and whether the chosen model has coefficients of its own."""
+@cache
+def loaded(place):
+    return LARGE[place].load(), LARGE[place].target
+
+
+def trial(rules, place, size, seed):
+    """The RMSE on other rows without these rules, and whether the chosen model has coefficients of its own."""
+    table, target = loaded(place)
     order = np.random.default_rng([seed, size]).permutation(len(table))
-    fit, rest = fw.fit(table.iloc[order[:size]], target), table.iloc[order[size : size + 5000]]
+    with mock.patch.dict(vars(policy), dict.fromkeys(rules, 0.0)):
+        fit, rest = fw.fit(table.iloc[order[:size]], target), table.iloc[order[size : size + 5000]]
     misses = fit.predict(rest)["prediction"].to_numpy() - rest[target].to_numpy()
     return np.sqrt(np.mean(misses**2)), fit.estimation.model == fit.model
 
 
-def main():
-    tables, usual = [(real.load(), real.target) for real in LARGE], None
+def main(pool):
+    usual = None
     print("| Switched off | RMSE against the default | Worst | Models with coefficients |\n|---|--:|--:|--:|")
-    for rules in [(), *zip(RULES), RULES]:
-        with mock.patch.dict(vars(policy), dict.fromkeys(rules, 0.0)):
-            rmse, readable = np.array([trial(*table, *draw) for table in tables for draw in product(SIZES, SEEDS)]).T
+    for name, rules in SWITCHED_OFF.items():
+        rmse, readable = np.transpose(pool.starmap(trial, product([rules], range(len(LARGE)), SIZES, SEEDS), 1))
         ratio = rmse / (usual := rmse if usual is None else usual)
-        name = {0: "nothing", 1: f"`{''.join(rules)}`"}.get(len(rules), "all four")
         print(
             f"| {name} | {np.exp(np.log(ratio).mean()):.3f} | {ratio.max():.2f} | {readable.mean():.0%} |", flush=True
         )
 
 
 if __name__ == "__main__":
-    main()
+    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        main(pool)

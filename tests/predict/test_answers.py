@@ -36,9 +36,16 @@ def houses(rows, seed=0):
 TABLE = houses(780)
 
 
+def trained_on(name):
+    """With little noise, a kernel alone does as well as a blend."""
+    noise = 0.5 * np.random.default_rng(1).normal(size=TABLE.height) * (name == "blend")
+    return TABLE.with_columns(pl.col("y") + noise)
+
+
 @pytest.fixture(scope="module")
 def fitted(one_blas_thread):
-    return cache(lambda name: fw.fit(TABLE, **MODELS[name], folds="fold", learning_curve=True, drop_costs=True))
+    studies = {"learning_curve": True, "drop_costs": True}
+    return cache(lambda name: fw.fit(trained_on(name), **MODELS[name], folds="fold", **studies))
 
 
 def predicted(fit, rows):
@@ -101,7 +108,7 @@ class TestEachKindOfModel:
         fit, new = fitted(name), houses(300, seed=1)
         score, found, y = fit.score(new, level=0.8), fit.predict(new, level=0.8), new["y"].to_numpy()
         errors = found["prediction"].to_numpy() - y
-        r2 = 1 - np.mean(errors**2) / np.mean((y - TABLE["y"].mean()) ** 2)
+        r2 = 1 - np.mean(errors**2) / np.mean((y - trained_on(name)["y"].mean()) ** 2)
         expected = [np.mean(errors**2) ** 0.5, np.abs(errors).mean(), r2, errors.mean()]
         assert_allclose([score.rmse, score.mae, score.r2, score.bias], expected)
         assert score.coverage == ((found["low"] <= new["y"]) & (new["y"] <= found["high"])).mean()
@@ -112,8 +119,8 @@ class TestEachKindOfModel:
         fit = fitted(name)
         assert fit.learning_curve["rows"].to_list() == [260, 520]
         for place, trains in enumerate([[[1], [2], [0]], [[1, 2], [0, 2], [0, 1]]]):
-            refits = [fw.fit(TABLE.filter(pl.col("fold").is_in(one)), like=fit, cv=2) for one in trains]
-            squared = [refit.score(TABLE.filter(fold=k)).rmse ** 2 for k, refit in enumerate(refits)]
+            refits = [fw.fit(trained_on(name).filter(pl.col("fold").is_in(one)), like=fit, cv=2) for one in trains]
+            squared = [refit.score(trained_on(name).filter(fold=k)).rmse ** 2 for k, refit in enumerate(refits)]
             # A fold shares the knots, scales and size of trees that all the rows set.
             close = {"additive": 0.03, "kernel": 0.03, "blend": 0.15}.get(name, 1e-9)
             assert fit.learning_curve["rmse"][place] == pytest.approx(np.mean(squared) ** 0.5, rel=close)

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
 import foldwise as fw
-from foldwise.search.families.blend import blend_weights
+from foldwise.search import policy
+from foldwise.search.families.blend import blend_weights, tempering
 from foldwise.solvers.choice import LEARNED, KernelBudget
 
 
@@ -81,19 +82,38 @@ def test_a_line_that_ties_still_wins_and_the_leaderboard_shows_boosting():
     assert fit.model == "least squares" and "trees" in fit.leaderboard["model"]
 
 
+@pytest.mark.parametrize("rows", [100, 5000])
 @pytest.mark.parametrize("seed", range(5))
-def test_weights_are_those_of_a_constrained_search(seed):
+def test_weights_are_those_of_a_constrained_search(seed, rows):
     random = np.random.default_rng(seed)
-    errors = random.normal(size=(5000, 1)) + random.normal(size=(5000, 3)) * random.uniform(0.6, 1, 3)
+    errors = random.uniform(-2, 2, (rows, 1)) + random.uniform(-2, 2, (rows, 3)) * random.uniform(0.6, 1, 3)
     errors = np.column_stack([errors, 3 * errors[:, 0]])  # free weights would subtract this one
-    products = errors.T @ errors / 5000
+    shares = np.array([2.0, 1, 1, 1])
+    prior = shares / np.square(errors).mean(axis=0) ** policy.PRIOR_DISCOUNT
+    usual = errors @ prior / prior.sum()
     best = minimize(
-        lambda w: w @ products @ w,
+        lambda w: np.mean((errors @ w) ** 2) + policy.PRIOR_ROWS / rows * np.mean((errors @ w - usual) ** 2),
         np.full(4, 0.25),
         bounds=[(0, 1)] * 4,
         constraints={"type": "eq", "fun": lambda w: w.sum() - 1},
     )
-    assert_allclose(blend_weights(products, 5000), best.x, atol=0.011)
+    assert_allclose(blend_weights(errors, np.ones(rows), shares), best.x, atol=0.011)
+
+
+def test_a_member_that_alone_catches_rare_large_effects_keeps_its_weight():
+    random = np.random.default_rng(0)
+    errors = random.normal(size=(2000, 1)) + 0.3 * random.normal(size=(2000, 3))
+    errors[:20, :2] += 30
+    assert list(blend_weights(errors, tempering(errors, np.ones(2000)), np.array([3.0, 1, 1]))) == [0, 0, 1]
+
+
+def test_a_few_rows_that_every_member_misses_do_not_set_the_weights():
+    random = np.random.default_rng(0)
+    errors = random.normal(size=(2000, 1)) + random.normal(size=(2000, 2)) * [0.3, 0.9]
+    wild = np.vstack([errors, [[60, 40]] * 3])
+    clean, found = (blend_weights(one, tempering(one, np.ones(len(one))), np.ones(2)) for one in (errors, wild))
+    assert_allclose(found, clean, atol=0.1)
+    assert blend_weights(wild, np.ones(2003), np.ones(2))[0] < 0.5 < clean[0]
 
 
 def test_a_thousand_labels_help_instead_of_being_pooled():

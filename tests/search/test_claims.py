@@ -251,7 +251,7 @@ def test_intervals_are_no_narrower_than_the_winner_earns_where_the_folds_chose_b
         return next(lines) if rows == 100 else choose(rule, scored, rows)
 
     monkeypatch.setattr(Rule, "choose", a_line_for_all_rows)
-    monkeypatch.setattr(Rule, "after_challenge", lambda rule, ranking, candidates, rows: candidates[0])
+    monkeypatch.setattr(Rule, "after_challenge", lambda rule, ranking, tempered, candidates, rows: candidates[0])
     fit = fw.fit(table[:100], "y", effort="quick", cv=5)
     assert fit.model == "least squares"
     assert fit.score(table[100:]).coverage > 0.8

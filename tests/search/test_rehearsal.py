@@ -48,6 +48,23 @@ def test_each_fold_equals_a_users_own_fit_to_its_past(options):
         assert_allclose(held["prediction"], own.predict(table[rows])["prediction"], rtol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("options", "shops", "selecting"),
+    [({}, 50, 5), ({}, 49, 10), ({"cv": 10}, 50, 10), ({"model": "ridge"}, 50, 10)],
+    ids=str,
+)
+def test_the_search_selects_on_every_other_forecast_where_those_hold_enough_rows(options, shops, selecting):
+    random = np.random.default_rng(0)
+    table = open_table(pl.DataFrame({"day": np.arange(30 * shops) % 30, "y": random.normal(size=30 * shops)}))
+    dataset = Dataset.of(table, "y", None)
+    surveyed = survey(dataset, table.find(["day"]), 0)
+    plan = plan_folds(
+        dataset, surveyed, Options.of(target="y", time="day", horizon=2, **options), Dependence(time=("day",))
+    )
+    outer, step = [one.split.key for one in plan.outer], 10 // selecting
+    assert len(outer) == 10 and [one.key for one in plan.selection.splits] == outer[step - 1 :: step]
+
+
 @pytest.mark.parametrize("options", MODELS, ids=str)
 def test_changing_every_later_row_leaves_a_fold_alone(options):
     table = sales()

@@ -21,9 +21,9 @@ from foldwise.terms.sources import Source
 
 
 def mixture(logs, width=3):
-    straight, *amplitudes = np.exp(logs[2 * width + 1 :])
-    scales = np.exp(logs[: 2 * width]).reshape(2, width)
-    return Mixture(np.zeros((width, 0)), scales, np.array(amplitudes), np.full(width, straight**0.5))
+    straight, *amplitudes = np.exp(logs[3 * width + 1 :])
+    scales = np.exp(logs[: 3 * width]).reshape(3, width)
+    return Mixture(np.zeros((width, 0)), scales[:2], np.array(amplitudes), scales[2] * straight**0.5)
 
 
 @pytest.mark.parametrize("share", [0, 0.4, 1])
@@ -32,21 +32,21 @@ def test_the_gradient_is_that_of_the_likelihood_and_of_the_error_of_refits(share
     x, y, weight = random.normal(size=(30, 3)), random.normal(size=30), random.uniform(1, 2, 30)
 
     def aim(logs):
-        matrix = mixture(logs)(x, x) + 1 + np.diag((np.exp(logs[6]) + mixture_learning.LEAST_NOISE) / weight)
+        matrix = mixture(logs)(x, x) + 1 + np.diag((np.exp(logs[9]) + mixture_learning.LEAST_NOISE) / weight)
         likelihood = -(30 * np.log(y @ np.linalg.solve(matrix, y)) + np.linalg.slogdet(matrix)[1]) / 2
         others = [np.arange(30) != row for row in range(30)]
         errors = [y[~k] - matrix[~k][:, k] @ np.linalg.solve(matrix[k][:, k], y[k]) for k in others]
         return (1 - share) * likelihood - share * 15 * np.log(weight @ np.square(errors)[:, 0])
 
-    logs = random.normal(0, 0.3, 10)
-    scaled = [x * np.exp(logs[:3]), x * np.exp(logs[3:6])]
-    found = mixture_learning.gradient(scaled, x, y, weight, np.exp(logs[6:]), share)
-    expected = [(aim(logs + step) - aim(logs - step)) / 2e-5 for step in 1e-5 * np.eye(10)]
+    logs = random.normal(0, 0.3, 13)
+    scaled = [x * np.exp(one) for one in logs[:9].reshape(3, 3)]
+    found = mixture_learning.gradient(scaled, y, weight, np.exp(logs[9:]), share)
+    expected = [(aim(logs + step) - aim(logs - step)) / 2e-5 for step in 1e-5 * np.eye(13)]
     assert_allclose(np.append(*found), expected, atol=1e-6)
 
 
 def test_half_a_kernel_matrix_and_its_inverse_by_halves_are_the_whole_ones():
-    x, kernel = np.random.default_rng(0).normal(size=(431, 3)), mixture(np.zeros(10))
+    x, kernel = np.random.default_rng(0).normal(size=(431, 3)), mixture(np.zeros(13))
     assert_allclose(matrix := kernel(x, x), kernel(x, x.copy()), atol=1e-12)
     root = inverse_factor(matrix + np.eye(431))
     assert_allclose(root.T @ root, np.linalg.inv(matrix + np.eye(431)), atol=1e-12)
@@ -76,7 +76,7 @@ def test_local_corrections_equal_refits_without_the_held_out_rows(repeated):
     x, y, weight = design.encode(frame), random.normal(size=(rows, 1)), random.uniform(1, 2, rows)
     assert_allclose(design.unpacked(design.packed(x)), x)
 
-    kernel = ScaledKernel(mixture(np.zeros(16), 6), np.zeros(6), np.ones(6))
+    kernel = ScaledKernel(mixture(np.zeros(22), 6), np.zeros(6), np.ones(6))
     overall = Expansion(kernel, x[:5], random.normal(size=(5, 2)), np.zeros(2))
     subfold, train = np.arange(rows)[:, None] % 4, np.array([True, True, False, True])
     block = Block(design.packed(x), y, weight, np.arange(rows), subfold)

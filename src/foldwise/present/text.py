@@ -142,7 +142,12 @@ def choice_caption(result: Result) -> str:
     best = result.leaderboard.sort("cv_loss").row(0, named=True)
     tuned = "The best score is of a model tuned on these rows, so it is a little too good. " * bool(best["optimistic"])
     scale = f" These scores are of {result.response}." * (result.response != result.target)
-    return (tuned + "A simpler tie wins." * (not best["chosen"]) + scale).strip()
+    chosen = result.leaderboard.filter("chosen").row(0, named=True)
+    flexible = chosen["model"] == "blend" or (chosen["model"] == "kernel" and best["model"] not in ("kernel", "blend"))
+    tie = (
+        "The tie goes to the kind of model that tends to do better on new rows." if flexible else "A simpler tie wins."
+    )
+    return (tuned + tie * (not best["chosen"]) + scale).strip()
 
 
 def candidate_name(row: dict[str, object]) -> str:

@@ -12,9 +12,9 @@ import numpy as np
 from foldwise.linalg.arrays import Floats, Integers
 from foldwise.predict.predictor import predict_by_fold
 from foldwise.search import policy
-from foldwise.search.families.blend import BLENDED, BlendFamily, blend_weights
+from foldwise.search.families.blend import BLENDED, BlendFamily, blend_weights, tempering
 from foldwise.search.families.family import Candidate, Scored
-from foldwise.search.families.trees import TREES, TreesFamily
+from foldwise.search.families.trees import TREES, TreesFamily, trained_on
 from foldwise.search.options import Options
 from foldwise.search.selection import Rule, Selection
 from foldwise.search.training import TrainingSet
@@ -61,8 +61,8 @@ class SecondRound:
         return self.training.survey.sample
 
     def __call__(self, runs: Sequence[CrossValidation], first: Sequence[Selection], shown: bool) -> list[Selection]:
-        """The selections after this round. If the first is `shown` in a leaderboard, all its splits are scored."""
-        scored = self._affordable(runs, shown)
+        """The selections after this round. If the first is `shown` in a leaderboard, it gets training errors too."""
+        scored = self._affordable(runs, first)
         wanted = [place for place, pair in enumerate(zip(runs, first, strict=True)) if self._tries_trees(*pair)]
         trees: dict[int, Candidate] = {}
         if wanted:
@@ -92,18 +92,24 @@ class SecondRound:
         """Whether there is any error left to lower."""
         return selection.loss(selection.winner) > self.rule.negligible
 
-    def _affordable(self, runs: Sequence[CrossValidation], shown: bool) -> list[CrossValidation]:
-        """Each run with just enough splits to settle the weights. Those whose training sets serve twice come first."""
+    def _affordable(self, runs: Sequence[CrossValidation], first: Sequence[Selection]) -> list[CrossValidation]:
+        """Each run with just enough splits to settle the weights. Those whose trees serve twice come first."""
         found, grown, sizes = [], set[bytes](), self.training.targets.sizes
-        for place, run in enumerate(runs):
+
+        def trees_of(split: Split) -> bytes:
+            return trained_on(self.training, split).tobytes()
+
+        for place, (run, selection) in enumerate(zip(runs, first, strict=True)):
             splits = list(run.splits or ())
-            if place or not shown:
+            if place or self.training.plan.times:
                 splits.reverse()  # in time, the latest are most like the final fit
-                splits.sort(key=lambda split: split.train.tobytes() not in grown)
+                splits.sort(key=lambda split: trees_of(split) not in grown)
                 rows = np.cumsum([sizes[split.test].sum() for split in splits])
-                enough = int(np.searchsorted(rows, policy.BLENDING_ROWS)) + 1
-                splits = splits[: max(enough, 2 if self.training.plan.times else 1)]
-            grown |= {split.train.tobytes() for split in splits}
+                wanted = np.array([policy.BLENDING_SHARE, 1]) * min(int(rows.max(initial=0)), policy.BLENDING_ROWS)
+                few, enough = np.maximum(np.searchsorted(rows, wanted) + 1, 2 if self.training.plan.times else 1)
+                # One fold's winner has seen the other folds' rows, so it must not affect their order.
+                grown |= set(map(trees_of, splits[:few]))
+                splits = splits[: few if place and not selection.winner.form.straight else enough]
             found.append(replace(run, splits=tuple(splits)))
         return found
 
@@ -114,29 +120,34 @@ class SecondRound:
         if not (self._is_open(first) and len(held.split)):
             return first
         new = [trees] if trees else []
-        members = [first.winner, *_other_members(first), *new]
+        blended = [*_leaders(first), *new]
+        members = [first.winner, *(one for one in blended if one is not first.winner)]
+        places = [place for place, one in enumerate(members) if any(one is other for other in blended)]
         optimism = np.array([one.optimism * (not one.fair) for one in members])
         errors, rows = np.column_stack([held.errors(one) for one in members]), self.training.targets.rows(run.among)
         # A member that was tuned on these rows would get too much weight.
         fair = errors * np.exp(np.minimum(optimism / rows, policy.MOST_OPTIMISM) / 2)
         fair /= np.abs(fair).max() or 1.0
-        if not fair.any(axis=0).all():
+        if not (places and fair.any(axis=0).all()):
             return first
-        weights = blend_weights(fair.T @ (fair * held.rows.weights[:, None] / held.rows.weights.sum()), len(fair))
-        if (count := np.count_nonzero(weights)) > 1:
-            tuned = float(weights @ optimism) + 2 * (count - 1) * rows / len(fair)
-            new.append(self.blends.candidate(members, weights, tuned))
+        weights, shares = np.zeros(len(members)), np.array([one.form.kind.blend_share for one in members])
+        factors = tempering(fair[:, places], held.rows.weights)
+        weights[places] = blend_weights(fair[:, places], held.rows.weights * factors, shares[places])
+        if np.count_nonzero(weights) > 1:
+            new.append(self.blends.candidate(members, weights))
             members, errors = [*members, new[-1]], np.column_stack([errors, errors @ weights])
         if not new:
             return first
         batch = np.unique(self.training.plan.clusters(held.rows) % BATCHES, return_inverse=True)[1]
-        losses = held.sums(self.options.selecting_loss.of(errors), batch, 0)
-        ranking = Ranking(losses, np.bincount(batch, held.rows.weights).astype(float), 1, self.rule.negligible)
+        losses, sizes = self.options.selecting_loss.of(errors), np.bincount(batch, held.rows.weights).astype(float)
+        ranking, tempered = (
+            Ranking(held.sums(one, batch, 0), sizes, 1, self.rule.negligible)
+            for one in (losses, losses * factors[:, None])
+        )
         scores = self._scores(run, first, held, errors[:, [0, *range(-len(new), 0)]])
         scores = replace(scores, training=self._training_errors(new) if shown else None)
-        return Selection(
-            Scored.joined([first.scored, Scored(new, scores)]), self.rule.after_challenge(ranking, members, rows)
-        )
+        winner = self.rule.after_challenge(ranking, tempered, members, rows)
+        return Selection(Scored.joined([first.scored, Scored(new, scores)]), winner)
 
     def _scores(self, run: CrossValidation, first: Selection, held: _HeldOut, errors: Floats) -> Scores:
         """The challengers' scores. `errors` are those of the first round's winner, and then theirs.
@@ -162,11 +173,11 @@ class SecondRound:
         return np.array([[np.average(np.square(one), weights=sample.weights)] for one in errors])
 
 
-def _other_members(selection: Selection) -> list[Candidate]:
-    """The best candidate of each kind and scale of the target, among those that are not far behind."""
+def _leaders(selection: Selection) -> list[Candidate]:
+    """The best kernel, and the best of the other candidates, unless they are far behind."""
     losses, candidates = selection.scored.scores.mean_loss[:, 0], selection.scored.candidates
-    leaders: dict[tuple[str, float], Candidate] = {}
+    leaders: dict[bool, Candidate] = {}
     for place in np.argsort(losses, kind="stable").tolist():
         if (form := candidates[place].form).degree != 0 and losses[place] < policy.MEMBER_REACH * losses.min():
-            leaders.setdefault(("line" if form.kind.has_coefficients else form.kind.key, form.power), candidates[place])
-    return [one for one in leaders.values() if one is not selection.winner][: policy.MOST_TRIED_MEMBERS]
+            leaders.setdefault(form.kind.learns_slowly, candidates[place])
+    return list(leaders.values())

@@ -59,7 +59,7 @@ def candidate_like(members: Sequence[Member], training: TrainingSet, options: Op
         found.append(family.like(member))
     if len(found) == 1:
         return found[0]
-    return BlendFamily(training, options, BLENDED).candidate(found, np.array([one.weight for one in members]), 0.0)
+    return BlendFamily(training, options, BLENDED).candidate(found, np.array([one.weight for one in members]))
 
 
 def _nearest(member: Member, families: Sequence[Family]) -> Family:

@@ -1,5 +1,6 @@
 """From the options to the test rows and a plan of folds."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -137,7 +138,9 @@ def plan_folds(dataset: Dataset, survey: Survey, options: Options, dependence: D
             shuffled_plan(groups, min(few, groups.count), 1, few),
         )
     if times:
-        return forward_plan(times, scheme, options.gap, most_outer, options.horizon)
+        searches = choice.automatic and scheme is None and not options.members
+        enough = policy.SELECTING_ROWS if searches else math.inf
+        return forward_plan(times, scheme, options.gap, most_outer, options.horizon, enough)
     if scheme == "loo" and not groups and (absorbs or not choice.shortcut):
         if rows > MOST_FOLDS:
             raise FoldwiseError(

@@ -11,6 +11,7 @@ MANY_ROWS, MANY_COLUMNS = 1000, 30  # a budget: past either, the automatic searc
 COSTLY_WIDE_RIDGE = 1e9  # a budget, in rows^2 * columns, which is the cost of one wide training set
 COSTLY_RIDGE_COLUMNS = 2000  # a budget: each decomposition then takes about a second
 GROUP_FOLDS_IN_TIME = 3  # a budget: time and group folds multiply, and each is nested
+SELECTING_ROWS = 500  # a budget: with --horizon, half of the folds select if they hold out this many rows
 MOST_REHEARSED_SETS = 20  # a budget: a forward cross-validation with more training sets shares its terms among them
 
 # How many times the RMSE of shuffled folds another way of holding rows out must give to be clearly worse. Forward folds
@@ -81,7 +82,7 @@ MOST_RAMPED_NUMBERS = 40  # a budget, since each number's ramps are RAMPS more i
 CURVE_SCALE, EMBEDDING_SCALE = 0.3, 0.7  # where the scales of ramps and of embedded labels start, against a number's 1
 ROWS_PER_EMBEDDED_LABEL = 40  # with fewer, a label's place on the line would mostly reflect its own rows' noise
 PILOT_PENALTY = 2.0  # of the quick ridge fit that places labels and picks the target's transform
-LOG_TARGET_GAIN = 0.5  # logs must cut that fit's error to this share; any smaller gain takes the square root
+LOG_TARGET_GAIN = 0.7  # logs must cut that fit's absolute error to this share; any less takes the square root
 
 ROWS_PER_SHRUNKEN_LABEL = 1.5  # with fewer, the variance between labels can hardly be told from the noise
 ROWS_PER_KERNEL_CODE = 150  # measured: on smaller tables, such indicators cost a kernel more than they gave
@@ -97,13 +98,18 @@ CURVED = 0.85  # between those sizes, trees are tried only if some model has und
 THREADED_TREE_ROWS = 3000  # smaller fits spend their time in the interpreter, where threads only wait
 
 # Blends. These were measured on the tables marked (d) under "Accuracy".
-BLEND_MARGIN = 0.5  # standard errors by which trees or a blend must beat a curve
-CHALLENGED_LINE_MARGIN = 2.0  # and a straight line that has won the first round; the leaderboard calls any less a tie
+PICKING_OPTIMISM = 10.0  # the score of the best of many curves is too low by about exp(this / effective rows)
+OUTLYING_LOSS = 5.0  # times the mean, past which the loss that every member has on a row counts no further
+KERNEL_SHARE = 3.0  # the prior gives a kernel this many times the weight of another member with the same loss
+PRIOR_DISCOUNT = 3.0  # and it divides each weight by this power of the member's loss
+PRIOR_ROWS = 1000  # it counts for as much as this many held-out rows
+BLEND_MARGIN = 0.25  # standard errors by which trees or a blend must beat a curve
 LEAST_GAIN = 0.005  # and the share of the loss that they must save
-MOST_MEMBERS, MOST_TRIED_MEMBERS, LEAST_WEIGHT = 3, 3, 0.08
+LEAST_WEIGHT = 0.05
 MEMBER_COST = 0.002  # the share of the loss that a further member must save
 MEMBER_REACH = 2.0  # a budget: a model with more than this many times the best loss is not tried as a member
-BLENDING_ROWS = 2500  # a budget: within an outer fold, splits are added until they hold out this many rows
+BLENDING_ROWS = 2500  # a budget: within an outer fold or in time, splits are added until they hold out this many rows
+BLENDING_SHARE = 0.45  # of those, within an outer fold that chooses only among curves, where little is at stake
 
 # The named kernel leaves wild rows out of its scales and landmarks. These are conventions.
 WILD_DISTANCE = 10.0  # from the central 95% of a column, in widths of that

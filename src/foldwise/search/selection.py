@@ -71,22 +71,43 @@ class Rule:
             good = ranking.within(ranking.std_error()[ranking.mean.argmin()] if self.name == "simplest" else 0.0)
         return min((candidates[place] for place in np.flatnonzero(good)), key=lambda one: one.complexity)
 
-    def after_challenge(self, ranking: Ranking, candidates: Sequence[Candidate], rows: int) -> Candidate:
-        """The winner, given the one so far, then the models that might be blended with it, and their blend if any."""
-        holder = candidates[0]
-        judged = [replace(one, optimism=0.0) if one.fair and not holder.form.straight else one for one in candidates]
-        fair = _handicapped(ranking, judged, rows)
-        reach: Floats | float = fair.std_error()[fair.mean.argmin()] if self.name == "simplest" else 0.0
-        if self.name == "readable":
-            margins = np.full(len(candidates), policy.BLEND_MARGIN)
-            margins[0] = policy.CHALLENGED_LINE_MARGIN if holder.form.straight else margins[0]
-            reach = np.maximum(margins * fair.doubt(), policy.LEAST_GAIN * fair.mean.min())
-            reach = np.maximum(reach, fair.std_error()[fair.mean.argmin()] * self.replicated)
-        good = fair.within(reach)
-        if good[0] or candidates[int(fair.mean.argmin())].form.tier < policy.TREES_TIER:
+    def after_challenge(
+        self, ranking: Ranking, tempered: Ranking, candidates: Sequence[Candidate], rows: int
+    ) -> Candidate:
+        """The winner, given the one so far, then the models that might be blended with it, and their blend if any.
+
+        In the `tempered` ranking, the rows that every model misses badly count for less.
+        """
+        holder, readable = candidates[0], self.name == "readable"
+        if readable and not (holder.form.straight or self.replicated):
+            return self._among_curves(ranking, tempered, candidates, rows)
+        fair = _handicapped(ranking, candidates if holder.form.straight else [*map(_as_scored, candidates)], rows)
+        if candidates[best := int(fair.mean.argmin())].form.tier < policy.TREES_TIER:
             return holder  # the first round has compared it with all the others, and on all the rows
-        single = np.flatnonzero(good & [not one.parts for one in candidates])
-        return candidates[int(single[fair.mean[single].argmin()])] if len(single) else candidates[-1]
+        if not readable:
+            return _preferred(holder, candidates, fair, fair.std_error()[best] * (self.name == "simplest"))
+        beaten = not fair.within(self._reach(fair, policy.LINE_MARGIN))[0]
+        return self._among_curves(ranking, tempered, candidates, rows) if beaten else holder
+
+    def _among_curves(
+        self, ranking: Ranking, tempered: Ranking, candidates: Sequence[Candidate], rows: int
+    ) -> Candidate:
+        """Of the curves that tie with the best, the one that should do best on new rows."""
+        curves = np.flatnonzero([not one.form.straight for one in candidates])
+        scored = [_as_scored(candidates[place]) for place in curves.tolist()]
+        places = curves[_tied(ranking.among(curves), scored, rows)]
+        picking = policy.PICKING_OPTIMISM * rows / tempered.effective_rows
+        tied = [candidates[place] for place in places.tolist()]
+        judged = [replace(one, optimism=picking) if one.form.kind.picked else _as_scored(one) for one in tied]
+        fair = _handicapped(tempered.among(places), judged, rows)
+        return _preferred(candidates[0], tied, fair, self._reach(fair, policy.BLEND_MARGIN))
+
+    def _reach(self, ranking: Ranking, margin: float) -> Floats:
+        """How far each candidate may trail the best, and still be preferred to it."""
+        least = max(
+            policy.LEAST_GAIN * ranking.mean.min(), ranking.std_error()[ranking.mean.argmin()] * self.replicated
+        )
+        return np.asarray(np.maximum(margin * ranking.doubt(), least))
 
     def leaderboard(self, scored: Scored, winner: Candidate, rows: int) -> pl.DataFrame:
         ranking, candidates, scores = self._ranking(scored), scored.candidates, scored.scores
@@ -101,7 +122,7 @@ class Rule:
                 "cv_mse": squared.mean,
                 "cv_se": squared.std_error(),
                 "chosen": [one is winner for one in candidates],
-                "tied": _handicapped(ranking, candidates, rows).tied() | ranking.tied(),
+                "tied": _tied(ranking, candidates, rows),
                 "cv_loss": ranking.mean,
                 "gamma": [one.gamma for one in candidates],
                 "transform": [one.transform for one in candidates],
@@ -131,6 +152,26 @@ class Rule:
 def _handicapped(ranking: Ranking, candidates: Sequence[Candidate], rows: int) -> Ranking:
     """The ranking with an allowance for each candidate that was tuned on the rows that score it."""
     return replace(ranking, loss=ranking.loss * np.exp([one.handicap(rows) for one in candidates]))
+
+
+def _tied(ranking: Ranking, candidates: Sequence[Candidate], rows: int) -> Mask:
+    return np.asarray(_handicapped(ranking, candidates, rows).tied() | ranking.tied())
+
+
+def _as_scored(candidate: Candidate) -> Candidate:
+    """The candidate with no allowance, if its tuning never saw the rows that scored it."""
+    return replace(candidate, optimism=0.0) if candidate.fair else candidate
+
+
+def _preferred(
+    holder: Candidate, candidates: Sequence[Candidate], ranking: Ranking, reach: Floats | float
+) -> Candidate:
+    """Of those within reach of the best: the winner so far, or else the best single model, or else the blend."""
+    within = ranking.within(reach)
+    good: list[Candidate] = [
+        candidates[place] for place in np.argsort(ranking.mean, kind="stable").tolist() if within[place]
+    ]
+    return min(good, key=lambda one: (one is not holder, bool(one.parts)))
 
 
 def _repeats_settings(survey: Survey) -> bool:

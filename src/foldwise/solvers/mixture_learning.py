@@ -21,14 +21,17 @@ from foldwise.linalg.spectrum import inverse_factor
 from foldwise.solvers.mixture import Mixture, inputs, matern
 
 BATCH = (150, 192)  # a batch has half the rows, but its size is kept within these limits
-FEW_ROWS = 200  # fewer rows than this cannot tell two kernels apart, so only the rough one is used
-ENOUGH_ROWS = 1000  # from FEW_ROWS to this, the aim moves from the likelihood to the leave-one-out error
-RANDOM_EVERY = 7  # steps
+FEW_ROWS, ENOUGH_ROWS = 200, 1000  # between these, the aim moves from the likelihood to the leave-one-out error
+RANDOM_EVERY = (3, 7)  # steps. Random batches mislead more in a larger table, so each ROWS_PER_WAIT rows add one
+ROWS_PER_WAIT = 800
 SEARCHED_AT_ONCE = 6  # batches of neighbours, since one pass over the rows finds several as quickly as one
-AVERAGED = 0.5  # the share of the steps that make up the result
+AVERAGED = 0.7  # the share of the steps that make up the result
 LEAST_NOISE = 1e-6
+ROUNDING = 1e-13  # of the trace: on exact data, the linear part grows until its rounding would swamp that noise
 # Standard deviations of the priors, on log scales. The first pulls the scales towards each other.
 SCALE_PRIOR, WIDTH_PRIOR, AMPLITUDE_PRIOR = 1.0, 1.0, 1.5
+WIDTHS = (0.5, 1.0)  # where the smooth and the rough kernel's scales start
+LEVELS = (0.1, 0.3, 1.0, 0.1)  # where the noise, the linear part and those two amplitudes start
 
 
 @dataclass(frozen=True)
@@ -47,32 +50,35 @@ def learn(given: Inputs, y: Floats, weight: Floats, steps: int, seed: int) -> tu
     z, group, random = inputs(given.x, given.embedding), given.group, np.random.default_rng(seed)
     linear = given.linear / np.sqrt(max(given.linear.sum(), 1))
     lines, unit, waiting = (given.x * linear)[:, linear > 0], weight.mean(), list[Integers]()
+    groups = [group, group, line_group := group[: len(linear)][linear > 0]]
     squares = np.add.reduceat(np.square(z).T, np.flatnonzero(np.diff(group, prepend=-1)))  # (groups, rows)
     y = (y - y.mean()) / (y.std() or 1)
-    widths, amplitudes = ([0.5], [1.0]) if len(y) < FEW_ROWS else ([0.5, 1.0], [1.0, 0.1])
-    prior = np.log(np.outer(widths, given.start / np.linalg.norm(given.start)))
-    # Each row of `logs` is a kernel's scales. `levels` are the noise, the linear part and the amplitudes.
-    usual = np.log([0.1, 0.3, *amplitudes])
+    start = np.outer(WIDTHS, given.start / np.linalg.norm(given.start))
+    # Each row of `logs` is a kernel's scales, and the last is the linear one's.
+    prior, usual = np.log([*start, np.ones(len(given.start))]), np.log(LEVELS)
     position, path = np.append(prior, usual), []
     logs, levels = position[: prior.size].reshape(prior.shape), position[prior.size :]
     momentum, energy = np.zeros((2, position.size))
-    batch, stride = int(np.clip(len(y) // 2, *BATCH)), 0.35 * min(60 / steps, 1) ** 0.25
+    batch, stride = int(np.clip(len(y) // 2, *BATCH)), 0.45 * min(45 / steps, 1) ** (1 / 3)
+    random_every = np.clip(len(y) // ROWS_PER_WAIT, *RANDOM_EVERY)
     left_out = float(np.interp(np.log(len(y)), np.log([FEW_ROWS, ENOUGH_ROWS]), [0, 1]))
     for step in range(steps):
         rows: Integers | slice = slice(None)
-        if len(y) > batch and step > 3 and step % RANDOM_EVERY != 1:
+        if len(y) > batch and step > 3 and step % random_every != 1:
             if not waiting:
-                metrics = np.exp(2 * np.resize(logs, (SEARCHED_AT_ONCE, logs.shape[1])))
+                metrics = np.exp(2 * np.resize(logs[:-1], (SEARCHED_AT_ONCE, logs.shape[1])))
                 centres = z[random.integers(len(y), size=SEARCHED_AT_ONCE)]
                 waiting = [_nearest(one, batch) for one in metrics @ squares - (2 * metrics[:, group] * centres) @ z.T]
             rows = waiting.pop()
         elif len(y) > batch:
             rows = random.choice(len(y), batch, replace=False)
-        scaled = [z[rows] * np.exp(one)[group] for one in logs]
-        by_input, by_level = gradient(scaled, lines[rows], y[rows], weight[rows] / unit, np.exp(levels), left_out)
+        scales = np.exp(logs)
+        scaled = [*(z[rows] * one[group] for one in scales[:-1]), lines[rows] * scales[-1, line_group]]
+        by_input, by_level = gradient(scaled, y[rows], weight[rows] / unit, np.exp(levels), left_out)
         repeat, moved = len(y) / len(y[rows]), logs - prior
         common = moved.mean(axis=1, keepdims=True)
-        by_scale = repeat * np.array([np.bincount(group, one, logs.shape[1]) for one in by_input])
+        by_scale = repeat * np.array([np.bincount(*pair, logs.shape[1]) for pair in zip(groups, by_input, strict=True)])
+        common[-1] = 0  # the linear part's overall size is one of the levels
         by_scale -= (moved - common) / SCALE_PRIOR**2 + common / WIDTH_PRIOR**2 / logs.shape[1]
         by_level = repeat * by_level - np.append(0, (levels - usual)[1:]) / AMPLITUDE_PRIOR**2
         by_level[2] = 0  # the overall size is profiled out, so the first amplitude stays at one
@@ -87,7 +93,8 @@ def learn(given: Inputs, y: Floats, weight: Floats, steps: int, seed: int) -> tu
         path.append(position.copy())
     position[:] = np.mean(path[int(steps * (1 - AVERAGED)) :], axis=0)
     noise, straight, *sizes = np.exp(levels)
-    mixture = Mixture(given.embedding, np.exp(logs)[:, group], np.array(sizes), linear * np.sqrt(straight))
+    scales = np.exp(logs)[:, group]
+    mixture = Mixture(given.embedding, scales[:-1], np.array(sizes), linear * scales[-1, : len(linear)] * straight**0.5)
     return mixture, float((noise + LEAST_NOISE) * unit)
 
 
@@ -99,27 +106,27 @@ def _nearest(distances: Floats, count: int) -> Integers:
 
 
 def gradient(
-    scaled: list[Floats], lines: Floats, y: Floats, weight: Floats, levels: Floats, left_out: float
-) -> tuple[Floats, Floats]:
-    """The gradient of the aim with respect to the log scales, and with respect to the log levels.
+    scaled: list[Floats], y: Floats, weight: Floats, levels: Floats, left_out: float
+) -> tuple[list[Floats], Floats]:
+    """The gradient of the aim with respect to each kernel's log scales, and with respect to the log levels.
+
+    `scaled` has each kernel's scaled inputs, and the linear kernel's come last.
 
     The aim is the log likelihood, except that the share `left_out` of it is -rows / 2 * log(leave-one-out error).
     Each entry is trace(W dK) / 2. With G = K^-1 and a = G y, the likelihood has W = a a' / s^2 - G. The error, with
     e = a / diag(G), has W proportional to u a' + a u' - 2 G diag(e^2 / diag(G)) G, where u = G (e / diag(G)).
     """
-    noise, straight, *amplitudes = levels
-    parts = []
-    for place, z in enumerate(scaled):
+    (noise, straight, *amplitudes), (*curved, lines), parts = levels, scaled, []
+    for place, z in enumerate(curved):
         squares = z @ (-2 * z.T)  # the inputs are centred already
         lengths = squares.diagonal() / 2
         squares -= lengths
         squares -= lengths[:, None]
-        parts.append(matern(squares, rough=place == len(scaled) - 1, slope=True))
-    products = lines @ lines.T
-    matrix = straight * products + 1
+        parts.append(matern(squares, rough=place == len(curved) - 1, slope=True))
+    matrix = (straight * lines) @ lines.T + 1
     for amplitude, (values, _) in zip(amplitudes, parts, strict=True):
         matrix += amplitude * values
-    matrix.flat[:: len(y) + 1] += (noise + LEAST_NOISE) / weight
+    matrix.flat[:: len(y) + 1] += (noise + LEAST_NOISE) / weight + ROUNDING * matrix.trace()
     root = inverse_factor(matrix)
     inverse = root.T @ root
     solved, diagonal = inverse @ y, inverse.diagonal()
@@ -131,11 +138,12 @@ def gradient(
         pair, half = np.stack([inverse @ pull, solved]), inverse * np.sqrt(2 * pull * errors)
         w += pair.T @ pair[::-1]
         w -= half @ half.T
-    by_level = [noise * (w.diagonal() / weight).sum(), straight * np.vdot(w, products)]
+    by_line = straight * (lines * (w @ lines)).sum(axis=0)
+    by_level = [noise * (w.diagonal() / weight).sum(), by_line.sum()]
     by_input = []
-    for amplitude, z, (values, slope) in zip(amplitudes, scaled, parts, strict=True):
+    for amplitude, z, (values, slope) in zip(amplitudes, curved, parts, strict=True):
         by_level.append(amplitude * np.vdot(w, values))
         slope *= w
         np.fill_diagonal(slope, 0)
         by_input.append(amplitude * ((z * (slope @ z)).sum(axis=0) - slope.sum(axis=1) @ (z * z)))
-    return np.array(by_input), np.array(by_level) / 2
+    return [*by_input, by_line], np.array(by_level) / 2

@@ -120,9 +120,17 @@ def shuffled_plan(units: Shuffled, scheme: Scheme | None, repeats: int, most_out
 
 
 def forward_plan(
-    units: TimeUnits, scheme: Scheme | None, gap: int, most_outer: int, horizon: int | None = None
+    units: TimeUnits,
+    scheme: Scheme | None,
+    gap: int,
+    most_outer: int,
+    horizon: int | None = None,
+    enough_rows: float = np.inf,
 ) -> Plan:
-    """Each fold trains on all the times more than `gap` before it. With a `horizon`, it holds out just that many."""
+    """Each fold trains on all the times more than `gap` before it. With a `horizon`, it holds out just that many.
+
+    Only every other fold selects, if those hold out `enough_rows` between them.
+    """
     if units.count < gap + 2:
         raise TooFewRows(
             f"There are {units.count:,} distinct times, which with a gap of {gap} leaves no "
@@ -150,6 +158,8 @@ def forward_plan(
     bundles = np.array_split(np.arange(len(folds)), min(len(folds), most_outer))
     # A split is where its training rows end, and the window that it holds out.
     outer = [(folds[bundle[0]][0] - gap, (folds[bundle[0]][0], folds[bundle[-1]][1])) for bundle in bundles]
+    if len(folds) == DEFAULT_FOLDS and sum(units.sizes[start:stop].sum() for start, stop in folds[1::2]) >= enough_rows:
+        folds = folds[1::2]
     selecting = [(window[0] - gap, window) for window in folds]
     if isinstance(scheme, float):
         start = units.cut(1 - scheme)

@@ -1,10 +1,10 @@
 """Choosing among candidates by their held-out losses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.arrays import Floats, Integers, Mask
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,16 @@ class Ranking:
             return np.zeros(loss.shape[1])
         deviation = (loss - np.outer(self.weight, loss.sum(axis=0) / total)) / total
         return np.asarray(np.hypot.reduce(deviation, axis=0) * np.sqrt(self.repeats * batches / (batches - 1)))
+
+    @property
+    def effective_rows(self) -> float:
+        """How many rows of Gaussian noise would measure the lowest loss as well as these batches do."""
+        best = int(self.mean.argmin())
+        doubt = float(self.std_error()[best])
+        return 2 * (float(self.mean[best]) / doubt) ** 2 if doubt else np.inf
+
+    def among(self, places: Integers) -> Ranking:
+        return replace(self, loss=self.loss[:, places])
 
     def within(self, reach: Floats | float) -> Mask:
         return np.asarray(self.mean <= self.mean.min() * (1 + 1e-10) + self.negligible + reach)

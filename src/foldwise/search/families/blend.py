@@ -13,7 +13,9 @@ from foldwise.search.families.family import Candidate, Family, Form, Kind, Score
 from foldwise.solvers.splits import CrossValidation
 from foldwise.terms.coded import OneColumnEach
 
-BLEND = Kind("blend", "a blend", "a weighted average of the predictions of a few other models", learns_slowly=True)
+BLEND = Kind(
+    "blend", "a blend", "a weighted average of the predictions of a few other models", learns_slowly=True, picked=False
+)
 BLENDED = Form(BLEND, OneColumnEach(), policy.BLEND_TIER)
 
 
@@ -21,10 +23,12 @@ class BlendFamily(Family):
     def compare(self, runs: Sequence[CrossValidation]) -> list[Scored]:
         raise NotImplementedError("A blend is scored from its members' predictions; see `search.blending`.")
 
-    def candidate(self, members: Sequence[Candidate], weights: Floats, optimism: float) -> Candidate:
+    def candidate(self, members: Sequence[Candidate], weights: Floats) -> Candidate:
         parts = tuple((members[place], float(weights[place])) for place in np.argsort(-weights) if weights[place])
         words = " + ".join(f"{weight:.0%} {member.form.kind.key}" for member, weight in parts)
-        return Candidate(self, transform=words, optimism=optimism, parts=parts)
+        optimism = sum(weight * member.optimism for member, weight in parts)
+        fair = all(member.fair for member, _ in parts if member.optimism)
+        return Candidate(self, transform=words, optimism=optimism, fair=fair, parts=parts)
 
     def title(self, candidate: Candidate) -> str:
         return "a blend of " + listing(
@@ -37,20 +41,40 @@ class BlendFamily(Family):
         return Blend(self.design, members, np.array([weight for _, weight in candidate.parts]))
 
 
-def blend_weights(products: Floats, rows: float) -> Floats:
-    """The weights w, in whole hundredths that are not negative and sum to one, at which w' products w is about lowest.
+def blend_weights(errors: Floats, weight: Floats, shares: Floats) -> Floats:
+    """The members' weights, in whole hundredths that are not negative and sum to one.
 
-    `products` is the mean product of each two members' errors over this many rows. Every small set of members is tried.
-    As in AIC, each further member must earn the two rows' worth of loss that its weight costs.
+    `errors` are the members' held-out ones, (rows, members). Weights that fit those alone follow their noise, so they
+    are shrunk towards a prior p, which is each member's usual share discounted by its loss. With C the mean product of
+    each two members' errors, w minimises w'Cw + pull (w - p)'C(w - p). Every set of members is tried.
     """
-    best, found = np.inf, np.zeros(len(products))
-    for size in range(1, policy.MOST_MEMBERS + 1):
-        for some in map(list, combinations(range(len(products)), size)):
+    weight = weight / weight.sum()
+    products = errors.T @ (errors * weight[:, None])
+    losses = products.diagonal()
+    prior = shares * (losses.min() / losses) ** policy.PRIOR_DISCOUNT
+    prior /= prior.sum()
+    # Where a few rows hold most of the error, the rows say as little as fewer rows of Gaussian noise would.
+    squares = weight * np.square(errors @ prior)
+    pull = policy.PRIOR_ROWS / min(len(errors), 3 * squares.sum() ** 2 / (squares @ squares or 1) or 1)
+    aim, best, found = products @ prior * pull / (1 + pull), np.inf, np.zeros(len(shares))
+    for size in range(1, len(shares) + 1):
+        for some in map(list, combinations(range(len(shares)), size)):
             own = products[np.ix_(some, some)]
-            weights = np.linalg.solve(own + 1e-9 * own.trace() * np.eye(size), np.ones(size))
-            weights /= weights.sum()
-            loss = weights @ own @ weights * np.exp((size - 1) * (2 / rows + policy.MEMBER_COST))
+            sides = np.column_stack([aim[some], np.ones(size)])
+            free, level = np.linalg.solve(own + 1e-9 * own.trace() * np.eye(size), sides).T
+            weights = free + level * (1 - free.sum()) / level.sum()
+            loss = (1 + pull) * weights @ (own @ weights - 2 * aim[some]) + size * policy.MEMBER_COST * losses.min()
             if weights.min() >= policy.LEAST_WEIGHT and loss < best:
-                best, found = loss, np.zeros(len(products))
+                best, found = loss, np.zeros(len(shares))
                 found[some] = np.diff(np.round(weights.cumsum(), 2), prepend=0).round(2)
     return found
+
+
+def tempering(errors: Floats, weight: Floats) -> Floats:
+    """A factor for each row's loss, which is under one where every member misses the row badly.
+
+    A handful of outliers can hold half of the loss, and which member comes nearest to them is mostly luck.
+    """
+    least = np.square(errors).min(axis=1)
+    most = policy.OUTLYING_LOSS * np.average(least, weights=weight)
+    return np.asarray(most / np.maximum(least, most)) if most else np.ones(len(least))

@@ -45,6 +45,8 @@ class Kind:
     additive: bool = False  # whether `Family.additive` describes it
     of_mean: bool = True  # whether it predicts the mean, and not a quantile
     shows_degree: bool = True
+    picked: bool = True  # whether the automatic search picks one of many such candidates by their held-out scores
+    blend_share: float = 1.0  # its weight in a blend before any row is seen, relative to the other members'
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,14 @@ from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.solver import Solver
 from foldwise.solvers.splits import CrossValidation
 
-KERNEL_RIDGE = Kind("kernel", "kernel ridge", "a weighted sum over similar rows", learns_slowly=True)
+KERNEL_RIDGE = Kind(
+    "kernel",
+    "kernel ridge",
+    "a weighted sum over similar rows",
+    learns_slowly=True,
+    picked=False,
+    blend_share=policy.KERNEL_SHARE,
+)
 
 
 class KernelFamily(SolverFamily):

@@ -250,7 +250,10 @@ class LearnedFamily(Family):
         return Learned(*learn(given, output.transformed(y), weight, steps, self.options.seed), output)
 
     def _pilot(self, x: Floats, y: Floats, weight: Floats, among: Mask) -> tuple[Output, Floats]:
-        """A quick straight ridge fit decides how to transform the target. Its weights come with that decision."""
+        """A quick straight ridge fit decides how to transform the target. Its weights come with that decision.
+
+        Absolute errors decide, since a line on the logarithm misses a few far rows by much more than a kernel would.
+        """
         targets = np.column_stack([y, np.log(y)] if suits_logs(self.training.targets, among) else [y])
         alpha = policy.PILOT_PENALTY * weight.mean()
         path = ridge_point(Products.of(x, targets, weight), Specification(used=~self.design.layout.curved), alpha)
@@ -259,6 +262,7 @@ class LearnedFamily(Family):
         power = 1.0
         if targets.shape[1] > 1:
             back = self.output(among, 0.0)(left_out[:, 1])
-            logged, plain = (weight @ (y - one) ** 2 for one in (back * (weight @ y) / (weight @ back), left_out[:, 0]))
+            back *= (weight @ y) / (weight @ back)
+            logged, plain = (weight @ np.abs(y - one) for one in (back, left_out[:, 0]))
             power = 0.0 if logged < policy.LOG_TARGET_GAIN * plain else 0.5 if logged < plain else 1.0
         return self.output(among, power), line.weights[:, int(power < 1)]

@@ -24,6 +24,11 @@ TREES = Kind("trees", "boosted trees", "a sum of many small decision trees", lea
 BOOSTED = Form(TREES, OneColumnEach(), policy.TREES_TIER)
 
 
+def trained_on(training: TrainingSet, split: Split) -> Mask:
+    """Trees are dear, so the folds within one outer fold share the trees that were grown without all of it."""
+    return split.train if (outer := training.outer_set(split)) is None else outer
+
+
 class TreesFamily(Family):
     """Each cross-validation gives one candidate: the number of trees at which its held-out loss is lowest."""
 
@@ -68,7 +73,7 @@ class TreesFamily(Family):
 
     def grow(self, sets: Sequence[Mask], all_of: Sequence[CrossValidation] = ()) -> None:
         """Grow the trees of these sets of subfolds, and of every split in these runs, side by side."""
-        sets = [*sets, *map(self._trained_on, all_splits(all_of))]
+        sets = [*sets, *(trained_on(self.training, split) for split in all_splits(all_of))]
 
         def grown(among: Mask) -> tuple[Forest, Output]:
             block, logs = self._sample.take(self._sample.within(among)), suits_logs(self.training.targets, among)
@@ -79,10 +84,6 @@ class TreesFamily(Family):
         work = np.inf if self._sample.count > policy.THREADED_TREE_ROWS else 0
         self._forests.update(zip(new, each(grown, list(new.values()), work), strict=True))
 
-    def _trained_on(self, split: Split) -> Mask:
-        """Trees are dear, so the folds within one outer fold share the trees that were grown without all of it."""
-        return split.train if (outer := self.training.outer_set(split)) is None else outer
-
     def _held_out(self, split: Split, counts: np.ndarray) -> Floats:
-        forest, output = self._forests[self._trained_on(split).tobytes()]
+        forest, output = self._forests[trained_on(self.training, split).tobytes()]
         return output(forest.after(self._sample.x[self._sample.within(split.test)], counts))
