@@ -255,3 +255,12 @@ def test_intervals_are_no_narrower_than_the_winner_earns_where_the_folds_chose_b
     fit = fw.fit(table[:100], "y", effort="quick", cv=5)
     assert fit.model == "least squares"
     assert fit.score(table[100:]).coverage > 0.8
+
+
+def test_an_interaction_does_not_hide_that_a_subjects_rows_are_alike():
+    random, subject = np.random.default_rng(0), np.arange(120) // 8
+    a, b, noise = random.normal(size=(3, 120))
+    y = 8 * a * b + random.normal(size=15)[subject] + 0.3 * noise
+    fit = fw.fit({"animal": subject, "a": a, "b": b, "y": y}, "y", effort="quick", cv=3)
+    assert [finding.columns for finding in fit.findings if finding.code == "groups"] == [("animal",)]
+    assert "unseen" in fit.predict({"animal": [99], "a": [0], "b": [0]})["flags"][0]

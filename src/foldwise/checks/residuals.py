@@ -48,10 +48,11 @@ class Residuals:
         alpha = (1e-4 if design.width > len(y) / 4 else 1e-6) * self.sample.weights.sum()
         with for_matrices(design.width):
             x, products = self._rows
-            used = np.array([column not in term.reads for term in design.terms], dtype=bool)[design.layout.term]
+            used = ~design.reading([column] if column else [])
             if subjects is not None:
                 _, first, subject = np.unique(subjects, return_index=True, return_inverse=True)
-                used &= ~design.layout.curved | (x != x[first[subject]]).any(axis=0)
+                bends = design.layout.curved | (design.layout.degree > 1)
+                used &= ~bends | (x != x[first[subject]]).any(axis=0)
             line = ridge_point(products, Specification(used=used, standardised=True), alpha).model(alpha)
             errors: Floats = y - line.predict(x)[:, 0]
         return errors if errors.std() > 1e-4 * y.std() else None

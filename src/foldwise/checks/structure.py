@@ -15,6 +15,9 @@ from foldwise.validation.units import time_keys
 
 SMOOTH = replace(OVERVIEW, curve=Knots(Spline, 6))
 MOST_SMOOTHED_COLUMNS = 60
+# An interaction that the fit left out would hide what a subject's rows share, from all but a flexible winner.
+INTERACTING = replace(SMOOTH, tame=True, interactions=True)
+MOST_INTERACTING_COLUMNS = 6
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,8 @@ def find_structure(
     series, subject = series or (order.series if order else None), None
     if thorough and time is None and not grouped:
         smooth = Residuals(telling, SMOOTH if len(telling.columns) <= MOST_SMOOTHED_COLUMNS else OVERVIEW)
-        subject = subjects.find_subject(telling, smooth, order.columns if order else ())
+        few = len(telling.columns) <= MOST_INTERACTING_COLUMNS
+        subject = subjects.find_subject(telling, Residuals(telling, INTERACTING) if few else smooth, order.columns if order else ())
         order = order or (None if subject else along_a_sorted_column(telling, smooth))
     named = {*subjects.numbered_ids(telling), series, subject} - {*(time or ())}
     ids = tuple(one.name for one in telling.columns if one.kind == "number" and one.name in named and thorough)
