@@ -1,54 +1,85 @@
-"""The rules by which a kernel, trees or a blend challenge the first round's winner."""
+"""The rules that choose a winner, on scores made for the purpose."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from foldwise.search.families.additive import ADDITIVE
-from foldwise.search.families.blend import BLENDED
-from foldwise.search.families.family import Candidate, Form
-from foldwise.search.families.kernel import KERNEL_RIDGE
-from foldwise.search.families.linear import LEAST_SQUARES
-from foldwise.search.families.trees import BOOSTED
+from foldwise.search import policy
+from foldwise.search.families.family import Candidate, Form, Scored
+from foldwise.search.families.linear import PENALISED
 from foldwise.search.selection import Rule
-from foldwise.validation.selection import Ranking
+from foldwise.solvers.scores import Scores
+from foldwise.terms.recipes import NoColumns
 
-ROWS = 200
-LINE = Candidate(SimpleNamespace(form=Form(LEAST_SQUARES, None, 1, straight=True)))
-CURVE = Candidate(SimpleNamespace(form=Form(ADDITIVE, None, 4)))
-KERNEL = Candidate(SimpleNamespace(form=Form(KERNEL_RIDGE, None, 100)), optimism=25, fair=True)
-TREES = Candidate(SimpleNamespace(form=BOOSTED))
-BLEND = Candidate(SimpleNamespace(form=BLENDED), optimism=15, fair=True, parts=((KERNEL, 0.6), (TREES, 0.4)))
+WOBBLE = np.array([3.0, -3] * 5)  # over ten folds, its mean has a standard error of one
 
 
-def winner(losses, doubt, **rule):
-    """Each mean loss is as given, with a standard error of 0.1. That of each difference is `doubt`."""
-    noise = np.random.default_rng(0).normal(size=(ROWS, 1 + len(losses)))
-    noise = np.linalg.qr(noise - noise.mean(axis=0))[0] * ROWS
-    rows = [loss for _, loss in losses] + 0.1 * noise[:, :1] + doubt / 2**0.5 * noise[:, 1:]
-    ranking = Ranking(rows, np.ones(ROWS))
-    return Rule("readable", **rule).after_challenge(ranking, ranking, [one for one, _ in losses], ROWS)
+class Family(SimpleNamespace):
+    __hash__ = object.__hash__
 
 
-@pytest.mark.parametrize(("loss", "expected"), [(0.92, LINE), (0.85, BLEND)])
-def test_a_blend_must_beat_a_line_by_a_standard_error_after_its_allowance(loss, expected):
-    assert winner([(LINE, 1.0), (KERNEL, 0.95), (BLEND, loss)], doubt=0.03) is expected
+def candidate(tier, alpha=None, optimism=0.0):
+    form = Form(PENALISED, NoColumns(), tier, straight=tier <= 1.1)
+    return Candidate(Family(form=form), alpha, optimism=optimism)
 
 
-def test_trees_that_beat_a_line_must_still_face_the_blend():
-    assert winner([(LINE, 1.3), (KERNEL, 1.1), (TREES, 1.0), (BLEND, 1.01)], doubt=0.03) is BLEND
+def scored(*entries):
+    """Each entry is a candidate, its mean loss, and the standard error of that."""
+    loss = np.stack([mean + error * WOBBLE for _, mean, error in entries], axis=1)[:, :, None]
+    return Scored([entry[0] for entry in entries], Scores(loss, loss, np.ones(10), loss[0]))
 
 
-@pytest.mark.parametrize(("doubt", "expected"), [(0.03, BLEND), (0.005, CURVE)])
-def test_a_picked_curve_yields_only_to_a_model_that_ties_with_it(doubt, expected):
-    assert winner([(CURVE, 1.0), (KERNEL, 1.1), (BLEND, 1.02)], doubt) is expected
+LINE, RIDGE, SPLINE, KERNEL = candidate(1), candidate(1.1, 1.0), candidate(4), candidate(100)
+TUNED = candidate(100, optimism=policy.KERNEL_OPTIMISM)
+READABLE = Rule("readable")
 
 
-def test_a_blend_that_gains_next_to_nothing_yields_to_its_kernel():
-    assert winner([(KERNEL, 1.0), (CURVE, 1.2), (BLEND, 0.998)], doubt=0.001) is KERNEL
+def test_the_best_rule_takes_the_lowest_loss_and_the_simpler_of_equals():
+    assert Rule("best").choose(scored((LINE, 100.01, 5), (KERNEL, 100, 4)), 500) is KERNEL
+    assert Rule("best").choose(scored((KERNEL, 100, 4), (LINE, 100, 5)), 500) is LINE
 
 
-@pytest.mark.parametrize(("replicated", "expected"), [(True, CURVE), (False, BLEND)])
-def test_in_a_designed_experiment_the_simple_curve_stands_within_a_standard_error(replicated, expected):
-    assert winner([(CURVE, 1.0), (KERNEL, 0.98), (BLEND, 0.95)], 0.005, replicated=replicated) is expected
+@pytest.mark.parametrize(("loss", "winner"), [(103.9, LINE), (104.1, KERNEL)])
+def test_the_simplest_rule_reaches_one_standard_error_of_the_best(loss, winner):
+    assert Rule("simplest").choose(scored((LINE, loss, 9), (KERNEL, 100, 4)), 500) is winner
+
+
+@pytest.mark.parametrize(("loss", "winner"), [(101.9, LINE), (102.1, KERNEL)])
+def test_a_line_stands_within_one_standard_error_of_its_difference(loss, winner):
+    assert READABLE.choose(scored((LINE, loss, 7), (KERNEL, 100, 5)), 500) is winner
+
+
+def test_an_erratic_line_earns_no_more_than_the_bests_own_standard_error():
+    assert READABLE.choose(scored((LINE, 106, 30), (KERNEL, 100, 5)), 500) is KERNEL
+
+
+@pytest.mark.parametrize(("loss", "winner"), [(100.9, LINE), (101.1, RIDGE)])
+def test_least_squares_may_be_half_a_standard_error_behind_ridge(loss, winner):
+    assert READABLE.choose(scored((LINE, loss, 7), (RIDGE, 100, 5)), 500) is winner
+
+
+@pytest.mark.parametrize(("loss", "winner"), [(100.35, SPLINE), (100.45, KERNEL)])
+def test_a_simpler_curve_must_all_but_equal_the_best(loss, winner):
+    assert READABLE.choose(scored((LINE, 200, 5), (SPLINE, loss, 7), (KERNEL, 100, 5)), 500) is winner
+
+
+@pytest.mark.parametrize(
+    ("rows", "loss", "winner"),
+    [(500, 105, LINE), (500, 106, TUNED), (50_000, 101, TUNED), (20, 110, LINE), (20, 112, TUNED)],
+)
+def test_a_tuned_kernel_is_handicapped_by_its_rows_and_up_to_a_cap(rows, loss, winner):
+    """exp(25 / 500) is 1.051, and exp(0.1) is 1.105."""
+    assert READABLE.choose(scored((LINE, loss, 1), (TUNED, 100, 1)), rows) is winner
+
+
+def test_the_handicap_also_decides_what_is_tied():
+    for kernel, tied in ((TUNED, True), (KERNEL, False)):
+        board = READABLE.leaderboard(scored((LINE, 105, 1), (kernel, 100, 1)), kernel, 500)
+        assert board["tied"].to_list() == [tied, True]
+
+
+def test_replicated_settings_take_the_simplest_family_within_a_standard_error():
+    scores = scored((LINE, 200, 5), (SPLINE, 104, 5), (KERNEL, 100, 5))
+    assert READABLE.choose(scores, 500) is KERNEL
+    assert Rule("readable", replicated=True).choose(scores, 500) is SPLINE

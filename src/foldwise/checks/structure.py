@@ -55,8 +55,8 @@ def find_structure(
     series, subject = series or (order.series if order else None), None
     if thorough and time is None and not grouped:
         smooth = Residuals(telling, SMOOTH if len(telling.columns) <= MOST_SMOOTHED_COLUMNS else OVERVIEW)
-        few = len(telling.columns) <= MOST_INTERACTING_COLUMNS
-        subject = subjects.find_subject(telling, Residuals(telling, INTERACTING) if few else smooth, order.columns if order else ())
+        fullest = Residuals(telling, INTERACTING) if len(telling.columns) <= MOST_INTERACTING_COLUMNS else smooth
+        subject = subjects.find_subject(telling, fullest, order.columns if order else ())
         order = order or (None if subject else along_a_sorted_column(telling, smooth))
     named = {*subjects.numbered_ids(telling), series, subject} - {*(time or ())}
     ids = tuple(one.name for one in telling.columns if one.kind == "number" and one.name in named and thorough)
