@@ -3,14 +3,13 @@
 Every fit is `fw.fit(table, target)`, with no other option.
 """
 
-import multiprocessing
-import os
 import sys
 from itertools import product
 
 import numpy as np
 
 import foldwise as fw
+from benchmarks.harness import workers
 from benchmarks.real_tables import LARGE, REPEATED, SERIES
 
 SIZES, SEEDS = (100, 300, 1000), range(100, 106)
@@ -143,8 +142,7 @@ def future(pool):
 
 
 if __name__ == "__main__":
-    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
-    with multiprocessing.get_context("spawn").Pool() as pool:
+    with workers() as pool:
         for part in (rows, subjects, future):
             if part.__name__ in (sys.argv[1:] or [part.__name__]):
                 part(pool)

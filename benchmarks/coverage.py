@@ -4,8 +4,6 @@ The interval for the error is checked against each fitted model's true error, wh
 the rows are simulated. Prediction intervals are checked on held-out rows of two real tables.
 """
 
-import multiprocessing
-import os
 import sys
 from dataclasses import dataclass
 
@@ -16,6 +14,7 @@ from sklearn.model_selection import KFold
 
 import foldwise as fw
 from benchmarks import tables
+from benchmarks.harness import workers
 
 # Each has variance one.
 NOISES = {
@@ -96,8 +95,7 @@ def trial(setting, seed):
 def error_intervals(runs, only):
     print("| Rows | Columns | Model | Noise | Groups | In time | Covered | Truth below | Truth above | High / low |")
     print("|--:|--:|---|---|--:|--:|--:|--:|--:|--:|")
-    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
-    with multiprocessing.get_context("spawn").Pool() as pool:
+    with workers() as pool:
         for setting in (one for one in SETTINGS if not only or one.model in only):
             found = pool.starmap(trial, [(setting, 20_000 + seed) for seed in range(runs)])
             low, high, truth = np.array([(error.low, error.high, true) for error, true in found]).T

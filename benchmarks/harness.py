@@ -1,5 +1,6 @@
 """What a speed job is, and the data and processes that jobs share."""
 
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -100,6 +101,12 @@ def in_r(table, script, *answers):
             if not done.returncode:
                 return [np.array(line.split(), float) for line in done.stdout.splitlines()[-len(answers) :]]
     raise ImportError(f"R, for: {script}")
+
+
+def workers():
+    """A pool with a process for each core, and one thread in each."""
+    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
+    return multiprocessing.get_context("spawn").Pool()
 
 
 def process(*words):

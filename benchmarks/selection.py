@@ -3,8 +3,6 @@
 Each set of rules is switched off in turn. Samples of the large real tables are fitted, and scored on other rows.
 """
 
-import multiprocessing
-import os
 from functools import cache
 from itertools import product
 from unittest import mock
@@ -12,6 +10,7 @@ from unittest import mock
 import numpy as np
 
 import foldwise as fw
+from benchmarks.harness import workers
 from benchmarks.real_tables import LARGE
 from foldwise.search import policy
 
@@ -52,6 +51,5 @@ def main(pool):
 
 
 if __name__ == "__main__":
-    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1"}
-    with multiprocessing.get_context("spawn").Pool() as pool:
+    with workers() as pool:
         main(pool)

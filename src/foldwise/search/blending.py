@@ -123,10 +123,9 @@ class SecondRound:
         blended = [*_leaders(first), *new]
         members = [first.winner, *(one for one in blended if one is not first.winner)]
         places = [place for place, one in enumerate(members) if any(one is other for other in blended)]
-        optimism = np.array([one.optimism * (not one.fair) for one in members])
         errors, rows = np.column_stack([held.errors(one) for one in members]), self.training.targets.rows(run.among)
         # A member that was tuned on these rows would get too much weight.
-        fair = errors * np.exp(np.minimum(optimism / rows, policy.MOST_OPTIMISM) / 2)
+        fair = errors * np.exp([one.as_scored().handicap(rows) / 2 for one in members])
         fair /= np.abs(fair).max() or 1.0
         if not (places and fair.any(axis=0).all()):
             return first

@@ -81,7 +81,9 @@ class Rule:
         holder, readable = candidates[0], self.name == "readable"
         if readable and not (holder.form.straight or self.replicated):
             return self._among_curves(ranking, tempered, candidates, rows)
-        fair = _handicapped(ranking, candidates if holder.form.straight else [*map(_as_scored, candidates)], rows)
+        fair = _handicapped(
+            ranking, candidates if holder.form.straight else [one.as_scored() for one in candidates], rows
+        )
         if candidates[best := int(fair.mean.argmin())].form.tier < policy.TREES_TIER:
             return holder  # the first round has compared it with all the others, and on all the rows
         if not readable:
@@ -94,11 +96,11 @@ class Rule:
     ) -> Candidate:
         """Of the curves that tie with the best, the one that should do best on new rows."""
         curves = np.flatnonzero([not one.form.straight for one in candidates])
-        scored = [_as_scored(candidates[place]) for place in curves.tolist()]
+        scored = [candidates[place].as_scored() for place in curves.tolist()]
         places = curves[_tied(ranking.among(curves), scored, rows)]
         picking = policy.PICKING_OPTIMISM * rows / tempered.effective_rows
         tied = [candidates[place] for place in places.tolist()]
-        judged = [replace(one, optimism=picking) if one.form.kind.picked else _as_scored(one) for one in tied]
+        judged = [replace(one, optimism=picking) if one.form.kind.picked else one.as_scored() for one in tied]
         fair = _handicapped(tempered.among(places), judged, rows)
         return _preferred(candidates[0], tied, fair, self._reach(fair, policy.BLEND_MARGIN))
 
@@ -156,11 +158,6 @@ def _handicapped(ranking: Ranking, candidates: Sequence[Candidate], rows: int) -
 
 def _tied(ranking: Ranking, candidates: Sequence[Candidate], rows: int) -> Mask:
     return np.asarray(_handicapped(ranking, candidates, rows).tied() | ranking.tied())
-
-
-def _as_scored(candidate: Candidate) -> Candidate:
-    """The candidate with no allowance, if its tuning never saw the rows that scored it."""
-    return replace(candidate, optimism=0.0) if candidate.fair else candidate
 
 
 def _preferred(

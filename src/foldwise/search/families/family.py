@@ -89,6 +89,10 @@ class Candidate:
         parts = tuple((member.on(training), weight) for member, weight in self.parts)
         return replace(self, family=self.family.on(training), parts=parts, held_out=None)
 
+    def as_scored(self) -> Candidate:
+        """The candidate with no allowance, if its tuning never saw the rows that scored it."""
+        return replace(self, optimism=0.0) if self.fair else self
+
     def handicap(self, rows: int) -> float:
         """The logarithm of the factor that makes its score on this many rows a fair one."""
         return min(self.optimism / rows, policy.MOST_OPTIMISM)
