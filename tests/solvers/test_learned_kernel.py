@@ -40,9 +40,19 @@ def test_the_gradient_is_that_of_the_likelihood_and_of_the_error_of_refits(share
 
     logs = random.normal(0, 0.3, 13)
     scaled = [x * np.exp(one) for one in logs[:9].reshape(3, 3)]
-    found = mixture_learning.gradient(scaled, y, weight, np.exp(logs[9:]), share)
+    *found, _ = mixture_learning.gradient(scaled, y, weight, np.exp(logs[9:]), share)
     expected = [(aim(logs + step) - aim(logs - step)) / 2e-5 for step in 1e-5 * np.eye(13)]
     assert_allclose(np.append(*found), expected, atol=1e-6)
+
+
+def test_a_region_with_almost_no_error_does_not_set_the_scales():
+    """Most rows follow only the third column, and faintly. The first two matter where the error is."""
+    random = np.random.default_rng(0)
+    x = random.uniform(-1.7, 1.7, (6000, 6))
+    y = np.maximum(x[:, 0] - 0.5, 0) * (10 * np.sin(2 * x[:, 1]) + random.normal(size=6000)) + np.sin(3 * x[:, 2]) / 10
+    given = mixture_learning.Inputs(x, np.zeros((6, 0)), np.arange(6), np.ones(6), np.ones(6))
+    metric = mixture_learning.learn(given, y, np.ones(6000), 100, 0)[0].metric
+    assert metric[1] > 3 * metric[2] > 15 * metric[3:].max()
 
 
 def test_half_a_kernel_matrix_and_its_inverse_by_halves_are_the_whole_ones():
