@@ -44,7 +44,7 @@ def test_a_log_target_is_scored_and_predicted_in_its_own_units_without_bias():
     size, other = random.lognormal(0, 0.6, (2, 3000))
     prices = pl.DataFrame({"size": size, "other": other, "y": size**1.5 * other * random.lognormal(0, 0.5, 3000)})
     fit = fw.fit(prices, "y", effort="quick")
-    assert "target" in fit.model
+    assert "log" in fit.model
     assert fit.predict({"size": [1], "other": [1]})["prediction"][0] == pytest.approx(np.exp(0.125), rel=0.05)
     assert fit.held_out["actual"].equals(prices["y"], check_names=False)
 

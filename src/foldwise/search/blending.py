@@ -102,7 +102,9 @@ class SecondRound:
         for place, (run, selection) in enumerate(zip(runs, first, strict=True)):
             splits = list(run.splits or ())
             if place or self.training.plan.times:
-                splits.reverse()  # in time, the latest are most like the final fit
+                # In time, the latest are most like the final fit. Otherwise each fold pairs up with the next one.
+                turn = (place - 1) * len(splits) // max(len(runs) - 2, 1)
+                splits = splits[::-1] if self.training.plan.times else splits[turn:] + splits[:turn]
                 splits.sort(key=lambda split: trees_of(split) not in grown)
                 rows = np.cumsum([sizes[split.test].sum() for split in splits])
                 wanted = np.array([policy.BLENDING_SHARE, 1]) * min(int(rows.max(initial=0)), policy.BLENDING_ROWS)

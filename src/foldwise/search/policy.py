@@ -95,14 +95,18 @@ TREES_EFFORT = {"quick": 0.4, "normal": 1.0, "deep": 4.0}  # times as many trees
 LEAVES_POWER, LEAF_ROWS, RATE, COLUMN_SHARE = 0.37, 10, 0.12, 0.5  # measured, on the tables marked (d)
 LEAST_TREE_ROWS, TREE_ROWS = 60, 500
 CURVED = 0.85  # between those sizes, trees are tried only if some model has under this share of the best line's loss
-THREADED_TREE_ROWS = 3000  # smaller fits spend their time in the interpreter, where threads only wait
+ROWS_FOR_EVERY_COLUMN = (
+    1000  # with this many rows a column, each split may choose from all: it is quicker, and no worse
+)
+THREADED_LEAF_CELLS = 9000  # with fewer cells a leaf, a fit's time goes to the interpreter, and threads slow it down
 
 # Blends. These were measured on the tables marked (d) under "Accuracy".
 PICKING_OPTIMISM = 10.0  # the score of the best of many curves is too low by about exp(this / effective rows)
 OUTLYING_LOSS = 5.0  # times the mean, past which the loss that every member has on a row counts no further
-KERNEL_SHARE = 3.0  # the prior gives a kernel this many times the weight of another member with the same loss
+# At equal loss, the prior weighs a kernel and trees this many times another model, which mostly repeats the kernel.
+KERNEL_SHARE, TREES_SHARE = 6.0, 3.0
 PRIOR_DISCOUNT = 3.0  # and it divides each weight by this power of the member's loss
-PRIOR_ROWS = 1000  # it counts for as much as this many held-out rows
+PRIOR_ROWS = 500  # it counts for as much as this many held-out rows
 BLEND_MARGIN = 0.25  # standard errors by which trees or a blend must beat a curve
 LEAST_GAIN = 0.005  # and the share of the loss that they must save
 LEAST_WEIGHT = 0.05

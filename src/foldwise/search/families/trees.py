@@ -20,7 +20,9 @@ from foldwise.solvers.output import Output
 from foldwise.solvers.splits import CrossValidation, Split, all_splits
 from foldwise.terms.coded import MANY_CODES, Coded, Codes, OneColumnEach
 
-TREES = Kind("trees", "boosted trees", "a sum of many small decision trees", learns_slowly=True)
+TREES = Kind(
+    "trees", "boosted trees", "a sum of many small decision trees", learns_slowly=True, blend_share=policy.TREES_SHARE
+)
 BOOSTED = Form(TREES, OneColumnEach(), policy.TREES_TIER)
 
 
@@ -45,9 +47,8 @@ class TreesFamily(Family):
         trees = round(effort * np.clip(policy.TREES_PER_ROOT_ROW * rows**0.5, *policy.TREES))
         leaves = int(np.clip(rows**policy.LEAVES_POWER, 4, MOST_LEAVES))
         least = int(np.clip(rows // 30, 2, policy.LEAF_ROWS))
-        self._boosting = Boosting(
-            trees, leaves, policy.RATE / effort**0.5, least, policy.COLUMN_SHARE, False, options.seed
-        )
+        share = policy.COLUMN_SHARE if rows < policy.ROWS_FOR_EVERY_COLUMN * design.width else 1.0
+        self._boosting = Boosting(trees, leaves, policy.RATE / effort**0.5, least, share, False, options.seed)
 
     def compare(self, runs: Sequence[CrossValidation]) -> list[Scored]:
         self.grow([], all_of=runs)
@@ -81,7 +82,7 @@ class TreesFamily(Family):
             return forest, self.output(among, float(not logs))
 
         new = {among.tobytes(): among for among in sets if among.tobytes() not in self._forests}
-        work = np.inf if self._sample.count > policy.THREADED_TREE_ROWS else 0
+        work = np.inf if self._sample.x.size > policy.THREADED_LEAF_CELLS * self._boosting.leaves else 0
         self._forests.update(zip(new, each(grown, list(new.values()), work), strict=True))
 
     def _held_out(self, split: Split, counts: np.ndarray) -> Floats:
