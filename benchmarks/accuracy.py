@@ -1,6 +1,7 @@
-"""The default search beside default CatBoost: python -m benchmarks.accuracy [small | medium | bagged] [TABLE ...]
+"""The default search beside default CatBoost: python -m benchmarks.accuracy [STUDY] [TABLE ...]
 
-Small tables are scored on five shuffled folds, with a tuned RidgeCV too. Medium ones hold out a fifth of their rows.
+"small" scores tables on five shuffled folds, with a tuned RidgeCV too. "medium" holds out a fifth of each table.
+"other" and "larger" do the same on further tables.
 "bagged" scores medium tables against the mean of eight CatBoost models, each stopped early on its own fold.
 """
 
@@ -71,11 +72,11 @@ def score_once(learner, train, new, target):
     return np.sqrt(np.square(errors).mean()), time.perf_counter() - start
 
 
-def small(names):
+def small(names, most=3000):
     print("| Table | Rows | RMSE | Against CatBoost | Against RidgeCV | Seconds | Six CatBoost fits |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name in names or [*tables.PACKAGED, *tables.FILES]:
-        table, target = tables.load(name)
+        table, target = tables.load(name, most)
         (rmse, seconds), (boosted, theirs), (linear, _) = (score(one, table, target) for one in (ours, catboost, ridge))
         cells = f"{rmse:.4g} | {rmse / boosted:.3f} | {rmse / linear:.3f} | {seconds:.1f} | {6 * theirs:.1f}"
         print(f"| {marked(name)} | {len(table):,} | {cells} |", flush=True)
@@ -84,16 +85,19 @@ def small(names):
 
 def medium(names, peer=catboost, validated=True):
     """If the peer is `validated`, its time includes five folds, as ours does."""
-    print("| Table | Training rows | Model | RMSE | Claimed | Against CatBoost | Seconds | CatBoost's seconds |")
-    print("|---|--:|---|--:|--:|--:|--:|--:|")
+    print("| Table | Training rows | Model | RMSE | Claimed | z | Against CatBoost | Seconds | CatBoost's seconds |")
+    print("|---|--:|---|--:|--:|--:|--:|--:|--:|")
     for name in names or tables.MEDIUM:
         (train, new, target), start = tables.load_medium(name), time.perf_counter()
-        rmse = (fit := fw.fit(train, target=target)).score(new).rmse
+        rmse = (scored := (fit := fw.fit(train, target=target)).score(new)).rmse
         seconds, (boosted, theirs) = time.perf_counter() - start, score_once(peer, train, new, target)
         if validated:
             theirs += 5 * score(peer, train, target)[1]
         model = " + ".join(member.model for member in fit.recipe.members)
-        cells = f"{rmse:.4g} | {fit.error.low:.4g} to {fit.error.high:.4g} | {rmse / boosted:.3f} | {seconds:.1f}"
+        z = np.log(rmse / fit.error.rmse) / np.hypot(
+            *(np.log(one.high / one.low) / 3.29 for one in (scored, fit.error))
+        )
+        cells = f"{rmse:.4g} | {fit.error.rmse:.4g} | {z:+.1f} | {rmse / boosted:.3f} | {seconds:.1f}"
         print(f"| {marked(name)} | {len(train):,} | {model} | {cells} | {theirs:.1f} |", flush=True)
         yield rmse / boosted, theirs / seconds
 
@@ -103,7 +107,13 @@ def marked(name):
 
 
 def main(study="small", *names):
-    studies = {"small": small, "medium": medium, "bagged": lambda names: medium(names, bagged_catboost, False)}
+    studies = {
+        "small": small,
+        "other": lambda names: small(names or tables.OTHER, most=1200),
+        "medium": medium,
+        "larger": lambda names: medium(names or tables.LARGER),
+        "bagged": lambda names: medium(names, bagged_catboost, False),
+    }
     ratios, speeds = np.transpose(list(studies[study](names)))
     print(f"\nRMSE against CatBoost: worst {ratios.max():.3f}")
     for name, values in {"RMSE against CatBoost": ratios, "Times as fast": speeds}.items():
