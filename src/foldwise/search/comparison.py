@@ -51,12 +51,12 @@ def compare(
     if nested and not plan.outer:
         raise too_few_to_nest(plan.description)
     runs = [plan.selection, *(fold.selection for fold in plan.outer if nested and fold.selection)]
-    by_family = []
+    by_family, rehearses = [], plan.times and _can_rehearse(training)
     for place, family in enumerate(lineup.families):
         progress(f"Comparing models, {place + 1} of {len(lineup.families)}")
-        by_family.append(family.compare(runs))
+        by_family.append([family.shortlist(*runs)] if rehearses and family.shaped_by_rows else family.compare(runs))
     notes = [*lineup.notes, *(note for family in lineup.families for note in family.notes)]
-    if plan.times and _can_rehearse(training):
+    if rehearses:
         progress("Refitting on each fold's past")
         by_family = [[one] for one in rehearsed(training, options, [scored for (scored,) in by_family])]
     elif plan.times and _is_shaped_by_rows(lineup):

@@ -137,6 +137,10 @@ class Family(ABC):
     def fit(self, among: Mask, candidate: Candidate) -> Predictor:
         """Fit the candidate to these subfolds."""
 
+    def shortlist(self, run: CrossValidation) -> Scored:
+        """The candidates that a rehearsal of this run should score, and their training errors."""
+        return self.compare([run])[0]
+
     def predictions(self, candidates: Sequence[Candidate]) -> Callable[[pl.DataFrame], Floats]:
         """Fit each candidate to all the rows. The function gives their predictions, (rows, candidates)."""
         predictors = [self.fit(self.training.everything, candidate) for candidate in candidates]

@@ -115,6 +115,10 @@ class LearnedFamily(Family):
                 solved[0] = replace(solved[0], held_out=dict(each(lambda pair: self._predicted(*pair), pairs, work)))
         return [*map(self._scored, runs, learned, solved, [fair, *[False] * len(inner)], strict=True)]
 
+    def shortlist(self, run: CrossValidation) -> Scored:
+        """No score affects which candidates there are, so only the cheapest split is scored."""
+        return super().shortlist(replace(run, splits=(run.splits or ())[-1:]))
+
     def _predicted(self, split: Split, among: Mask) -> tuple[bytes, Floats]:
         """The split's key, and the predictions of its held-out rows by the model of these subfolds."""
         (functions, outputs), rows = self._models[among.tobytes()], self._sample if self._exact else self._packed
