@@ -9,6 +9,8 @@ import pytest
 
 from foldwise import cli
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 GUIDES = ["tutorial", "estimating", "forecasting", "calibrating", "explaining"]

@@ -10,6 +10,8 @@ from scipy.special import ndtr
 
 import foldwise as fw
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 LEVELS = np.array([0, 1, 2, 5, 10, 20, 50.0])
 
 

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 
 import foldwise as fw
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 LEVELS = np.repeat([1.0, 2, 5, 10, 20, 50], 3)
 
 

@@ -15,6 +15,8 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 import foldwise as fw
 from foldwise.cli import commands
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 
 def sales(rows, seed=0):
     random = np.random.default_rng(seed)
@@ -42,7 +44,7 @@ def test_paired_intervals_cover(fits):
 
 
 def test_drift_is_named_and_chance_is_not(fits):
-    assert not any(fits["new"].score(sales(rows, rows)).drifted for rows in (2, 5, 30, 100, 5000))
+    assert not any(fits["new"].score(sales(rows, rows)).drifted for rows in (1, 2, 5, 30, 100, 5000))
     moved = sales(400, 1).with_columns(pl.col("a") + 1, pl.col("b") * 4, pl.col("shop").replace("east", "west"))
     drifted = {one.column: (one.what, one.label) for one in fits["new"].score(moved).drifted}
     assert drifted == {"a": ("mean", None), "b": ("spread", None), "shop": ("share", "east")}

@@ -18,6 +18,8 @@ from foldwise.present.text import number
 from foldwise.search.options import Options
 from foldwise.tables.reading.sources import open_table
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 
 @pytest.fixture(scope="module")
 def lab():

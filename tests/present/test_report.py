@@ -14,6 +14,8 @@ from foldwise.present.report import page, score_page
 from foldwise.present.text import number
 from foldwise.tables.reading.options import Reading
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 CHECKS = {"error", "folds", "predicted", "residuals", "quantiles"}
 COLUMNS = {"importances", "effects"}
 

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 import foldwise as fw
 from foldwise.search.selection import Rule
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 
 def codes(fit):
     return [finding.code for finding in fit.findings]

@@ -6,6 +6,8 @@ import pytest
 
 import foldwise as fw
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 
 def clean(seed=0, rows=300, noise=1.0):
     random = np.random.default_rng(seed)

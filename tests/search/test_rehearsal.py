@@ -14,6 +14,8 @@ from foldwise.tables.dataset import Dataset
 from foldwise.tables.reading.sources import open_table
 from foldwise.terms.survey import survey
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 
 def sales(rows=150):
     """A bending trend, a season, a price that drifts out of its range, and shops that open and close."""

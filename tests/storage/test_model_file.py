@@ -13,6 +13,8 @@ from foldwise.storage import schema
 from foldwise.storage.codecs import FLOAT, Attribute, Record, SchemaError
 from foldwise.storage.migrations import ADDED_TO_3
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 FIXTURES = sorted(RELEASED.glob("*/*.fw"))
 
 

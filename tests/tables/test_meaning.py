@@ -15,6 +15,8 @@ import foldwise as fw
 from foldwise.tables.reading.sources import open_table
 from foldwise.tables.table import Column
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 FORMS = ("csv", "german csv", "xlsx", "parquet", "polars", "pandas")
 STYLES = {"rate": "0.0%", "power": '0.0" bhp"', "when": "yyyy-mm-dd hh:mm", "at": "h:mm", "lag": "[h]:mm"}
 

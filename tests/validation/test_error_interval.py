@@ -7,6 +7,8 @@ import foldwise as fw
 from foldwise.validation import held_out
 from foldwise.validation.error_interval import Refitting, rmse_interval
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 
 @pytest.mark.parametrize("freedom", [4, 1000])
 def test_the_interval_holds_the_fitted_models_true_error_nine_times_in_ten(freedom):

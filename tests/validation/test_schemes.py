@@ -16,6 +16,8 @@ from foldwise.tables.dataset import Dataset
 from foldwise.tables.reading.sources import open_table
 from foldwise.terms.survey import survey
 
+pytestmark = pytest.mark.usefixtures("one_blas_thread")
+
 ALPHAS = [0.1, 2.0, 6.0, 10.0, 15.0, 22.0, 40.0]
 
 
