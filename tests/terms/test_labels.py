@@ -108,3 +108,13 @@ def test_work_past_a_containers_limit_is_refused_with_its_need(monkeypatch, tmp_
     assert peak < 2**25
     with pytest.raises(fw.FoldwiseError, match="GiB"):
         fw.KernelRidge(kernel="rbf").fit(np.ones((4000, 1)), np.ones(4000))
+
+
+@pytest.mark.parametrize("model", ["ols", "ridge", "additive", "kernel", "auto"])
+def test_a_missing_label_counts_as_the_known_ones_do_among_the_training_rows(model, tmp_path):
+    table = labelled(["common"] * 19 + ["rare"]).with_columns(y=pl.col("y") / 100 + 100 * (pl.col("label") == "rare"))
+    fw.fit(table, "y", model=model).save(tmp_path / "model.fw")
+    found = fw.load(tmp_path / "model.fw").predict({"label": ["common", "rare", None]})
+    common, rare, missing = found["prediction"]
+    assert missing == pytest.approx(0.95 * common + 0.05 * rare, abs=5 if model == "kernel" else 1e-6)
+    assert found["flags"].to_list() == ["", "", "label is missing"]

@@ -111,6 +111,7 @@ CATEGORY = Record(
     pooled=BOOLEAN,
     matching=Choice("exact", "caseless"),
     unseen=FLOAT,
+    shares=Many(FLOAT),
 )
 FACTOR = Record(
     "factor", Factor, term=OneOf(NUMBER, CATEGORY), degree=INTEGER, against_reference=BOOLEAN, shrunk=BOOLEAN

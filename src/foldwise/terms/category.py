@@ -33,6 +33,7 @@ class Category(Term):
     pooled: bool
     matching: Matching
     unseen: float = 0.0  # each indicator's value for a new label; with no intercept, they must still sum to one
+    shares: tuple[float, ...] = ()  # of the training rows, which a missing cell gets if none of those was missing
 
     @classmethod
     def fit(cls, source: Source, survey: Survey, most: int | None, *, intercept: bool = True) -> Category:
@@ -44,7 +45,11 @@ class Category(Term):
         labels = tuple(sorted(common, key=source.place))
         named = [label for label in common if label] or common
         unseen = 0.0 if intercept else 1 / (len(labels) + pooled)
-        return cls(source, labels, labels.index(named[0]) if named else 0, pooled, found.ranking.matching, unseen)
+        reference, weights = labels.index(named[0]) if named else 0, found.ranking.weights
+        # The weights were summed in no fixed order, so their last digits are dropped.
+        shares = np.round(np.array([weights[label] for label in labels]) / weights.total(), 12).tolist()
+        complete = not (pooled or "" in labels)
+        return cls(source, labels, reference, pooled, found.ranking.matching, unseen, tuple(shares) * complete)
 
     def against(self, reference: str | None) -> Category:
         """The term with this label as its reference. With none, false or 0 is the reference of true or 1."""
@@ -99,6 +104,8 @@ class Category(Term):
 
     def write(self, frame: pl.DataFrame, out: Floats, earlier: Floats) -> None:
         self.unpack(self.codes(frame), out)
+        if self.shares and (cells := frame.get_column(self.source.column)).has_nulls():
+            out[cells.alias("").is_null().to_numpy()] = self.shares
 
     def pack(self, written: Floats) -> Floats:
         return np.where(written.max(axis=1) == 1, written.argmax(axis=1), self.width).astype(float)
@@ -130,7 +137,8 @@ class Category(Term):
         return [shrunken_labels(f"re({self.name})", self.levels)]
 
     def flags(self, frame: pl.DataFrame, written: Floats) -> Flags:
-        if not self.unseen and written[:, : len(self.labels)].sum() == len(written):
+        filled = self.unseen or (self.shares and frame.get_column(self.source.column).has_nulls())
+        if not filled and written[:, : len(self.labels)].sum() == len(written):
             return {}  # every row has one of the labels
         return self.flags_of(frame, self.codes(frame) == len(self.labels))
 

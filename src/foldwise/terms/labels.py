@@ -52,6 +52,7 @@ class Ranking:
     matching: Matching
     rows: dict[str, int]  # the sampled rows with each label, from the heaviest label to the lightest
     respelt: dict[str, str]  # the label that each rarer spelling is read as
+    weights: Counter[str]  # of each label's sampled rows
 
 
 class Labels:
@@ -76,4 +77,4 @@ class Labels:
                 respelt[spelling] = label
             weights[label] += weight
             rows[label] += count
-        return Ranking(matching, {label: rows[label] for label, _ in weights.most_common()}, respelt)
+        return Ranking(matching, {label: rows[label] for label, _ in weights.most_common()}, respelt, weights)
