@@ -79,7 +79,9 @@ class Spread:
     def _score(self, level: float) -> float:
         share = checked_level(level) * (self.count + 1) / self.count
         ranks = len(self.scores)
-        score = np.interp(share * ranks, np.arange(ranks + 1), np.append(0, self.scores))
+        # Where many ranks stand for each independent row, the worst such row is not the very worst of its ranks.
+        highest = ranks - max(ranks / self.count - 1, 0) / 3
+        score = np.interp(min(share * ranks, highest), np.arange(ranks + 1), np.append(0, self.scores))
         if share > 1:
             # Too few rows to see so far into the tail, so continue as Student's t does.
             far, seen = scipy.special.stdtrit(self.count, (1 + np.array([level, level / share])) / 2)
