@@ -38,7 +38,9 @@ class Profile:
             if sd and sd_now is not None:
                 tests.append(("mean", mean, mean_now, abs(mean_now - mean) / sd, LEAST_SHIFT))
                 # Outliers sway a deviation far more than a mean, so it must differ by more.
-                tests.append(("spread", sd, sd_now, abs(np.log(max(sd_now / sd, 1e-9))), np.log(LEAST_RATIO)))
+                # That of a few rows may well be zero.
+                ratio = max(sd_now / sd, np.exp(-frame.height / 2), 1e-9)
+                tests.append(("spread", sd, sd_now, abs(np.log(ratio)), np.log(LEAST_RATIO)))
                 noise |= {"mean": max(sd_now / sd, 1), "spread": 4}
             for what, before, now, gap, least in tests:
                 if (excess := gap / max(least, chance * noise[what])) > max(found.get(column, (1,))[0], 1):

@@ -170,7 +170,8 @@ class Effects:
         """The commonest values, from the most to the least, and their shares of the rows."""
         table = pl.DataFrame({"value": cells, "share": self.sample.weights / self.sample.weights.sum()})
         table = (table if with_missing else table.drop_nulls()).group_by("value").sum()
-        table = table.sort(pl.col("share").round(12), "value", descending=[True, False]).head(MOST_LABELS)
+        table = table.with_columns(pl.col("share").round(12))  # they were summed in no fixed order
+        table = table.sort("share", "value", descending=[True, False]).head(MOST_LABELS)
         return table["value"], table["share"].to_numpy()
 
     def _grid(self, values: Floats, count: int) -> tuple[Floats, Floats]:

@@ -21,11 +21,11 @@ KINDS = {
     "kernel": "one that predicts from the most similar training rows",
     "trees": "boosted trees: a sum of many small sets of yes-or-no rules",
 }
+CURVES = "a sum of curves"
 MEMBERS = {
-    "additive": "a sum of curves",
     "interactions": "a formula with pairs of columns",
     "kernel": "the most similar training rows",
-    "trees": "boosted trees, which are yes-or-no rules",
+    "trees": "boosted trees (yes-or-no rules)",
 }
 
 
@@ -77,7 +77,7 @@ def kind_of(result: Result) -> str:
 
 
 def _member(member: Member) -> str:
-    words = MEMBERS.get(member.model, "a straight line" if member.degree == 1 and not member.transform else "a formula")
+    words = MEMBERS.get(member.model, "a straight line" if member.degree == 1 and not member.transform else CURVES)
     return words.replace("sum of curves", "product of curves") if member.power == 0 else words
 
 

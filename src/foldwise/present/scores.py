@@ -42,6 +42,8 @@ def _against_claim(score: Score) -> str:
     words = "These rows agree with that."
     if score.lacks_weights:
         words = "That was for weighted rows, while these count equally."
+    elif not math.isfinite(score.high):
+        words = "These rows are too few to check that."
     elif score.rmse - claim.rmse > math.hypot(score.rmse - score.low, claim.high - claim.rmse):
         words = "It does clearly worse on these rows."
     elif claim.rmse - score.rmse > math.hypot(score.high - score.rmse, claim.rmse - claim.low):
@@ -50,6 +52,8 @@ def _against_claim(score: Score) -> str:
 
 
 def _bias(score: Score) -> str:
+    if not math.isfinite(score.bias_high):
+        return f"{number(score.bias, 3)} on average. These rows are too few to tell that from chance."
     way = "Predictions run high." if score.bias_low > 0 else "Predictions run low." if score.bias_high < 0 else ""
     ends = f"{number(score.bias_low, 3)} to {number(score.bias_high, 3)}"
     return f"{number(score.bias, 3)} on average ({ends}). {way or 'That may be chance.'}"

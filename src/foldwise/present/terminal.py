@@ -101,8 +101,10 @@ def _drivers(result: Result) -> Section:
         yield _table(["What drives it", "Step", "Worth", "95% interval", "Importance"], rows, left=2)
     if (additive := result.additive) and not additive.terms.is_empty():
         terms = listing(text.leading_terms(additive, 3)["term"])
-        close = f"An additive model is close (RMSE {number(additive.cv_rmse)}), led by"
-        yield _text(f"{'Its leading terms are' if additive.model == result.model else close} {terms}.", "dim")
+        close = (
+            f"An additive model is close (RMSE {number(additive.cv_rmse)}). " if additive.model != result.model else ""
+        )
+        yield _text(f"{close}Its widest-ranging terms are {terms}.", "dim")
 
 
 def _studies(result: Result) -> Section:

@@ -141,8 +141,8 @@ def _coverage(rows: pl.DataFrame, forward: bool) -> Iterator[Figure]:
         step=min(g.HEIGHT // table.height, 42),
     )
     reading = (
-        f"The {PREDICTION_LEVEL:.0%} prediction intervals were sized on these same errors, so they cover about "
-        f"{PREDICTION_LEVEL:.0%} overall. A dot to the left of its band, the reach of chance, marks where they are too "
-        "narrow."
+        f"The {PREDICTION_LEVEL:.0%} prediction intervals were sized on these same errors, and cover "
+        f"{rows.select(inside).item():.0f}% of them. A dot to the left of its band, the reach of chance, marks where "
+        "they are too narrow."
     )
     yield Figure("coverage", "Where the intervals hold", reading, [panel])
