@@ -1,5 +1,7 @@
 """The learned kernel's gradient and its local solves, against plain dense algebra."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -60,6 +62,13 @@ def test_half_a_kernel_matrix_and_its_inverse_by_halves_are_the_whole_ones():
     assert_allclose(matrix := kernel(x, x), kernel(x, x.copy()), atol=1e-12)
     root = inverse_factor(matrix + np.eye(431))
     assert_allclose(root.T @ root, np.linalg.inv(matrix + np.eye(431)), atol=1e-12)
+
+
+def test_a_sum_of_kernels_is_the_kernel_matrix_times_its_weights():
+    random = np.random.default_rng(0)
+    (x, points), dual = random.normal(0, 3, (2, 431, 3)), random.normal(size=(431, 2))
+    kernel = replace(mixture(random.normal(size=13)), embedding=random.normal(size=(3, 1)), scales=np.ones((2, 4)))
+    assert_allclose(kernel.summed(points, dual)(x), kernel(x, points) @ dual, atol=1e-9)
 
 
 def test_leaves_are_small_and_padded_with_the_nearest_rows():

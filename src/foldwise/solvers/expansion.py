@@ -1,13 +1,14 @@
 """A fitted sum of kernels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from foldwise.linalg.arrays import Floats, runs
 from foldwise.linalg.threads import each
 from foldwise.solvers.kernels import Kernel
-from foldwise.solvers.mixture import Mixture
+from foldwise.solvers.mixture import Mixture, MixtureSum
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,13 @@ class Expansion:
         blocks = runs(len(x), max(500_000 // len(self.points), 500)) or [slice(0)]
 
         def at(rows: slice) -> Floats:
+            if self._summed:
+                return self._summed(self.kernel.scaled(x[rows])) + self.level
             return np.asarray(self.kernel(x[rows], self.points) @ self.dual + self.level)
 
         return np.concatenate(list(each(at, blocks, 50 * len(x) * len(self.points))))
+
+    @cached_property
+    def _summed(self) -> MixtureSum | None:
+        kernel = self.kernel.kernel
+        return kernel.summed(self.points, self.dual) if isinstance(kernel, Mixture) else None

@@ -18,7 +18,7 @@ from foldwise.linalg.arrays import Floats, Integers, Mask, runs
 from foldwise.linalg.spectrum import inverse_factor, positive_solve
 from foldwise.linalg.threads import each
 from foldwise.solvers.expansion import Expansion
-from foldwise.solvers.mixture import Mixture
+from foldwise.solvers.mixture import Mixture, MixtureSum
 from foldwise.solvers.partition import Partition, Surroundings
 from foldwise.tables.blocks import Block
 from foldwise.tables.runners import Runner
@@ -28,7 +28,7 @@ DIMENSIONS = 24  # in which rows are placed to find their neighbours
 AXIS_ROWS = 2000  # that set those dimensions
 LEAF_SHARE = 0.45  # of a padded leaf's rows, the most that are its own
 ROWS_AT_ONCE = 4000
-KEPT_ENTRIES = 2_000_000
+KEPT_ENTRIES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -53,19 +53,27 @@ class LocalExpansion:
 
         def correct(item: tuple[int, Integers]) -> None:
             leaf, rows = item
-            members, kept = self.members[leaf], self._points
-            points = kernel.scaled(self.design.unpacked(self.rows[members])) if kept is None else kept[members]
-            found[rows] = Expansion(kernel, points, self.dual[leaf, :, None], np.zeros(1)).predict(x[rows])[:, 0]
+            function = self._on_leaf(leaf)
+            for some in _runs(len(rows)):
+                found[rows[some]] = function(kernel.scaled(x[rows[some]]))[:, 0]
 
         list(each(correct, leaves, 50 * len(x) * self.dual.shape[1]))
         return found
 
+    def _on_leaf(self, leaf: int) -> MixtureSum:
+        """One leaf's correction. Preparing it costs as much as predicting some tens of rows, so a few are kept."""
+        if (found := self._kept.get(leaf)) is None:
+            kernel = self.overall.kernel
+            assert isinstance(kernel.kernel, Mixture)
+            points = kernel.scaled(self.design.unpacked(self.rows[self.members[leaf]]))
+            found = kernel.kernel.summed(points, self.dual[leaf, :, None])
+            if len(self._kept) * points.size < KEPT_ENTRIES:
+                self._kept[leaf] = found
+        return found
+
     @cached_property
-    def _points(self) -> Floats | None:
-        """All the rows, unpacked and scaled, if they are few enough to keep so."""
-        if len(self.rows) * self.design.width > KEPT_ENTRIES:
-            return None
-        return np.ascontiguousarray(self.overall.kernel.scaled(self.design.unpacked(self.rows)))
+    def _kept(self) -> dict[int, MixtureSum]:
+        return {}
 
     def weighted(self, weight: float) -> LocalExpansion | Expansion:
         return replace(self, dual=weight * self.dual) if weight else self.overall

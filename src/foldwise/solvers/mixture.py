@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats
-from foldwise.solvers.kernels import fill_in_blocks
+from foldwise.linalg.arrays import Floats, runs
+from foldwise.solvers.kernels import BLOCK_ENTRIES, fill_in_blocks
 
 REACH = 5.0  # inputs are clipped to this many standard deviations, so that no row is far from all others
 SOFTENING = 1e-6  # smooths the rough kernel's corner at zero, where distances from dot products have few digits
@@ -37,14 +37,8 @@ class Mixture:
         return np.asarray(inputs(x, self.embedding) * np.sqrt(steepness @ np.square(self.scales)))
 
     def __call__(self, a: Floats, b: Floats) -> Floats:
-        # With these columns, one product gives a kernel's squared distances. The inputs are centred already.
-        squares, kernels = np.square(self.scales), len(self.scales)
-        right = self._extended(b)
-        own, lefts = right if b is a else self._extended(a), []
-        for place in range(kernels):
-            lefts.append(left := np.zeros_like(own))
-            np.multiply(own[:, : -kernels - 1], -2 * squares[place], out=left[:, : -kernels - 1])
-            left[:, place - kernels - 1], left[:, -1] = 1, own[:, place - kernels - 1]
+        right, kernels = self._extended(b), len(self.scales)
+        lefts = self._lefts(right if b is a else self._extended(a))
         used = np.flatnonzero(self.linear)
         first, second = a[:, used] * np.square(self.linear[used]), b[:, used]
 
@@ -62,6 +56,18 @@ class Mixture:
 
         return fill_in_blocks(fill, len(a), len(b), 100 + 5 * a.shape[1])
 
+    def summed(self, points: Floats, dual: Floats) -> MixtureSum:
+        return MixtureSum(self, self._extended(points), dual, np.square(self.linear)[:, None] * (points.T @ dual))
+
+    def _lefts(self, extended: Floats) -> list[Floats]:
+        """For each kernel, the matrix whose product with other extended rows gives its squared distances to them."""
+        lefts, kernels = [], len(self.scales)
+        for place, squares in enumerate(np.square(self.scales)):  # the inputs are centred already
+            lefts.append(left := np.zeros_like(extended))
+            np.multiply(extended[:, : -kernels - 1], -2 * squares, out=left[:, : -kernels - 1])
+            left[:, place - kernels - 1], left[:, -1] = 1, extended[:, place - kernels - 1]
+        return lefts
+
     def _extended(self, x: Floats) -> Floats:
         """The inputs, then each kernel's squared length of them, and then a one."""
         (kernels, width), plain = self.scales.shape, x.shape[1]
@@ -69,6 +75,24 @@ class Mixture:
         np.clip(x, -REACH, REACH, out=found[:, :plain])
         np.clip(x @ self.embedding, -REACH, REACH, out=found[:, plain:width])
         found[:, width:-1], found[:, -1] = np.square(found[:, :width]) @ np.square(self.scales.T), 1
+        return found
+
+
+@dataclass(frozen=True)
+class MixtureSum:
+    """The function k(x, points) @ dual. It never forms the kernel matrix, and its linear part is a single product."""
+
+    kernel: Mixture
+    extended: Floats  # the points
+    dual: Floats  # (points, outputs)
+    line: Floats  # (columns, outputs)
+
+    def __call__(self, x: Floats) -> Floats:
+        found, lefts = x @ self.line, self.kernel._lefts(self.kernel._extended(x))
+        for rows in runs(len(x), max(BLOCK_ENTRIES // len(self.dual), 64)):
+            for amplitude, left in zip(self.kernel.amplitudes, lefts, strict=True):
+                values, _ = matern(left[rows] @ self.extended.T, rough=left is lefts[-1], slope=False)
+                found[rows] += amplitude * (values @ self.dual)
         return found
 
 

@@ -85,9 +85,12 @@ class Category(Term):
 
     def codes(self, frame: pl.DataFrame) -> Integers:
         """Each row's place among the labels, or one past the last."""
+        texts = self.source.texts(frame)
+        if (found := texts.cast(self._enum, strict=False)).null_count() == (missing := texts.null_count()):
+            codes = found.to_physical().to_numpy()
+            codes = np.where(np.isnan(codes), self._places.get("", len(self.labels)), codes) if missing else codes
+            return codes.astype(np.int16 if len(self.labels) < 2**15 - 1 else np.int32)
         cells = self.source.labels(frame)
-        if not (found := cells.cast(self._enum, strict=False)).has_nulls():
-            return found.to_physical().to_numpy().astype(np.int16 if len(self.labels) < 2**15 - 1 else np.int32)
         key, places, spellings = KEYS[self.matching], self._places, cells.unique().to_list()
         codes = np.array(
             [places[one] if one in places else places.get(key(one), len(self.labels)) for one in spellings], int

@@ -44,12 +44,15 @@ class Source:
 
     def labels(self, frame: pl.DataFrame) -> pl.Series:
         """Empty where missing."""
+        cells = self.texts(frame)
+        return cells.fill_null("") if cells.has_nulls() else cells
+
+    def texts(self, frame: pl.DataFrame) -> pl.Series:
+        """The labels, but null where missing."""
         cells = frame.get_column(self.column).alias("")  # polars would take a name like ^x$ for a pattern
         if self.aspect == "category":
-            cells = as_text(cells)  # numbers and dates can serve as labels
-        else:
-            cells = cells.dt.strftime({"month": "%b", "weekday": "%a", "hour": "%Hh"}[self.aspect])
-        return cells.fill_null("") if cells.has_nulls() else cells
+            return as_text(cells)  # numbers and dates can serve as labels
+        return cells.dt.strftime({"month": "%b", "weekday": "%a", "hour": "%Hh"}[self.aspect])
 
     def place(self, label: str) -> tuple[int, float, str]:
         """A key that sorts labels as a reader expects them."""
