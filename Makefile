@@ -7,8 +7,9 @@ example: .venv/installed
 	$(BIN)/foldwise fit examples/penguins.csv --target body_mass_g --out penguins.fw --report penguins.html
 	$(BIN)/foldwise predict penguins.fw examples/penguins.csv --keep species,body_mass_g | head -n 4
 
+# Without the timeout, one worker's idle BLAS threads spin on the core that the other worker needs.
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist loadfile
 
 check: test
 	$(BIN)/ruff check

@@ -39,10 +39,12 @@ def test_weights_that_follow_the_feature_give_intervals_that_hold_at_both_ends(w
     truth, covered = np.repeat([1.5, 40], 20), []
     for seed in range(25):
         table = standards(seed, True).with_columns(w=LEVELS**-2)
-        fw.fit(table, formula="signal ~ conc", weights=weights).save(tmp_path / "m.fw")
+        fit = fw.fit(table, formula="signal ~ conc", weights=weights)
         signal = 100 + 3 * truth + 0.1 * truth * np.random.default_rng(100 + seed).normal(size=40)
-        found = fw.load(tmp_path / "m.fw").predict({"signal": signal}, inverse=True)
+        found = fit.predict({"signal": signal}, inverse=True)
         covered.append((found["low"].to_numpy() < truth) & (truth < found["high"].to_numpy()))
+    fit.save(tmp_path / "m.fw")
+    assert fw.load(tmp_path / "m.fw").predict({"signal": signal}, inverse=True).equals(found)
     assert_allclose(
         np.reshape(covered, (25, 2, 20)).mean(axis=(0, 2)), 0.9, atol=0.05 if weights == "1/conc^2" else 0.09
     )

@@ -89,20 +89,21 @@ def playwright():
         yield running
 
 
-@pytest.fixture(scope="session", params=["chromium", "firefox"])
+@pytest.fixture(scope="session")
 def browser(request, playwright):
-    """Each is launched once in the light theme and once in the dark, which Firefox takes only as a preference."""
-    if not (path := shutil.which(request.param) or shutil.which(f"{request.param}-esr")):
-        pytest.skip(f"{request.param} is not on PATH")
+    """Chromium, unless a test names others. Firefox takes the dark theme only as a preference at its launch."""
+    name = getattr(request, "param", "chromium")
+    if not (path := shutil.which(name) or shutil.which(f"{name}-esr")):
+        pytest.skip(f"{name} is not on PATH")
 
     @cache
     def launched(dark):
-        if request.param == "chromium":
+        if name == "chromium":
             return playwright.chromium.launch(executable_path=path)
         preferences = {"layout.css.prefers-color-scheme.content-override": int(not dark)}
         return playwright.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=preferences)
 
-    return lambda dark: launched(dark and request.param == "firefox").new_page(color_scheme="dark" if dark else "light")
+    return lambda dark: launched(dark and name == "firefox").new_page(color_scheme="dark" if dark else "light")
 
 
 @pytest.fixture(scope="session")

@@ -112,6 +112,7 @@ def test_the_command_will_not_overwrite_its_input(penguins, tmp_path):
     assert Path(copy).read_bytes() == penguins.read_bytes()
 
 
+@pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 def test_each_control_moves_the_curve_and_the_errors(lab, visit, tmp_path):
     path = tmp_path / "lab.html"
     path.write_text(page(lab), encoding="utf-8")

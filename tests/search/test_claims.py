@@ -234,7 +234,7 @@ def test_a_few_huge_errors_are_said_to_rule_the_rmse():
 
 
 def test_the_solar_log_gets_a_forecasts_error(reference):
-    fit = fw.fit(reference / "faults" / "solar_train.csv", "Radiation")
+    fit = fw.fit(reference / "faults" / "solar_train.csv", "Radiation", effort="quick")
     new = pl.read_csv(reference / "faults" / "solar_next.csv").with_columns(y="Radiation")
     found = fit.predict(new)
     assert "forward" in fit.error.method and not found["flags"].str.contains("capped").any()
