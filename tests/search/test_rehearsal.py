@@ -122,3 +122,12 @@ def test_shuffled_and_grouped_folds_lose_little_by_sharing_their_terms(penguins,
 def test_many_folds_say_that_the_leaderboard_shares_its_terms():
     fit = fw.fit(sales(40), "y", time="day", model="ridge", degree=2, cv="loo")
     assert any("share knots" in note for note in fit.notes)
+
+
+def test_a_forecast_is_flagged_by_the_validated_horizon_and_not_by_the_range_of_its_times():
+    day = np.datetime64("2024-01-01") + np.arange(-30, 100) * np.timedelta64(1, "D")
+    table = pl.DataFrame({"day": day, "y": np.arange(130) + np.random.default_rng(0).normal(size=130)})
+    fit = fw.fit(table[30:90], "y", time="day", horizon=15, model="ols")
+    early, *within, past = fit.predict(table[[0, 60, 90, 104, 108]])["flags"]
+    assert "outside the training range" in early and within == ["", "", ""]
+    assert past == "day is further ahead than was validated"

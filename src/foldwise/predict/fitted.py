@@ -24,6 +24,7 @@ from foldwise.tables.table import Column
 from foldwise.terms.term import Concern, Flag, Flags
 from foldwise.validation.calibration import Calibration
 
+SPARE_STEPS = 2  # past the horizon, which are not flagged, since weekends and short months make steps uneven
 INTERVALS = ("calibrated", "row", "mean")
 
 
@@ -122,6 +123,7 @@ class FittedModel:
             x = self.predictor.design.encode(frame)
             prediction, capped = self.predictor.evaluate(x, frame)
             flags = self.domain.flags(self.predictor.design, frame, x) | {Flag("capped"): capped}
+            flags = self._with_horizon(flags, frame)
             if infinite:
                 unusable = np.any(list(infinite.values()), axis=0)
                 prediction[unusable] = np.nan
@@ -133,6 +135,16 @@ class FittedModel:
         if interval == "calibrated":
             low, high = self.calibration.bounded(low), self.calibration.bounded(high)
         return Predictions(prediction, np.maximum(low, self.predictor.least, out=low), high, flags)
+
+    def _with_horizon(self, flags: Flags, frame: pl.DataFrame) -> Flags:
+        """A forecast is meant to leave the range of its times, so what counts is how far ahead it was validated."""
+        distance = self.calibration.distance
+        if not distance or len(distance.columns) > 1 or (ahead := distance.ahead(frame)) is None:
+            return flags
+        sources = (part.source for part in self.predictor.design.parts if part.source)
+        of_time = {Flag("outside", one.name) for one in sources if one.column in distance.columns}
+        flags = {flag: rows & (ahead < 0) if flag in of_time else rows for flag, rows in flags.items()}
+        return {Flag("horizon", *distance.columns): ahead > distance.furthest + SPARE_STEPS} | flags
 
     def _widened(self, low: Floats, high: Floats, reach: Floats | float) -> tuple[Floats, Floats]:
         """Add an independent error with this reach, on the scale that was fitted."""

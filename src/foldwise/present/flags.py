@@ -8,6 +8,7 @@ from foldwise.terms.term import Concern, Flags
 MOST_FLAGS = 3  # that are named for one row
 WORDS: dict[Concern, str] = {
     "outside": "{} is outside the training range",
+    "horizon": "{} is further ahead than was validated",
     "gap": "{} is far from any training value",
     "missing": "{} is missing",
     "unseen": "{} is an unseen category",

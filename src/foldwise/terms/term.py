@@ -14,6 +14,7 @@ from foldwise.terms.sources import Source
 
 type Concern = Literal[
     "outside",
+    "horizon",
     "gap",
     "missing",
     "unseen",

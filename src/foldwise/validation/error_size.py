@@ -102,10 +102,14 @@ class DistanceFactor:
 
     def __call__(self, frame: pl.DataFrame) -> Floats | float:
         """A row with no time gets the factor of a row halfway to the furthest step."""
+        ahead = self.ahead(frame)
+        return 1.0 if ahead is None else self.at(np.nan_to_num(ahead, nan=self.furthest / 2))
+
+    def ahead(self, frame: pl.DataFrame) -> Floats | None:
+        """How many usual steps each row lies after the last training time, if the rows say."""
         if not self.columns or not all(name in frame for name in self.columns):
-            return 1.0
-        ahead = (time_keys(frame, self.columns).to_numpy() - self.last) / self.step
-        return self.at(np.nan_to_num(ahead, nan=self.furthest / 2))
+            return None
+        return np.asarray((time_keys(frame, self.columns).to_numpy() - self.last) / self.step)
 
 
 def laplace_cost(residual: Floats, size: Floats, weight: Floats) -> float:
