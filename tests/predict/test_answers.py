@@ -79,10 +79,10 @@ class TestEachKindOfModel:
             assert row["low"] < row["slope"] < row["high"]
 
     def test_importance_is_the_deviation_as_a_column_takes_other_rows_values(self, fitted, name):
-        fit, usual = fitted(name), predicted(fitted(name), TABLE)
+        fit = fitted(name)
         for _, column, size in fit.importances.rows():
-            shuffled = [predicted(fit, TABLE.with_columns(pl.col(column).shuffle(seed))) for seed in range(3)]
-            assert size == pytest.approx(np.sqrt(np.square(shuffled - usual).mean() / 2), rel=0.1)
+            shuffled = [predicted(fit, TABLE.with_columns(pl.col(column).shuffle(seed))) for seed in range(4)]
+            assert size == pytest.approx(np.sqrt(np.var(shuffled, axis=0, ddof=1).mean()), rel=0.1)
 
     def test_contributions_add_up_and_are_shapley_values(self, fitted, name):
         fit, rows = fitted(name), houses(3, seed=5)
@@ -223,3 +223,12 @@ def test_odd_rows_and_names_are_explained():
     assert_allclose(found[:2, 2:].sum_horizontal(), found["prediction"][:2])
     assert found[2:, 1:].null_count().row(0) == (2,) * 6
     assert fit.explain(pl.DataFrame(rows, strict=False)[:0]).height == 0
+
+
+def test_noise_that_a_kernel_has_memorised_does_not_make_a_column_important():
+    """Every row comes twice, so the kernel learns to pass through each of them."""
+    a, b, c, noise = np.random.default_rng(0).normal(size=(4, 150))
+    table = pl.DataFrame({"a": a, "b": b, "c": c, "y": 2 * np.sin(2 * a) + 0.7 * noise})
+    fit = fw.fit(pl.concat([table, table]), "y", effort="quick", cv=3)
+    sizes = dict(fit.importances["term", "importance"].rows())
+    assert fit.holds_training_rows and max(sizes["b"], sizes["c"]) < 0.15 * sizes["a"]

@@ -71,14 +71,18 @@ def importances(model: OnColumns, sample: Chunk, groups: Sequence[Group], seed: 
         parts -= np.average(parts, axis=0, weights=sample.weights)
         mean_square = np.average(np.square(parts), axis=0, weights=sample.weights)
         return np.asarray(np.sqrt(mean_square))
-    count = int(np.clip(PROBING_WORK / (len(groups) * model.predictor.stored_entries + 1), *PROBED_ROWS))
+    count = int(np.clip(PROBING_WORK / (2 * len(groups) * model.predictor.stored_entries + 1), *PROBED_ROWS))
     random, rows = np.random.default_rng(seed), len(sample.y)
     chosen = np.concatenate([random.permutation(rows)[:count] for _ in range(max(count // rows, 1))])
     if sample.weight is not None:
         chosen = random.choice(rows, count, p=sample.weight / sample.weight.sum())
     probe = Probe(model, model.own(sample.frame)[chosen], np.ones(len(chosen)))
-    other = probe.rows[np.roll(np.arange(len(chosen)), 1)]
-    moves = np.ma.masked_invalid(probe.moves([Change([*map(other.get_column, group)]) for group in groups]))
+    # A row's own value is left out. A flexible model has learned some of that row's noise, which any change loses.
+    first, second = (
+        probe.moves([Change([*map(other.get_column, group)]) for group in groups])
+        for other in (probe.rows[np.roll(np.arange(len(chosen)), shift)] for shift in (1, 2))
+    )
+    moves = np.ma.masked_invalid(first) - np.ma.masked_invalid(second)
     return np.asarray(np.sqrt(np.square(moves).mean(axis=1).filled(0) / 2))
 
 
