@@ -118,3 +118,13 @@ def test_a_missing_label_counts_as_the_known_ones_do_among_the_training_rows(mod
     common, rare, missing = found["prediction"]
     assert missing == pytest.approx(0.95 * common + 0.05 * rare, abs=5 if model == "kernel" else 1e-6)
     assert found["flags"].to_list() == ["", "", "label is missing"]
+
+
+@pytest.mark.parametrize("formula", ["y ~ x * label", "y ~ x:label", "y ~ label * side", "y ~ 0 + label * x"])
+def test_a_missing_label_counts_so_in_an_interaction_too(formula):
+    table = labelled(["common"] * 9 + ["rare"])
+    table = table.with_columns(x=np.linspace(1, 5, 240), side=np.array(["p", "q", "r"] * 80))
+    table = table.with_columns(y=pl.col("y") * pl.col("x") * (1 + (pl.col("side") == "q")))
+    new = {"label": ["common", "rare", None], "x": [4.0] * 3, "side": ["q"] * 3}
+    common, rare, missing = fw.fit(table, formula=formula).predict(new)["prediction"]
+    assert missing == pytest.approx(0.9 * common + 0.1 * rare)

@@ -107,8 +107,12 @@ class Category(Term):
 
     def write(self, frame: pl.DataFrame, out: Floats, earlier: Floats) -> None:
         self.unpack(self.codes(frame), out)
+        self.fill_missing(frame, out)
+
+    def fill_missing(self, frame: pl.DataFrame, indicators: Floats) -> None:
+        """Give the labels' shares to the rows whose cell is missing. `indicators` is (rows, width)."""
         if self.shares and (cells := frame.get_column(self.source.column)).has_nulls():
-            out[cells.alias("").is_null().to_numpy()] = self.shares
+            indicators[cells.alias("").is_null().to_numpy()] = self.shares
 
     def pack(self, written: Floats) -> Floats:
         return np.where(written.max(axis=1) == 1, written.argmax(axis=1), self.width).astype(float)

@@ -60,9 +60,10 @@ class Factor:
             values = self.term.source.numbers(frame)
             values = np.where(np.isnan(values), self.term.fill[0] + self.term.origin, values)
             return np.array([values**power for power in range(1, self.degree + 1)])
-        codes = self.term.codes(frame)
-        indicators = np.array(self._places(self.term))[:, None] == codes
-        return np.where(codes == self.term.width, (not self.shrunk) / self.term.width, indicators)
+        codes, width = self.term.codes(frame), self.term.width
+        indicators = np.where(codes == width, (not self.shrunk) / width, np.arange(width)[:, None] == codes)
+        self.term.fill_missing(frame, indicators.T)
+        return indicators[self._places(self.term)] if self.against_reference else indicators
 
     def curve(self, count: int) -> tuple[Floats, Floats]:
         """Numbers across a curve's range, and its columns there, (count, columns)."""
