@@ -21,7 +21,6 @@ KINDS = {
     "kernel": "one that predicts from the most similar training rows",
     "trees": "boosted trees: a sum of many small sets of yes-or-no rules",
 }
-CURVES = "a sum of curves"
 MEMBERS = {
     "interactions": "a formula with pairs of columns",
     "kernel": "the most similar training rows",
@@ -77,7 +76,8 @@ def kind_of(result: Result) -> str:
 
 
 def _member(member: Member) -> str:
-    words = MEMBERS.get(member.model, "a straight line" if member.degree == 1 and not member.transform else CURVES)
+    straight = member.degree == 1 and not member.transform
+    words = MEMBERS.get(member.model, "a straight line" if straight else "a sum of curves")
     return words.replace("sum of curves", "product of curves") if member.power == 0 else words
 
 

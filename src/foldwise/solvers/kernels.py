@@ -87,12 +87,17 @@ def standardisation(x: Floats, weight: Floats, scaled: Mask) -> tuple[Floats, Fl
     return origin + offset, np.where(variance > 0, np.where(scaled, variance, 1), np.inf) ** -0.5
 
 
+def blocks_in_cache(rows: int, columns: int) -> list[slice]:
+    """Runs of a matrix's rows that are small enough to stay in cache."""
+    return runs(rows, max(BLOCK_ENTRIES // max(columns, 1), 64))
+
+
 def fill_in_blocks(fill: Callable[[slice, Floats], None], rows: int, columns: int, work: float) -> Floats:
     """Build a matrix that `fill` writes one block of rows at a time, so that each block stays in cache.
 
     `work` is the number of operations for each entry.
     """
-    out, blocks = np.empty((rows, columns)), runs(rows, max(BLOCK_ENTRIES // max(columns, 1), 64))
+    out, blocks = np.empty((rows, columns)), blocks_in_cache(rows, columns)
     for _ in each(lambda block: fill(block, out[block]), blocks, out.size * work):
         pass
     return out

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, runs
-from foldwise.solvers.kernels import BLOCK_ENTRIES, fill_in_blocks
+from foldwise.linalg.arrays import Floats
+from foldwise.solvers.kernels import blocks_in_cache, fill_in_blocks
 
 REACH = 5.0  # inputs are clipped to this many standard deviations, so that no row is far from all others
 SOFTENING = 1e-6  # smooths the rough kernel's corner at zero, where distances from dot products have few digits
@@ -89,7 +89,7 @@ class MixtureSum:
 
     def __call__(self, x: Floats) -> Floats:
         found, lefts = x @ self.line, self.kernel._lefts(self.kernel._extended(x))
-        for rows in runs(len(x), max(BLOCK_ENTRIES // len(self.dual), 64)):
+        for rows in blocks_in_cache(len(x), len(self.dual)):
             for amplitude, left in zip(self.kernel.amplitudes, lefts, strict=True):
                 values, _ = matern(left[rows] @ self.extended.T, rough=left is lefts[-1], slope=False)
                 found[rows] += amplitude * (values @ self.dual)

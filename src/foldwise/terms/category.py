@@ -46,10 +46,9 @@ class Category(Term):
         named = [label for label in common if label] or common
         unseen = 0.0 if intercept else 1 / (len(labels) + pooled)
         reference, weights = labels.index(named[0]) if named else 0, found.ranking.weights
-        # The weights were summed in no fixed order, so their last digits are dropped.
-        shares = np.round(np.array([weights[label] for label in labels]) / weights.total(), 12).tolist()
-        complete = not (pooled or "" in labels)
-        return cls(source, labels, reference, pooled, found.ranking.matching, unseen, tuple(shares) * complete)
+        sizes = np.array([] if pooled or "" in labels else [weights[label] for label in labels])
+        shares = np.round(sizes / weights.total(), 12)  # the weights were summed in no fixed order
+        return cls(source, labels, reference, pooled, found.ranking.matching, unseen, tuple(shares.tolist()))
 
     def against(self, reference: str | None) -> Category:
         """The term with this label as its reference. With none, false or 0 is the reference of true or 1."""

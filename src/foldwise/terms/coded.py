@@ -1,7 +1,7 @@
 """Terms for labels that are too many for a column each, and for whole numbers that may stand for labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,11 @@ class Coded(Term):
     source: Source
     category: Category
 
+    @classmethod
+    def fit(cls, source: Source, survey: Survey) -> Coded:
+        """It has no indicators to fill, so a model file need not hold the labels' shares."""
+        return cls(source, replace(Category.fit(source, survey, MOST_CODED_LABELS), shares=()))
+
     @property
     def name(self) -> str:
         return self.source.name
@@ -54,7 +59,7 @@ class OneColumnEach(Recipe):
 
     def terms(self, survey: Survey) -> Sequence[Term]:
         return [
-            Number.fit(one, survey) if one.numeric else Coded(one, Category.fit(one, survey, MOST_CODED_LABELS))
+            Number.fit(one, survey) if one.numeric else Coded.fit(one, survey)
             for one in sorted(survey.sources, key=lambda one: one.name)
         ]
 
