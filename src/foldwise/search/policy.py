@@ -98,7 +98,8 @@ CURVED = 0.85  # between those sizes, trees are tried only if some model has und
 ROWS_FOR_EVERY_COLUMN = (
     1000  # with this many rows a column, each split may choose from all: it is quicker, and no worse
 )
-THREADED_LEAF_CELLS = 9000  # with fewer cells a leaf, a fit's time goes to the interpreter, and threads slow it down
+MOST_SORTED_ROWS, MOST_SORTED_CELLS = 2500, 100_000  # measured: past either, histograms are quicker or more accurate
+THREADED_LEAF_CELLS = 9000  # with fewer cells a leaf, histogram boosting is mostly Python, and threads slow it down
 
 # Blends. These were measured on the tables marked (d) under "Accuracy".
 PICKING_OPTIMISM = 10.0  # the score of the best of many curves is too low by about exp(this / effective rows)

@@ -14,10 +14,11 @@ from foldwise.search.families.family import Candidate, Family, Form, Kind, Score
 from foldwise.search.families.learned import suits_logs
 from foldwise.search.options import Options
 from foldwise.search.training import TrainingSet
-from foldwise.solvers.boosting import Boosting
+from foldwise.solvers.boosting import boost
 from foldwise.solvers.forest import MOST_LEAVES, Forest
 from foldwise.solvers.output import Output
 from foldwise.solvers.splits import CrossValidation, Split, all_splits
+from foldwise.solvers.tree_growers import Growth
 from foldwise.terms.coded import MANY_CODES, Coded, Codes, OneColumnEach
 
 TREES = Kind(
@@ -48,11 +49,12 @@ class TreesFamily(Family):
         leaves = int(np.clip(rows**policy.LEAVES_POWER, 4, MOST_LEAVES))
         least = int(np.clip(rows // 30, 2, policy.LEAF_ROWS))
         share = policy.COLUMN_SHARE if rows < policy.ROWS_FOR_EVERY_COLUMN * design.width else 1.0
-        self._boosting = Boosting(trees, leaves, policy.RATE / effort**0.5, least, share, False, options.seed)
+        self._growth = Growth(trees, leaves, policy.RATE / effort**0.5, least, share, False, options.seed)
+        self._binned = rows > policy.MOST_SORTED_ROWS or self._sample.x.size > policy.MOST_SORTED_CELLS
 
     def compare(self, runs: Sequence[CrossValidation]) -> list[Scored]:
         self.grow([], all_of=runs)
-        counts = np.unique(np.ceil(self._boosting.trees * np.array(policy.STOPS)).astype(int))
+        counts = np.unique(np.ceil(self._growth.trees * np.array(policy.STOPS)).astype(int))
         found = []
         for run in runs:
             held_out = {split.key: self._held_out(split, counts) for split in run.splits or ()}
@@ -64,7 +66,7 @@ class TreesFamily(Family):
         return found
 
     def like(self, member: Member) -> Candidate:
-        count = min(int(member.setting), self._boosting.trees)
+        count = min(int(member.setting), self._growth.trees)
         return Candidate(self, transform=f"{count} rounds", setting=count)
 
     def fit(self, among: Mask, candidate: Candidate) -> Model:
@@ -78,12 +80,12 @@ class TreesFamily(Family):
 
         def grown(among: Mask) -> tuple[Forest, Output]:
             block, logs = self._sample.take(self._sample.within(among)), suits_logs(self.training.targets, among)
-            forest = replace(self._boosting, logarithmic=logs).fit(block, self._ordered, self._labelled)
+            forest = boost(replace(self._growth, logarithmic=logs), block, self._ordered, self._labelled, self._binned)
             return forest, self.output(among, float(not logs))
 
         new = {among.tobytes(): among for among in sets if among.tobytes() not in self._forests}
-        work = np.inf if self._sample.x.size > policy.THREADED_LEAF_CELLS * self._boosting.leaves else 0
-        self._forests.update(zip(new, each(grown, list(new.values()), work), strict=True))
+        serial = self._binned and self._sample.x.size <= policy.THREADED_LEAF_CELLS * self._growth.leaves
+        self._forests.update(zip(new, each(grown, list(new.values()), 0 if serial else np.inf), strict=True))
 
     def _held_out(self, split: Split, counts: np.ndarray) -> Floats:
         forest, output = self._forests[trained_on(self.training, split).tobytes()]
