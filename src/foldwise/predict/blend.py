@@ -28,6 +28,9 @@ class Blend(Predictor):
                 capped[rows] |= beyond
         return prediction, capped
 
+    def predict(self, frame: pl.DataFrame) -> Floats:
+        return self.evaluate(np.empty((frame.height, 0)), frame)[0]  # its own columns serve only for flags
+
     def guarded(self, sample: Chunk, fills: bool = True) -> Blend:
         members = tuple(member.guarded(sample, fills) for member in self.members)
         return replace(self, design=self.design.with_ellipsoid(sample) if fills else self.design, members=members)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats, Integers, runs
+from foldwise.linalg.arrays import Floats, runs
 from foldwise.predict.on_columns import OnColumns
 from foldwise.tables.dataset import Chunk
 
@@ -76,8 +76,8 @@ class Probe:
             found = self._by_parts(changes, rows)
         else:
             steps = runs(len(changes), CELLS_AT_ONCE // (len(usual) * self.rows.width) + 1)
-            found = [self.model.predict(self.changed(changes[some], rows)) for some in steps]
-            found = list(np.concatenate([np.zeros(0), *found]).reshape(-1, len(usual)) - usual)
+            by_step = (self.model.predict(self.changed(changes[some], rows)) for some in steps)
+            found = [one - usual for values in by_step for one in values.reshape(len(usual), -1).T]
         signed = [
             one if change.signs is None else one * change.signs for one, change in zip(found, changes, strict=True)
         ]
@@ -109,21 +109,23 @@ class Probe:
         return moves @ self.shares[:count] / self.shares[:count].sum(), np.zeros(len(changes))
 
     def changed(self, changes: Sequence[Change], rows: slice = slice(None)) -> pl.DataFrame:
-        """The rows once for each change, which has been cut to them."""
+        """Each row under each of the changes, which have been cut to these rows."""
         frame = self.rows[rows]
         count, new = frame.height, dict[str, list[tuple[int, pl.Series]]]()
         for place, change in enumerate(changes):
             for cells in change.cells:
                 new.setdefault(cells.name, []).append((place, cells))
-        tiled: Integers = np.tile(np.arange(count), len(changes))
+        unchanged = pl.Series(repeated := np.arange(count, dtype=np.uint32).repeat(len(changes)))
 
         def column(cells: pl.Series) -> pl.Series:
-            places, pool, start = tiled.copy(), [cells], count
-            for place, values in new.get(cells.name, ()):
-                places[place * count : (place + 1) * count] = start + np.arange(len(values))
+            if cells.name not in new:
+                return cells[unchanged]
+            places, pool, start = repeated.copy(), [cells], count
+            for place, values in new[cells.name]:
+                places[place :: len(changes)] = start + np.arange(len(values))
                 pool.append(values)
                 start += len(values)
-            return pl.concat(pool).gather(places)
+            return pl.concat(pool)[places]
 
         return pl.DataFrame([*map(column, frame)])
 
