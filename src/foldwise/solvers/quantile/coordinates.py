@@ -54,10 +54,10 @@ class Coordinates:
         return np.asarray(self.axes @ beta[int(self.intercept) :])
 
     def fitted(self, x: Floats, beta: Floats) -> Floats:
-        """z @ beta, without forming z."""
+        """z @ beta, without forming z. `beta` may have several columns."""
         x, origin = self._nearby(x)
         weights = self.weights(beta)
-        return np.asarray(x @ weights + (self.level(beta) - origin @ weights))
+        return np.asarray(x @ weights + (beta[: int(self.intercept)].sum(axis=0) - origin @ weights))
 
     def weighted_sum(self, x: Floats, weight: Floats) -> Floats:
         """weight @ z for weights shaped (sums, rows), without forming z."""

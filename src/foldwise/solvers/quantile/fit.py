@@ -11,9 +11,10 @@ from foldwise.linalg.threads import one_blas_thread, one_core
 from foldwise.solvers.linear import Linear
 from foldwise.solvers.quantile.coordinates import Coordinates, coordinates_from, find_coordinates
 from foldwise.solvers.quantile.passes import select, total, uniform
-from foldwise.solvers.quantile.problem import order_statistic, pinball_loss
+from foldwise.solvers.quantile.problem import Problem, order_statistic, pinball_loss
 from foldwise.solvers.quantile.screening import Task, band_rows, solve_tall
 from foldwise.solvers.quantile.simplex import solve
+from foldwise.solvers.quantile.sparse_columns import SparseCoordinates, sparse_coordinates
 from foldwise.tables.blocks import ArrayRows, Block, Rows
 
 
@@ -50,7 +51,7 @@ def fit_quantile(
     fit to similar rows, and `factors`, the rows' QR summary, which saves the first pass.
 
     A tall problem costs one pass of O(n d^2) and about six of O(n d). Any other costs about fifteen products of
-    O(n d^2).
+    O(n d^2). Where most columns are indicators, only the first pass costs that much.
     """
     if not 0 < quantile < 1:
         raise FoldwiseError(f"The quantile is {quantile}. Give a number between 0 and 1, such as 0.5.")
@@ -62,6 +63,8 @@ def fit_quantile(
     # Passes over few entries are too short to gain from threads.
     with one_core() if rows.count * rows.width < 5e6 else one_blas_thread():
         coordinates = coordinates_from(factors, intercept) if factors else find_coordinates(rows, intercept)
+        if (sparse := sparse_coordinates(rows, coordinates)) is not None:
+            return _sparsely(rows, sparse, quantile, start)
         # Each failure doubles the band, so the search ends, at worst with all the rows.
         while 4 * size < rows.count and coordinates.rank:
             share = size / rows.count
@@ -76,6 +79,14 @@ def fit_quantile(
         block = rows.gather()
         task = _task(rows, coordinates, quantile, block)
         return _finish(task, solve(task.problem(block), _warm_start(task, start)).beta)
+
+
+def _sparsely(rows: Rows, sparse: SparseCoordinates, quantile: float, start: QuantileFit | None) -> QuantileFit:
+    z, block = sparse.rows(rows)
+    task, turn = _task(rows, sparse.whitened, quantile, block), sparse.to_whitened
+    beta = _warm_start(task, start)
+    problem = Problem(z, task.target(block), block.weights, quantile, sparse.whitened.tilt @ turn)
+    return _finish(task, turn @ solve(problem, None if beta is None else np.linalg.solve(turn, beta)).beta)
 
 
 def _task(rows: Rows, coordinates: Coordinates, quantile: float, sample: Block) -> Task:

@@ -34,7 +34,6 @@ def approach(problem: Problem, start: Floats | None) -> Estimate:
     size = first_size = typical_size(weight * residual * (np.abs(residual) > 1e-8 * np.linalg.norm(beta)))
     dual, parts = _centred(residual, weight, size * (0.5 if start is None else 0.1))  # [a, s], [below, above]
     wanted = (1 - problem.quantile) * (weight @ z)
-    scaled = np.empty_like(z)
     for _ in range(MOST_ITERATIONS):
         gap = np.vdot(dual, parts)
         # Residuals shrink as the fit improves, so their size is measured again. If most rows are tied, they shrink
@@ -45,8 +44,7 @@ def approach(problem: Problem, start: Floats | None) -> Estimate:
             break
         ratio = parts / dual
         curvature = 1 / (ratio[0] + ratio[1])
-        np.multiply(z, np.sqrt(curvature)[:, None], out=scaled)
-        normal = scaled.T @ scaled
+        normal = problem.products(curvature)
         normal.flat[:: len(beta) + 1] *= 1 + 1e-13
         factor, failed = lapack.dpotrf(normal.T, overwrite_a=True, clean=False)
         if failed:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from foldwise.linalg.arrays import EPSILON, Floats, Mask
+from foldwise.solvers.quantile.sparse_columns import SparseColumns
 
 # A residual this small, relative to the fitted values, cannot be told from zero.
 ROUNDING = 32 * EPSILON
@@ -14,11 +15,18 @@ ROUNDING = 32 * EPSILON
 class Problem:
     """Minimise sum weight * rho(y - z @ beta) over beta. The columns of z are roughly orthonormal."""
 
-    z: Floats  # (rows, rank)
+    z: Floats | SparseColumns  # (rows, rank)
     y: Floats  # (rows,)
     weight: Floats  # (rows,)
     quantile: float
     tilt: Floats  # (rank,) among equally good solutions, take the one with least tilt @ beta
+
+    def products(self, weight: Floats) -> Floats:
+        """z' diag(weight) z."""
+        if isinstance(self.z, SparseColumns):
+            return self.z.products(weight)
+        scaled = self.z * np.sqrt(weight)[:, None]
+        return scaled.T @ scaled
 
 
 def pinball_slope(above: Mask, quantile: float) -> Floats:

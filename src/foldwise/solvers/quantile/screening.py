@@ -86,9 +86,10 @@ class Pools:
         return float(np.minimum(self.sums[1:, 1], self.sums[:-1, 1])[split].sum())
 
     def problem(self, task: Task) -> Problem:
-        band, means = task.problem(self.band), self.sums / self.sums[:, :1]
-        z, y = np.asfortranarray(np.vstack([band.z, means[:, 3:]])), np.append(band.y, means[:, 2])
-        return replace(band, z=z, y=y, weight=np.append(band.weight, self.sums[:, 0]))
+        band, means, coordinates = self.band, self.sums / self.sums[:, :1], task.coordinates
+        z = np.asfortranarray(np.vstack([coordinates.whiten(band.x), means[:, 3:]]))
+        y, weight = np.append(task.target(band), means[:, 2]), np.append(band.weights, self.sums[:, 0])
+        return Problem(z, y, weight, task.quantile, coordinates.tilt)
 
 
 def band_rows(count: int, rank: int) -> int:
@@ -136,13 +137,13 @@ def _leverage(coordinates: Coordinates, block: Block) -> Floats:
 
 
 def _spectrum(problem: Problem) -> Floats:
-    return np.asarray(np.linalg.eigvalsh((problem.z.T * (problem.weight / problem.weight.sum())) @ problem.z))
+    return np.asarray(np.linalg.eigvalsh(problem.products(problem.weight / problem.weight.sum())))
 
 
 def _represents(task: Task, sample: Block) -> bool:
     """Whether a uniform sample covers every direction, and has no row with far more influence than the others."""
     problem = task.problem(sample)
-    influence = np.einsum("ij,ij,i->i", problem.z, problem.z, problem.weight)
+    influence = _leverage(task.coordinates, sample) * problem.weight
     return bool(len(influence) and _spectrum(problem)[0] > 0.5 and influence.max() < 20 * influence.mean())
 
 

@@ -2,7 +2,7 @@
 
 A vertex is the plane through `rank` rows, which are its basis. An edge moves the plane up or down off one of them.
 The loss along an edge is convex and piecewise linear, so its minimum is a weighted quantile of the points where
-other rows cross the plane. A vertex with no falling edge is optimal. A pivot costs O(n rank).
+other rows cross the plane. A vertex with no falling edge is optimal. A pivot costs one product with z.
 """
 
 from dataclasses import dataclass
@@ -16,12 +16,15 @@ from foldwise.linalg.devices import column_products
 from foldwise.solvers.quantile.interior import approach
 from foldwise.solvers.quantile.passes import uniform
 from foldwise.solvers.quantile.problem import ROUNDING, Problem, pinball_slope, typical_size
+from foldwise.solvers.quantile.sparse_columns import SparseColumns
 
 # Tied rows would make the pivots cycle, so the targets are jittered by this share of the size of beta. The vertex
 # that is found is then checked on the true targets, and the next jitter is tried if it is not optimal for them.
 JITTERS = (1e-12, 1e-13, 1e-14, 1e-15, 1e-16)
 # An edge whose slope is below this share of the largest possible is flat.
 FLAT = 1e-12
+# In orthonormal columns, a row that adds this much to the others' span is clearly independent of them.
+INDEPENDENT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -57,14 +60,22 @@ def solve(problem: Problem, start: Floats | None = None) -> Vertex:
     raise _unproved()
 
 
-def nearest_basis(z: Floats, residual: Floats) -> Integers:
-    """Independent rows close to the plane, chosen by the pivoting of an LU factorisation."""
-    distance = np.abs(residual) / typical_size(residual)
-    swaps = lapack.dgetrf(z / np.clip(distance, 1e-7, 1e2)[:, None], overwrite_a=True)[1]
-    order = np.arange(len(z))
-    for place, other in enumerate(swaps):
-        order[place], order[other] = order[other], order[place]
-    return order[: z.shape[1]]
+def nearest_basis(z: Floats | SparseColumns, residual: Floats) -> Integers:
+    """Independent rows close to the plane, chosen by the pivoting of an LU factorisation.
+
+    It tries the nearest few first, along with the nearest row of each label.
+    """
+    count, rank = z.shape
+    distance, tried = np.clip(np.abs(residual) / typical_size(residual), 1e-7, 1e2), 2 * rank + 50
+    of_labels = z.leading_rows(1 / distance) if isinstance(z, SparseColumns) else np.zeros(0, int)
+    while True:
+        rows = np.union1d(np.argpartition(distance, min(tried, count) - 1)[:tried], of_labels)
+        factor, swaps, _ = lapack.dgetrf(z[rows] / distance[rows, None], overwrite_a=True)
+        for place, other in enumerate(swaps):
+            rows[place], rows[other] = rows[other], rows[place]
+        if tried >= count or (np.abs(factor.diagonal()) * distance[rows[:rank]]).min() > INDEPENDENT:
+            return rows[:rank]
+        tried *= 8
 
 
 def _vertex(problem: Problem, basis: Integers) -> Vertex:
@@ -119,9 +130,9 @@ def _pivot(problem: Problem, vertex: Vertex, residual: Floats, above: Mask, tilt
         above[leaving], basis[edge] = not upwards, entering
         changed = np.append(crossed, leaving)
         new_force = weight[changed] * pinball_slope(above[changed], quantile) * (changed != entering)
-        gradient += (new_force - force[changed]) @ z[changed]
+        gradient += (new_force - force[changed]) @ (members := z[changed])
         force[changed] = new_force
-        row = z[entering] @ inverse
+        row = members[-2] @ inverse
         column = inverse[:, edge] / row[edge]
         row[edge] -= 1
         inverse = blas.dger(-1.0, column, row, a=inverse, overwrite_a=True)
