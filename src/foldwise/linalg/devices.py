@@ -100,6 +100,9 @@ def times(small: Floats, matrix: Floats) -> Floats:
 
 def svd(matrix: Floats) -> tuple[Floats, Floats, Floats]:
     """The thin SVD. On CUDA, torch's default driver loses small singular values, so gesvd is used instead."""
+    if matrix.shape[0] < matrix.shape[1]:  # LAPACK is up to twice as quick on the tall transpose
+        right, values, left = svd(matrix.T)
+        return left.T, values, right.T
     method = {"driver": "gesvd"} if getattr(matrix, "is_cuda", False) else {}
     try:
         left, values, right = namespace(matrix).linalg.svd(matrix, full_matrices=False, **method)
