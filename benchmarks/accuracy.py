@@ -1,7 +1,7 @@
 """The default search beside default CatBoost: python -m benchmarks.accuracy [STUDY] [TABLE ...]
 
 "small" scores tables on five shuffled folds, with a tuned RidgeCV too. "medium" holds out a fifth of each table.
-"other" and "larger" do the same on further tables.
+"other" and "larger" do the same on further tables. "reshuffled" pools four further shuffles of the small tables.
 "bagged" scores medium tables against the mean of eight CatBoost models, each stopped early on its own fold.
 """
 
@@ -57,13 +57,13 @@ def ridge(train, new, target):
     return model.fit(train[new.columns], train[target]).predict(new)
 
 
-def score(learner, table, target):
+def score(learner, table, target, seeds=(0,)):
     """The pooled held-out RMSE, and the mean seconds for one fit and its predictions."""
     squared, start = 0.0, time.perf_counter()
-    for train, test in KFold(5, shuffle=True, random_state=0).split(table):
+    for train, test in (split for seed in seeds for split in KFold(5, shuffle=True, random_state=seed).split(table)):
         new = table.iloc[test]
         squared += np.square(new[target] - learner(table.iloc[train], new.drop(columns=target), target)).sum()
-    return np.sqrt(squared / len(table)), (time.perf_counter() - start) / 5
+    return np.sqrt(squared / len(table) / len(seeds)), (time.perf_counter() - start) / 5 / len(seeds)
 
 
 def score_once(learner, train, new, target):
@@ -72,12 +72,13 @@ def score_once(learner, train, new, target):
     return np.sqrt(np.square(errors).mean()), time.perf_counter() - start
 
 
-def small(names, most=3000):
+def small(names, most=3000, seeds=(0,)):
     print("| Table | Rows | RMSE | Against CatBoost | Against RidgeCV | Seconds | Six CatBoost fits |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name in names or [*tables.PACKAGED, *tables.FILES]:
         table, target = tables.load(name, most)
-        (rmse, seconds), (boosted, theirs), (linear, _) = (score(one, table, target) for one in (ours, catboost, ridge))
+        scores = (score(one, table, target, seeds) for one in (ours, catboost, ridge))
+        (rmse, seconds), (boosted, theirs), (linear, _) = scores
         cells = f"{rmse:.4g} | {rmse / boosted:.3f} | {rmse / linear:.3f} | {seconds:.1f} | {6 * theirs:.1f}"
         print(f"| {marked(name)} | {len(table):,} | {cells} |", flush=True)
         yield rmse / boosted, 6 * theirs / seconds
@@ -110,6 +111,7 @@ def main(study="small", *names):
     studies = {
         "small": small,
         "other": lambda names: small(names or tables.OTHER, most=1200),
+        "reshuffled": lambda names: small(names, seeds=(1, 2, 3, 4)),
         "medium": medium,
         "larger": lambda names: medium(names or tables.LARGER),
         "bagged": lambda names: medium(names, bagged_catboost, False),

@@ -247,6 +247,22 @@ class DualPath(DualSolution):
         found: Floats = self.vectors @ (self.projection / (self.values[:, None] + alphas))
         return found
 
+    def held_out(self, alphas: Floats, sets: Sequence[Integers]) -> list[Floats]:
+        """With many targets, it is quicker to find the matrices that take their projection to the residuals."""
+        (rank, targets), held = self.projection.shape, sum(map(len, sets))
+        if 2 * targets < rank or held > len(self.vectors):
+            return super().held_out(alphas, sets)
+
+        def of(rows: Integers) -> Floats:
+            own, matrices = self.vectors[rows], np.empty((len(rows), len(alphas), rank))
+            for place, alpha in enumerate(alphas):
+                scaled = own / (self.values + alpha)
+                inverse = positive_solve(scaled @ own.T, np.eye(len(rows))) / self.problem.root[rows, None]
+                matrices[:, place] = inverse @ scaled
+            return (matrices.reshape(-1, rank) @ self.projection).reshape(len(rows), len(alphas), targets)
+
+        return list(each(of, sets, work=held * len(alphas) * rank * targets))
+
     def too_coarse(self, alphas: Floats, limit: float = CONDITION_LIMIT) -> Mask:
         """The penalties at which products of rows leave too few digits."""
         return np.asarray((self.values.min(initial=np.inf) + alphas) * limit < self.values.max(initial=0))

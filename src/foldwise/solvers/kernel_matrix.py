@@ -40,7 +40,11 @@ def downdated(solution: DualSolution, pairs: Sequence[Pair], alphas: Floats) -> 
     every = np.arange(len(solution.problem.y))
     outside = {train.tobytes(): np.setdiff1d(every, train) for train, _ in pairs}
     found = dict(zip(outside, solution.held_out(alphas, list(outside.values())), strict=True))
-    return [found[train.tobytes()][np.searchsorted(outside[train.tobytes()], test)] for train, test in pairs]
+
+    def own(key: bytes, test: Integers) -> Floats:
+        return found[key] if np.array_equal(outside[key], test) else found[key][np.searchsorted(outside[key], test)]
+
+    return [own(train.tobytes(), test) for train, test in pairs]
 
 
 def _submatrix(matrix: Floats, rows: Integers, columns: Integers) -> Floats:
