@@ -184,6 +184,8 @@ class Score:
     bias: float  # the mean of prediction less actual
     bias_low: float
     bias_high: float
+    below: float  # the share of the rows that are at or under their predictions
+    quantile: float | None  # that the model predicts, unless it is the mean or the median
     coverage: float  # the share of the rows that lie inside their prediction intervals
     level: float  # of those intervals
     lacks_weights: bool  # whether the claim is of weighted rows, while these count equally

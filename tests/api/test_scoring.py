@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 import foldwise as fw
 from foldwise.cli import commands
+from foldwise.present.scores import score_lines
 
 pytestmark = pytest.mark.usefixtures("one_blas_thread")
 
@@ -92,6 +93,24 @@ def test_like_keeps_the_penalty_and_the_features_and_makes_no_search(fits, folds
     expected = fw.fit(rows, "y", model="ridge", alpha=alpha, **folds)
     assert_allclose(found.coefficients["estimate"], expected.coefficients["estimate"])
     assert folds.get("cv") == "none" or found.error.rmse == pytest.approx(expected.error.rmse)
+
+
+@pytest.mark.parametrize("name", ["zip", "store_id", "typed"])
+def test_like_keeps_numbers_that_were_read_as_labels(name):
+    random = np.random.default_rng(0)
+    code, x = random.integers(6, size=120), random.normal(size=120)
+    rows = pd.DataFrame({name: 10_000 + code, "x": x, "y": 3 * (code % 2) + x + random.normal(size=120)})
+    first = fw.fit(rows.astype({name: "category"}) if name == "typed" else rows, "y", degree=1)
+    again = fw.fit(rows, like=first)
+    assert {use.name: use.kind for use in again.columns}[name] == "category"
+    assert_allclose(again.predict(rows)["prediction"], first.predict(rows)["prediction"])
+
+
+def test_a_quantile_is_scored_by_the_share_of_rows_under_it():
+    fit, rows = fw.fit(sales(300), "y", model="lad", quantile=0.9), sales(500, 1)
+    score = fit.score(rows)
+    assert score.below == pytest.approx((rows["y"] <= fit.predict(rows)["prediction"]).mean())
+    assert "for an aim of 90%" in (words := str(score_lines(score))) and "run high" not in words
 
 
 def test_the_commands_score_explain_and_refit(fits, tmp_path, monkeypatch):

@@ -185,5 +185,5 @@ def test_work_on_a_cupy_array_runs_with_its_device_current(monkeypatch):
 def test_torchs_accurate_svd_is_asked_for_on_cuda(monkeypatch):
     linalg = SimpleNamespace(svd=lambda _, **options: (options, None, None))
     monkeypatch.setattr(devices, "namespace", lambda _: SimpleNamespace(linalg=linalg))
-    assert devices.svd(SimpleNamespace(is_cuda=True))[0]["driver"] == "gesvd"
-    assert "driver" not in devices.svd(SimpleNamespace(is_cuda=False))[0]
+    assert devices.svd(SimpleNamespace(is_cuda=True, shape=(2, 2)))[0]["driver"] == "gesvd"
+    assert "driver" not in devices.svd(SimpleNamespace(is_cuda=False, shape=(2, 2)))[0]

@@ -48,6 +48,31 @@ def test_new_subjects_get_their_own_error_a_flag_and_an_interval_that_holds(spel
     assert "for a new" in repr(fit) and "For a new one" in fit._repr_html_()
 
 
+def test_numbered_subjects_are_explained_and_do_not_drift(tmp_path):
+    random, who = np.random.default_rng(0), np.arange(120) // 10
+    x = random.normal(size=120)
+    table = pl.DataFrame({"patient_id": who, "x": x, "y": x * (2 + 3 * (who % 3)) + 4 * (who % 2) + np.sin(3 * x)})
+    fw.fit(table, "y", effort="quick").save(tmp_path / "m.fw")
+    fit = fw.load(tmp_path / "m.fw")
+    assert not fit.fitted.on_columns.is_separable
+    parts = fit.explain(table[:3])
+    assert parts.drop("prediction").sum_horizontal().to_list() == pytest.approx(parts["prediction"].to_list())
+    assert parts["patient_id"].abs().min() > 0 and fit.score(table).drifted == ()
+
+
+def test_a_known_subject_that_was_pooled_keeps_the_model_whose_error_is_claimed(tmp_path):
+    random, who = np.random.default_rng(0), np.arange(520) // 4
+    x = random.normal(size=520)
+    y = 3 * x**2 + 3 * random.normal(size=130)[who] * (who < 95) + random.normal(size=520)
+    table = pl.DataFrame({"who": [f"p{one:03}" for one in who], "x": x, "y": y})
+    fw.fit(table, "y", degree=2).save(tmp_path / "m.fw")
+    fit, rows = fw.load(tmp_path / "m.fw"), pl.DataFrame({"who": ["p129", "new"], "x": [1.0, 1.0]})
+    found = fit.predict(rows)
+    assert found["flags"].str.contains("rare or unseen").all()
+    expected = [fit.fitted.predictor.predict(rows)[0], fit.fitted.new_subjects.model.predictor.predict(rows)[1]]
+    assert found["prediction"].to_list() == pytest.approx(expected)
+
+
 def test_a_quantity_with_few_values_is_no_subject():
     random = np.random.default_rng(0)
     level, other, noise = np.repeat(np.arange(20), 10), *random.normal(size=(2, 200))

@@ -1,4 +1,4 @@
-"""A forward fold does to its past what a user's own fit to that past would do."""
+"""A fold does to its training rows what a user's own fit to them would do."""
 
 import numpy as np
 import polars as pl
@@ -93,6 +93,63 @@ def test_the_scores_that_select_are_those_of_fits_to_each_past(options):
             one.predict(table[rows])["prediction"] - table["y"][rows] for one, rows in zip(fits, folds, strict=True)
         ]
         assert mse == pytest.approx((pl.concat(misses) ** 2).mean(), rel=1e-8)
+
+
+def rare_labels(rows=90):
+    random = np.random.default_rng(0)
+    label, year = np.append(random.integers(6, size=rows - 8), 6 + np.arange(8) // 2), random.integers(20, size=rows)
+    y = 100 + 3 * random.normal(size=10)[label] + 0.3 * year + random.normal(size=rows)
+    return pl.DataFrame({"g": [f"g{one}" for one in label], "year": 2000 + year, "other": label % 2 + year % 3, "y": y})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"formula": "y ~ 0 + year + g"},
+        {"formula": "log(y) ~ year*g", "group": "g"},
+        {"formula": "y ~ year*C(g, ref='g7')", "group": "g"},
+        {"formula": "y ~ year*g", "model": "lad", "group": "g"},
+        {"formula": "y ~ s(year, k=4) + g", "group": "g"},
+        {"target": "y", "model": "ridge", "alpha": 0.1, "intercept": False},
+    ],
+    ids=str,
+)
+def test_a_fold_that_lacks_a_label_predicts_it_as_a_users_own_fit_would(options):
+    table = rare_labels()
+    fit = fw.fit(table, cv=2, **options)
+    plain = {name: value for name, value in options.items() if name != "group"}
+    for held in fit.held_out.partition_by("fold"):
+        others = table[np.setdiff1d(np.arange(len(table)), held["row"])]
+        if "g7" not in others["g"] and "formula" in plain:
+            own = fw.fit(others, cv="none", **plain | {"formula": plain["formula"].replace(", ref='g7'", "")})
+        else:
+            own = fw.fit(others, cv="none", **plain)
+        rows = table[held["row"].to_numpy()]
+        expected = own.fitted.predictor.predict(own.fitted.on_columns.own(rows.cast({"year": float, "other": float})))
+        assert_allclose(held["prediction"], expected, rtol=1e-7)
+    if fit.response == "y":
+        assert fit.leaderboard["cv_mse"].item() == pytest.approx(fit.error.rmse**2, rel=1e-7)
+
+
+@pytest.mark.parametrize("model", ["ols", "lad"])
+def test_a_new_label_gets_the_mean_of_the_labels_lines_wherever_the_years_start(model):
+    table = rare_labels()[:-8]
+    fit = fw.fit(table, formula="y ~ year*g", model=model, cv="none")
+    *known, new = fit.predict({"g": [*table["g"].unique(), "new"], "year": [2010] * 7})["prediction"]
+    assert new == pytest.approx(np.mean(known), rel=1e-9)
+
+
+@pytest.mark.parametrize("model", ["ols", "ridge"])
+def test_a_formula_is_not_refused_for_what_an_early_fold_lacks(model):
+    table = sales().with_columns(step=pl.int_range(150) // 20)
+    fit = fw.fit(table, formula="y ~ poly(step, 3) + region*C(shop, ref='shop 4')", model=model, time="day", cv=4)
+    assert fit.estimation.references == {"shop": "shop 4"} and np.isfinite(fit.error.rmse)
+
+
+def test_drop_costs_average_over_the_labels_that_each_fold_knows():
+    fit = fw.fit(rare_labels(), formula="y ~ 0 + year + other + g", cv=2, drop_costs=True)
+    without = fw.fit(rare_labels(), formula="y ~ 0 + other + g", cv=2)
+    assert fit.drop_costs.filter(term="year")["rmse"].item() == pytest.approx(without.error.rmse)
 
 
 def test_a_kernel_that_was_scored_on_later_rows_is_not_called_optimistic():

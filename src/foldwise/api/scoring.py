@@ -13,6 +13,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.linalg.arrays import Floats, Integers, runs
 from foldwise.linalg.threads import each
 from foldwise.predict.on_columns import selected
+from foldwise.present.answer import quantile_of
 from foldwise.results import Score
 from foldwise.search.roles import column_or_arithmetic
 from foldwise.solvers.uncertainty import checked_level
@@ -83,6 +84,8 @@ def scores(fits: "Mapping[str, Fit]", data: Any, reading: Reading, level: float)
             bias=bias[0],
             bias_low=bias[1],
             bias_high=bias[2],
+            below=float(sums((error >= 0) * 1.0).sum() / mass.sum()),
+            quantile=quantile_of(fit),
             coverage=float(one.inside[weight > 0].mean()),
             level=level,
             lacks_weights=bool(fit.fitted.weights) and not leader.weighted,

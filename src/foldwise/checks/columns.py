@@ -72,9 +72,8 @@ class Overlap:
                 if exact
                 else f"their weights are up to {worst**0.5:,.0f} times less sure"
             )
-            remedy = (
-                f"to read the weights, {'leave one out' if asked_for else '--drop one'}" if len(names) <= 6 else single
-            )
+            drop = "--drop one" if {*terms} == {*names} else f"--drop {' or '.join(names)}"
+            remedy = f"to read the weights, {'leave one out' if asked_for else drop}" if len(names) <= 6 else single
             if all(name in self.categorical for name in names) and 2 * len(group) <= sum(
                 one in names for one in self.columns
             ):

@@ -21,6 +21,7 @@ from foldwise.solvers.hypotheses import Sampling
 from foldwise.solvers.uncertainty import Uncertainty
 from foldwise.tables.expressions import Expression, with_computed
 from foldwise.tables.table import Column
+from foldwise.terms.numbering import Numbering
 from foldwise.terms.term import Concern, Flag, Flags
 from foldwise.validation.calibration import Calibration
 
@@ -80,7 +81,7 @@ class FittedModel:
 
     def predict(self, frame: pl.DataFrame, level: float, interval: str) -> Predictions:
         found = self._own(frame, level, interval)
-        if not (self.new_subjects and len(new := self._of_new_subjects(found, interval))):
+        if not (self.new_subjects and len(new := self._of_new_subjects(frame, found, interval))):
             return found
         other = self.new_subjects.model.predict(frame[new], level, interval)
         found.prediction[new], found.low[new], found.high[new] = other.prediction, other.low, other.high
@@ -97,7 +98,8 @@ class FittedModel:
     def explain(self, frame: pl.DataFrame, found: Predictions, interval: str) -> Floats:
         """For the rows that `predict` found these for: the baseline, then a contribution for each of `columns`."""
         table, names = np.zeros((frame.height, 1 + len(self.columns))), [column.name for column in self.columns]
-        frame, new = _without_infinities(frame, frame.columns, "infinite")[0], self._of_new_subjects(found, interval)
+        frame = _without_infinities(frame, frame.columns, "infinite")[0]
+        new = self._of_new_subjects(frame, found, interval)
         served = [(self, np.setdiff1d(np.arange(frame.height), new))]
         for model, rows in served + ([(self.new_subjects.model, new)] if self.new_subjects else []):
             assert model.reference
@@ -106,11 +108,14 @@ class FittedModel:
             table[rows[:, None], columns] = contributions(own, reference, frame[rows], found.prediction[rows])
         return np.where(np.isnan(found.prediction)[:, None], np.nan, table)
 
-    def _of_new_subjects(self, found: Predictions, interval: str) -> Integers:
+    def _of_new_subjects(self, frame: pl.DataFrame, found: Predictions, interval: str) -> Integers:
         """The rows that the model for new subjects predicts."""
-        column = self.new_subjects.column if self.new_subjects and interval == "calibrated" else None
+        if not (self.new_subjects and interval == "calibrated"):
+            return np.zeros(0, dtype=int)
+        column, known = self.new_subjects.column, self.new_subjects.known
         about = (rows for flag, rows in found.flags.items() if flag.source == column)
-        return np.flatnonzero(np.any([np.zeros(len(found.low), dtype=bool), *about], axis=0))
+        flagged = np.flatnonzero(np.any([np.zeros(len(found.low), dtype=bool), *about], axis=0))
+        return flagged[known.codes(frame[flagged], column) == known.count] if known else flagged
 
     def _own(self, frame: pl.DataFrame, level: float, interval: str) -> Predictions:
         numbers = [column.name for column in self.columns if column.kind == "number"]
@@ -185,6 +190,7 @@ class NewSubjects:
 
     column: str
     model: FittedModel
+    known: Numbering | None  # every subject, if the main model pools some and so cannot tell those from new ones
 
 
 def _without_infinities(frame: pl.DataFrame, names: list[str], concern: Concern) -> tuple[pl.DataFrame, Flags]:

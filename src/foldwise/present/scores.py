@@ -17,7 +17,7 @@ def score_lines(score: Score) -> list[tuple[str, str]]:
         ("Rows scored", f"{score.rows:,}{skipped}"),
         ("Error", f"RMSE {number(score.rmse)} ({interval}), MAE {number(score.mae)}, R2 {r_squared(score.r2)}"),
         ("Claimed", _against_claim(score)),
-        ("Bias", _bias(score)),
+        ("Bias", _bias(score)) if score.quantile is None else ("Quantile", _share_below(score.below, score.quantile)),
         ("Intervals", _coverage(score)),
     ]
     drifts = [_drift(drift) for drift in score.drifted[:MOST_DRIFTS]]
@@ -57,6 +57,11 @@ def _bias(score: Score) -> str:
     way = "Predictions run high." if score.bias_low > 0 else "Predictions run low." if score.bias_high < 0 else ""
     ends = f"{number(score.bias_low, 3)} to {number(score.bias_high, 3)}"
     return f"{number(score.bias, 3)} on average ({ends}). {way or 'That may be chance.'}"
+
+
+def _share_below(below: float, quantile: float) -> str:
+    """A quantile is meant to run high or low, so its bias says nothing."""
+    return f"{below:.1%} of the rows stayed under their prediction, for an aim of {100 * quantile:g}%."
 
 
 def _coverage(score: Score) -> str:

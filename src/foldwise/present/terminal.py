@@ -193,7 +193,8 @@ def _findings(result: Result) -> Section:
     for code in dict.fromkeys(finding.code for finding in result.findings):
         first, *rest = (finding for finding in result.findings if finding.code == code)
         others = dict.fromkeys(name for one in rest for name in one.columns if name not in first.columns)
-        also = f" Likewise {listing(others)}." * bool(others)
+        further = "Further findings of this kind concern" if rest[1:] else "A further finding of this kind concerns"
+        also = f" {further} {listing(others)}." * bool(others)
         lines.append((code, first.message + also, ""))
     if lines:
         yield _labelled(lines, "bold yellow")

@@ -16,7 +16,7 @@ from foldwise.search.families.family import Candidate
 from foldwise.search.options import Options
 from foldwise.search.original_units import in_original_units, retransformed
 from foldwise.search.planning import Dependence, check_rows, features_of, plan_folds
-from foldwise.search.rehearsal import for_each_past, past_of
+from foldwise.search.rehearsal import for_each_past, lacks_labels, past_of
 from foldwise.search.training import TrainingSet
 from foldwise.solvers.scores import Loss
 from foldwise.solvers.splits import Split
@@ -123,13 +123,23 @@ def _is_same(candidate: Candidate, other: Candidate) -> bool:
 
 
 def fold_predictor(candidate: Candidate, among: Mask, options: Options) -> Predictor:
-    """The candidate's fit to these subfolds, with the terms that all the training rows shaped."""
-    predictor, training = candidate.family.fit(among, candidate), candidate.family.training
+    """The candidate's fit to these subfolds, with the terms that all the training rows shaped if those serve."""
+    training = candidate.family.training
+    if lacks_labels(candidate.family, [among]):
+        return _own_fit(candidate.on(past_of(training, among, options.seed)), options)
+    predictor = candidate.family.fit(among, candidate)
     if options.choice.automatic:
         predictor = predictor.guarded(training.sample_within(among), fills=False)
     if options.resolved and options.resolved.transform:
         predictor = retransformed(predictor, training.sample_within(among), candidate, options)
     return predictor
+
+
+def _own_fit(candidate: Candidate, options: Options) -> Predictor:
+    """The fit that a user would get from all of the candidate's training rows."""
+    past = candidate.family.training
+    predictor = candidate.family.fit(past.everything, candidate).guarded(past.survey.sample)
+    return retransformed(predictor, past.survey.sample, candidate, options)
 
 
 def score_test_rows(training: TrainingSet, predictor: Predictor, test: Dataset, options: Options) -> ErrorEstimate:
@@ -165,9 +175,7 @@ def _fold_models(
         return FoldModel(split, fold_predictor(candidate, split.train, options), str(candidate))
 
     def own_fit(split: Split, candidate: Candidate) -> FoldModel:
-        past = candidate.family.training
-        predictor = candidate.family.fit(past.everything, candidate).guarded(past.survey.sample)
-        return FoldModel(split, retransformed(predictor, past.survey.sample, candidate, options), str(candidate))
+        return FoldModel(split, _own_fit(candidate, options), str(candidate))
 
     def searched(split: Split) -> FoldModel | None:
         chosen = _search_of_the_past(
@@ -196,6 +204,7 @@ def _search_of_the_past(
     if options.drops_identifiers:
         used = features_of(features, check_rows(surveyed, past, options, dependence), options, dependence)
         surveyed = surveyed.of_columns(used) or survey(past, used, options.seed, beside)
+    surveyed = replace(surveyed, of_fold=True)
     for cv in dict.fromkeys([options.cv, None]):
         try:
             plan = plan_folds(past, surveyed, replace(options, cv=cv), dependence)

@@ -51,14 +51,17 @@ def compare(
     if nested and not plan.outer:
         raise too_few_to_nest(plan.description)
     runs = [plan.selection, *(fold.selection for fold in plan.outer if nested and fold.selection)]
-    by_family, rehearses = [], plan.times and _can_rehearse(training)
+    by_family, can_rehearse = [], _can_rehearse(training)
     for place, family in enumerate(lineup.families):
         progress(f"Comparing models, {place + 1} of {len(lineup.families)}")
-        by_family.append([family.shortlist(*runs)] if rehearses and family.shaped_by_rows else family.compare(runs))
+        briefly = plan.times and can_rehearse and family.shaped_by_rows
+        by_family.append([family.shortlist(*runs)] if briefly else family.compare(runs))
     notes = [*lineup.notes, *(note for family in lineup.families for note in family.notes)]
-    if rehearses:
-        progress("Refitting on each fold's past")
-        by_family = [[one] for one in rehearsed(training, options, [scored for (scored,) in by_family])]
+    if can_rehearse:
+        if plan.times:
+            progress("Refitting on each fold's past")
+        again = rehearsed(training, options, [first for first, *_ in by_family])
+        by_family = [[first, *inner] for first, (_, *inner) in zip(again, by_family, strict=True)]
     elif plan.times and _is_shaped_by_rows(lineup):
         notes.append("With so many folds, those of the leaderboard share knots and scales. Those of the error do not.")
 

@@ -28,6 +28,7 @@ from foldwise.search.studies import drop_costs, learning_curve
 from foldwise.search.training import TrainingSet
 from foldwise.tables.table import Column
 from foldwise.terms.absorbed import Absorbed
+from foldwise.terms.category import Category
 from foldwise.terms.recipes import OVERVIEW
 from foldwise.terms.sources import Source, sources_of
 from foldwise.terms.survey import Survey
@@ -67,7 +68,10 @@ def describe(
         other = refit(apart.training, apart.comparison, options)
         for_new = replace(kept_model(job, apart, other, Examined.of(job, apart, other), bounds), sampling=None)
         columns = columns_read(job, surveyed, model, for_new)
-        model = replace(model, columns=columns, new_subjects=NewSubjects(groups.names[0], for_new))
+        name, parts = groups.names[0], final.predictor.design.parts
+        pooled = any(isinstance(part, Category) and part.pooled and part.name == name for part in parts)
+        subjects = NewSubjects(name, for_new, surveyed.numbering(name) if pooled else None)
+        model = replace(model, columns=columns, new_subjects=subjects)
     findings, unseen = in_columns + findings, _unseen_group(job, final)
     if assessment:
         advisable = _advisable(comparison, final, options)

@@ -46,7 +46,12 @@ class Examined:
         sample, target = validation.training.survey.sample, job.roles.target.name
         if not validation.training.survey.sampled:  # these may be views of the user's arrays, which could change later
             sample = sample.take(np.arange(len(sample.y)))
-        sample = replace(sample, y=sample.frame[target].to_numpy()) if job.options.resolved else sample
+        if job.options.resolved:
+            sample = replace(sample, y=sample.frame[target].to_numpy())
+        elif labels := [one.name for one in validation.training.survey.columns if one.kind == "category"]:
+            # Numbered ids were read as numbers, but new rows give them as labels.
+            texts = [as_text(sample.frame.get_column(name)).alias(name) for name in labels]
+            sample = replace(sample, frame=sample.frame.with_columns(texts))
         return cls(OnColumns(final.predictor, job.roles.computed), sample, job.options.seed)
 
     @cached_property

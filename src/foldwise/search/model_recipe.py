@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from foldwise.errors import FoldwiseError
 from foldwise.results import Member, ModelRecipe
@@ -28,11 +29,17 @@ def recipe_of(job: Job, winner: Candidate, training: TrainingSet) -> ModelRecipe
     if options.formula:  # a dot then stands for just these
         settings |= {"features": [one.name for one in job.roles.features], "drop": (), "intercept": True}
     else:
-        used, read = training.survey.columns, {column.name: column.kind for column in job.table.columns}
-        ids = [column.name for column in used if column.kind != read[column.name]]
-        settings |= {"features": [one.name for one in used], "drop": (), "categorical": [*reading.categorical, *ids]}
+        used, frame = training.survey.columns, training.survey.sample.frame
+        labels = [one.name for one in used if one.kind == "category" and _holds_numbers(frame.get_column(one.name))]
+        labels = list(dict.fromkeys([*reading.categorical, *labels]))
+        settings |= {"features": [one.name for one in used], "drop": (), "categorical": labels}
     group = groups.names[0] if (groups := training.plan.groups) and groups.are_subjects else None
     return ModelRecipe(json.dumps(settings, default=lambda value: value.item()), members_of(winner), group)
+
+
+def _holds_numbers(labels: pl.Series) -> bool:
+    """Such a column was read as labels for its name, its type or its look as an id, which may not happen again."""
+    return labels.alias("").cast(pl.Float64, strict=False).null_count() == labels.null_count()
 
 
 def members_of(candidate: Candidate) -> tuple[Member, ...]:

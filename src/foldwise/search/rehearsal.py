@@ -1,7 +1,8 @@
-"""Forward folds as rehearsals: each candidate is fitted to a fold's past just as a user would fit it.
+"""Folds as rehearsals: each candidate is fitted to a fold's training rows, its past, just as a user would fit it.
 
 Shuffled folds share the terms that all the training rows shaped, since held-out rows lie among the others. Later rows
 do not: knots, ranges and labels that have seen them would make a candidate extrapolate as its real fit never does.
+Nor do rows whose label the training rows lack, if the model averages over the labels that it knows.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -11,13 +12,15 @@ import numpy as np
 
 from foldwise.linalg.arrays import Floats, Mask
 from foldwise.linalg.threads import each
-from foldwise.search.families.family import Scored
+from foldwise.search.families.family import Family, Scored
 from foldwise.search.options import Options
 from foldwise.search.training import TrainingSet
 from foldwise.solvers.scores import Scores
 from foldwise.solvers.splits import Split
 from foldwise.tables.blocks import Block
 from foldwise.tables.dataset import Chunk
+from foldwise.terms.category import Category
+from foldwise.terms.product import Product
 from foldwise.terms.survey import survey
 from foldwise.validation.plans import single_fit_plan
 
@@ -27,7 +30,35 @@ SCORED_ROWS = 20_000  # at a time, which bounds the memory of every candidate's 
 def past_of(training: TrainingSet, among: Mask, seed: int) -> TrainingSet:
     """The rows of these subfolds as a training set of their own, with a survey of their own."""
     dataset, plan = training.within(among), replace(single_fit_plan(), times=training.plan.times)
-    return TrainingSet.of(dataset, survey(dataset, training.survey.columns, seed, training.survey.beside), plan)
+    surveyed = survey(dataset, training.survey.columns, seed, training.survey.beside)
+    return TrainingSet.of(dataset, replace(surveyed, of_fold=True), plan)
+
+
+def lacks_labels(family: Family, sets: Sequence[Mask]) -> bool:
+    """Whether any of these sets of subfolds lacks a label that the family's design would then treat unlike a new one.
+
+    A new label may count as an equal share of the known ones, while an empty indicator just gets no weight.
+    """
+    training, design = family.training, family.asked
+    averaged = [term for term, _ in design.spans_of(Category) if term.unseen]
+    for product, _ in design.spans_of(Product):
+        averaged += [one.term for one in product.factors if isinstance(one.term, Category) and not one.shrunk]
+    sample = training.survey.sample
+    subfolds = training.plan.assignment(sample) if averaged else np.zeros((0, 1), dtype=int)
+    for term in {one.name: one for one in averaged}.values():
+        present = np.zeros((len(training.everything), term.width + 1), dtype=bool)
+        present[subfolds, term.codes(sample.frame)[:, None]] = True
+        if not all(present[among, :-1].any(axis=0).all() for among in sets):
+            return True
+    return False
+
+
+def needs_rehearsal(family: Family) -> bool:
+    """Whether its fits to the training sets of the selection differ from a user's own by enough to matter."""
+    training = family.training
+    if training.plan.times:
+        return family.shaped_by_rows
+    return lacks_labels(family, [split.train for split in training.plan.selection.splits or ()])
 
 
 def for_each_past[Item, Outcome](
@@ -39,7 +70,7 @@ def for_each_past[Item, Outcome](
 
 def rehearsed(training: TrainingSet, options: Options, by_family: Sequence[Scored]) -> list[Scored]:
     """Score again, by rehearsal, the families whose terms depend on the rows that shaped them."""
-    shaped = {place: one for place, one in enumerate(by_family) if one.candidates[0].family.shaped_by_rows}
+    shaped = {place: one for place, one in enumerate(by_family) if needs_rehearsal(one.candidates[0].family)}
     splits, loss = training.plan.selection.splits or (), options.selecting_loss
     sharing: dict[bytes, list[Split]] = {}
     for split in splits if shaped else ():

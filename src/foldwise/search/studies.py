@@ -15,6 +15,7 @@ from foldwise.search.families.family import Candidate
 from foldwise.search.job import Job
 from foldwise.search.model_recipe import candidate_like, members_of
 from foldwise.search.original_units import in_original_units
+from foldwise.search.rehearsal import lacks_labels
 from foldwise.search.training import TrainingSet
 from foldwise.search.variants import score_variants
 from foldwise.solvers.scores import Loss
@@ -50,8 +51,9 @@ def drop_costs(job: Job, validation: Validation, importances: pl.DataFrame) -> t
     drops, notes = [*groups, *singly][:most], []
     if len(groups) + len(singly) > most:
         notes.append(f"Drop costs are for the {most} most important columns and groups.")
-    candidates = [winner, *(_without(job, training, winner, group) for group in drops)]
-    figures = _figures(job, training, splits, [[(one, split.train) for split in splits] for one in candidates])
+    trains = [split.train for split in splits]
+    candidates = [winner, *(_without(job, training, winner, group, trains) for group in drops)]
+    figures = _figures(job, training, splits, [[(one, train) for train in trains] for one in candidates])
     table = pl.DataFrame(figures[1:], FIGURES, orient="row")
     table.insert_column(0, pl.Series("term", [*map(group_name, drops)], pl.String))
     return table.sort("cost", descending=True, maintain_order=True), notes
@@ -70,7 +72,7 @@ def _share_of(split: Split, share: float, training: TrainingSet) -> Mask:
     return np.isin(np.arange(len(split.train)), order[: max(round(share * len(places)), 1)])
 
 
-def _without(job: Job, training: TrainingSet, winner: Candidate, group: Group) -> Candidate:
+def _without(job: Job, training: TrainingSet, winner: Candidate, group: Group, trains: Sequence[Mask]) -> Candidate:
     computed = [one.name for one in job.roles.computed if {*one.reads} & {*group}]
     names, options = {*group, *computed}, job.options
     formula = options.resolved
@@ -78,7 +80,8 @@ def _without(job: Job, training: TrainingSet, winner: Candidate, group: Group) -
     left = (tuple(one for one in term if one.name not in names) for term in (formula.terms if formula else ()))
     terms = tuple(sorted({frozenset(term): term for term in left if term}.values(), key=len))
     is_subset = not formula or {*map(frozenset, terms)} <= {*map(frozenset, formula.terms)}
-    if is_subset and (narrower := winner.family.without(names)):
+    shared = not lacks_labels(winner.family, trains)  # or else each fold shapes the terms anew
+    if is_subset and shared and (narrower := winner.family.without(names)):
         return replace(winner, family=narrower)
     if formula:
         formula = replace(

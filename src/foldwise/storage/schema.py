@@ -69,6 +69,8 @@ from foldwise.validation.error_size import DistanceFactor, FeatureFactor
 
 FORMAT = 4
 
+NUMBERING = Record("numbering", Numbering, labels=Many(TEXT), numbers=VECTOR)
+
 
 @dataclass(frozen=True)
 class Saved:
@@ -127,7 +129,7 @@ TERM = OneOf(
         "absorbed",
         Absorbed,
         source=SOURCE,
-        numbering=Record("numbering", Numbering, labels=Many(TEXT), numbers=VECTOR),
+        numbering=NUMBERING,
         shrunk=BOOLEAN,
     ),
 )
@@ -296,7 +298,9 @@ MODEL: Record = Record(
     sampling=Maybe(SAMPLING),
     reference=Maybe(WhenWanted(REFERENCE)),
     profile=Maybe(WhenWanted(PROFILE)),
-    new_subjects=Maybe(Record("new_subjects", NewSubjects, column=TEXT, model=Later(lambda: MODEL))),
+    new_subjects=Maybe(
+        Record("new_subjects", NewSubjects, column=TEXT, model=Later(lambda: MODEL), known=Maybe(NUMBERING))
+    ),
 )
 
 SAVED = Record("fit", Saved, result=RESULT, model=MODEL)

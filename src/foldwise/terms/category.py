@@ -55,10 +55,14 @@ class Category(Term):
         if reference is None:
             binary = [label.lower() for label in self.labels] in (["0", "1"], ["false", "true"])
             return replace(self, reference=0) if binary else self
-        if (place := self.codes(pl.DataFrame({self.source.column: [reference]}))[0]) == len(self.labels):
+        if (place := self.place(reference)) is None:
             remedy = suggestion(reference, self.labels)
             raise FoldwiseError(f"No row that is fitted has the reference {reference!r} for {self.name!r}. {remedy}")
-        return replace(self, reference=int(place))
+        return replace(self, reference=place)
+
+    def place(self, label: str) -> int | None:
+        (code,) = self.codes(pl.DataFrame({self.source.column: [label]})).tolist()
+        return int(code) if code < len(self.labels) else None
 
     @property
     def name(self) -> str:

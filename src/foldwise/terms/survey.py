@@ -43,6 +43,7 @@ class Survey:
     sampled: bool  # whether the sample leaves rows out
     dataset: Dataset
     beside: tuple[str, ...]  # the sample's other columns
+    of_fold: bool = False  # if so, a formula that suits all the rows is not refused for what these rows lack
     _numberings: dict[str, Numbering] = field(default_factory=dict)
 
     @property

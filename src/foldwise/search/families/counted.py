@@ -17,7 +17,6 @@ from foldwise.search.families.family import Candidate, Family
 from foldwise.search.families.ridge import RidgeFamily
 from foldwise.solvers.linear import Linear
 from foldwise.terms.category import Category
-from foldwise.terms.design import Design
 from foldwise.terms.label_counts import LabelCounts, WithLabelsCounted
 from foldwise.terms.recipes import Recipe
 
@@ -28,10 +27,6 @@ class CountedRidgeFamily(RidgeFamily):
     @property
     def recipe(self) -> Recipe:
         return WithLabelsCounted(self.form.recipe)
-
-    @property
-    def asked(self) -> Design:
-        return self.training.encoder.design(self.form.recipe)
 
     def fit(self, among: Mask, candidate: Candidate) -> Model:
         line = self.solver().fit(among, np.array([candidate.alpha]))

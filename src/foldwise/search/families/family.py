@@ -217,6 +217,11 @@ class Family(ABC):
         return self.training.encoder.design(self.recipe)
 
     @property
+    def asked(self) -> Design:
+        """The design of its form, for which `design` may be a narrower stand-in."""
+        return self.training.encoder.design(self.form.recipe)
+
+    @property
     def shaped_by_rows(self) -> bool:
         """Whether a fit to some subfolds can differ from a user's own fit to just those rows."""
         return self.options.choice.automatic or any(term.shaped_by_rows for term in self.design.terms)

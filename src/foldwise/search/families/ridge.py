@@ -26,7 +26,7 @@ class RidgeFamily(SolverFamily):
 
     @cached_property
     def _solver(self) -> PrimalRidge:
-        asked = self.training.encoder.design(self.form.recipe).width
+        asked = self.asked.width
         wide = self.options.choice.automatic and asked > policy.WIDE
         floor = policy.WIDE_FLOOR * asked / self.design.width if wide else 0.0
         problem = RidgeProblem(self.specification, self.penalties, floor, self.form.power == 0)

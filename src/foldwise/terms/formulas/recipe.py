@@ -51,7 +51,11 @@ class FormulaTerms(Recipe):
     def _alone(self, variable: Variable, survey: Survey) -> Number | Category:
         source, intercept = _source(variable, survey), self.formula.intercept
         if not source.numeric:
-            return Category.fit(source, survey, None, intercept=intercept).against(variable.reference)
+            # A new label is an equal share of every label in an interaction, and so must be by itself too.
+            crossed = any(len(term) > 1 and variable in term for term in self.formula.terms) and not variable.shrunk
+            labels = Category.fit(source, survey, None, intercept=intercept and not crossed)
+            lost = survey.of_fold and variable.reference and labels.place(variable.reference) is None
+            return labels.against(None if lost else variable.reference)
         curve: Knots | Cycle | None = Knots(Spline, variable.knots, among_distinct=True) if variable.knots else None
         if variable.period is not None:
             extent = survey.extents[source]
@@ -61,7 +65,7 @@ class FormulaTerms(Recipe):
     def _polynomial(self, variable: Variable, survey: Survey) -> Number:
         curve = powers(variable.degree, self.orthogonal)
         term = Number.fit(_source(variable, survey), survey, curve, intercept=self.formula.intercept)
-        if term.width < variable.degree:
+        if term.width < variable.degree and not survey.of_fold:
             raise FoldwiseError(f"{variable.title} needs more distinct values of {variable.name!r}. Lower the degree.")
         return term
 
