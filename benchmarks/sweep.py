@@ -2,7 +2,7 @@
 
 The tables of Rdatasets that have 40 rows or more are put in a seeded order, and each gets a seeded target among its
 columns of ten or more distinct numbers. A quarter of the rows are held out. The rest are fitted with no options, and
-the model is summarised, reported, saved, opened and scored beside a tuned `RidgeCV`.
+the model is summarised, reported, saved, opened, explained, refitted and scored beside a tuned `RidgeCV`.
 """
 
 import sys
@@ -12,6 +12,7 @@ import traceback
 import warnings
 import zlib
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +58,7 @@ def check(train, new, target):
         assert opened.predict(new).equals(predicted), "the saved model predicts differently"
         assert repr(opened) == repr(fit), "the saved model has another summary"
         opened.report(Path(folder) / "report.html")
+    check_uses(opened, train, new, predicted["prediction"].to_numpy())
     actual, features = new[target].to_numpy(), new.drop(columns=target)
     labels = dict.fromkeys(features.select_dtypes(exclude="number"), str)
     with warnings.catch_warnings(action="ignore"):
@@ -79,6 +81,15 @@ def check(train, new, target):
         "findings": " ".join(finding.code for finding in fit.findings),
         "seconds": seconds,
     }
+
+
+def check_uses(fit, train, new, prediction):
+    """Explanations add up, the score is that of the predictions, and a refit to the same rows is the same model."""
+    near = partial(np.allclose, rtol=1e-6, atol=1e-6 * train[fit.target].std())
+    assert near(fit.explain(new[:2]).drop("prediction").sum_horizontal(), prediction[:2]), "explanations do not add up"
+    assert near(fit.score(new).rmse, np.sqrt(np.mean((new[fit.target] - prediction) ** 2))), "the score differs"
+    if not fit.new_groups:  # a refit has no second model for new subjects
+        assert near(fw.fit(train, like=fit).predict(new)["prediction"], prediction), "a refit predicts differently"
 
 
 def outcome(name):

@@ -26,7 +26,7 @@ class Problem:
         if isinstance(self.z, SparseColumns):
             return self.z.products(weight)
         scaled = self.z * np.sqrt(weight)[:, None]
-        return scaled.T @ scaled
+        return np.asarray(scaled.T @ scaled)
 
 
 def pinball_slope(above: Mask, quantile: float) -> Floats:

@@ -111,7 +111,7 @@ def sparse_coordinates(rows: Rows, whitened: Coordinates) -> SparseCoordinates |
     if whitened.rank < LEAST_COLUMNS or rows.count > ROWS_PER_SQUARE * whitened.rank**2:
         return None
     step = rows.count // COUNTED_ROWS + 1
-    filled = total(rows, lambda block: (block.x[block.number % step == 0] != 0).sum(axis=0))
+    filled = total(rows, lambda block: (block.x[block.number % step == 0] != 0).sum(axis=0, dtype=float))
     columns = np.flatnonzero((filled * step < MOST_FILLED * rows.count) & (whitened.spread > 0))
     entries = rows.count * (rows.width - len(columns) + WORKING_COLUMNS) + 3 * step * filled[columns].sum()
     if len(columns) < max(LEAST_COLUMNS, rows.width / 2) or entries > MOST_ENTRIES:
