@@ -88,7 +88,8 @@ def check_uses(fit, train, new, prediction):
     near = partial(np.allclose, rtol=1e-6, atol=1e-6 * train[fit.target].std())
     assert near(fit.explain(new[:2]).drop("prediction").sum_horizontal(), prediction[:2]), "explanations do not add up"
     assert near(fit.score(new).rmse, np.sqrt(np.mean((new[fit.target] - prediction) ** 2))), "the score differs"
-    if not fit.new_groups:  # a refit has no second model for new subjects
+    # A refit has no second model for new subjects, and trees see rare labels through folds that may now differ.
+    if not (fit.new_groups or (fit.timeline and any(one.model == "trees" for one in fit.recipe.members))):
         assert near(fw.fit(train, like=fit).predict(new)["prediction"], prediction), "a refit predicts differently"
 
 

@@ -60,6 +60,14 @@ def test_numbered_subjects_are_explained_and_do_not_drift(tmp_path):
     assert parts["patient_id"].abs().min() > 0 and fit.score(table).drifted == ()
 
 
+def test_a_model_is_saved_where_an_early_fold_took_its_ids_for_numbers(tmp_path):
+    random, step = np.random.default_rng(0), np.arange(90)
+    unit, (x, noise) = np.where(step < 40, step % 2, step % 6), random.normal(size=(2, 90))
+    table = pl.DataFrame({"t": step, "unit_id": unit, "x": x, "y": 2 * x + 3 * unit + noise + 30 * (step == 35)})
+    fw.fit(table, "y", time="t", cv=2, degree=1).save(tmp_path / "m.fw")
+    assert {use.name: use.kind for use in fw.load(tmp_path / "m.fw").columns}["unit_id"] == "category"
+
+
 def test_a_known_subject_that_was_pooled_keeps_the_model_whose_error_is_claimed(tmp_path):
     random, who = np.random.default_rng(0), np.arange(520) // 4
     x = random.normal(size=520)

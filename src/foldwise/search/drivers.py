@@ -148,6 +148,8 @@ def _explained(examined: Examined, held_out: pl.DataFrame, by_fold: Sequence[OnC
             frame, reference = sample.frame[place : place + 1], examined.reference.value
             if not model.columns or {*model.columns} - {*examined.model.columns}:
                 continue  # the fold chose the mean, or kept a column that the whole table's search left out
+            if any(frame[one.column].dtype == pl.String for one, _, _ in model.predictor.design.inputs if one.numeric):
+                continue  # the fold took for a number what the whole table's search read as ids
             if model.is_additive or examined.model.is_additive:
                 reference = examined.reference_of(model)
             (parts,) = contributions(model, reference, frame, np.array([row["prediction"]]))

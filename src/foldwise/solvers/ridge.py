@@ -127,6 +127,8 @@ class PrimalRidge(Solver):
 
     def _along(self, moments: Moments, alphas: Floats) -> tuple[Path, Floats]:
         """A training set's path, and the penalties to take along it."""
+        if self.problem.log_target:  # its bias needs the degrees of freedom, which the quicker path does not give
+            return ridge_path(moments, self.specification, alphas.min()), alphas
         return path_for(moments, self.specification, alphas), alphas
 
     def _penalties_along(self, path: Path) -> Floats:
