@@ -52,7 +52,8 @@ def drop_costs(job: Job, validation: Validation, importances: pl.DataFrame) -> t
     if len(groups) + len(singly) > most:
         notes.append(f"Drop costs are for the {most} most important columns and groups.")
     trains = [split.train for split in splits]
-    candidates = [winner, *(_without(job, training, winner, group, trains) for group in drops)]
+    shared = not lacks_labels(winner.family, trains)  # or else each fold shapes the terms anew
+    candidates = [winner, *(_without(job, training, winner, group, shared) for group in drops)]
     figures = _figures(job, training, splits, [[(one, train) for train in trains] for one in candidates])
     table = pl.DataFrame(figures[1:], FIGURES, orient="row")
     table.insert_column(0, pl.Series("term", [*map(group_name, drops)], pl.String))
@@ -72,7 +73,7 @@ def _share_of(split: Split, share: float, training: TrainingSet) -> Mask:
     return np.isin(np.arange(len(split.train)), order[: max(round(share * len(places)), 1)])
 
 
-def _without(job: Job, training: TrainingSet, winner: Candidate, group: Group, trains: Sequence[Mask]) -> Candidate:
+def _without(job: Job, training: TrainingSet, winner: Candidate, group: Group, shared: bool) -> Candidate:
     computed = [one.name for one in job.roles.computed if {*one.reads} & {*group}]
     names, options = {*group, *computed}, job.options
     formula = options.resolved
@@ -80,7 +81,6 @@ def _without(job: Job, training: TrainingSet, winner: Candidate, group: Group, t
     left = (tuple(one for one in term if one.name not in names) for term in (formula.terms if formula else ()))
     terms = tuple(sorted({frozenset(term): term for term in left if term}.values(), key=len))
     is_subset = not formula or {*map(frozenset, terms)} <= {*map(frozenset, formula.terms)}
-    shared = not lacks_labels(winner.family, trains)  # or else each fold shapes the terms anew
     if is_subset and shared and (narrower := winner.family.without(names)):
         return replace(winner, family=narrower)
     if formula:

@@ -86,10 +86,10 @@ class Pools:
         return float(np.minimum(self.sums[1:, 1], self.sums[:-1, 1])[split].sum())
 
     def problem(self, task: Task) -> Problem:
-        band, means, coordinates = self.band, self.sums / self.sums[:, :1], task.coordinates
-        z = np.asfortranarray(np.vstack([coordinates.whiten(band.x), means[:, 3:]]))
-        y, weight = np.append(task.target(band), means[:, 2]), np.append(band.weights, self.sums[:, 0])
-        return Problem(z, y, weight, task.quantile, coordinates.tilt)
+        band, means = task.problem(self.band), self.sums / self.sums[:, :1]
+        assert isinstance(band.z, np.ndarray)
+        z, y = np.asfortranarray(np.vstack([band.z, means[:, 3:]])), np.append(band.y, means[:, 2])
+        return replace(band, z=z, y=y, weight=np.append(band.weight, self.sums[:, 0]))
 
 
 def band_rows(count: int, rank: int) -> int:
@@ -143,7 +143,8 @@ def _spectrum(problem: Problem) -> Floats:
 def _represents(task: Task, sample: Block) -> bool:
     """Whether a uniform sample covers every direction, and has no row with far more influence than the others."""
     problem = task.problem(sample)
-    influence = _leverage(task.coordinates, sample) * problem.weight
+    assert isinstance(problem.z, np.ndarray)
+    influence = row_squares(problem.z) * problem.weight
     return bool(len(influence) and _spectrum(problem)[0] > 0.5 and influence.max() < 20 * influence.mean())
 
 
