@@ -1,6 +1,6 @@
-"""Whether the default run's claims hold on real tables: python -m benchmarks.claims [rows] [subjects] [future]
+"""Whether the default run's claims hold on real tables: python -m benchmarks.claims [rows] [weights] [subjects] [future]
 
-Every fit is `fw.fit(table, target)`, with no other option.
+Every fit is `fw.fit(table, target)`, with no other option than `weights`.
 """
 
 import sys
@@ -10,9 +10,10 @@ import numpy as np
 
 import foldwise as fw
 from benchmarks.harness import workers
-from benchmarks.real_tables import LARGE, REPEATED, SERIES
+from benchmarks.real_tables import LARGE, REPEATED, SERIES, WEIGHTED
 
 SIZES, SEEDS = (100, 300, 1000), range(100, 106)
+WEIGHTED_ROWS, WEIGHTED_SEEDS = 150, range(20)
 SUBJECT_SEEDS = range(4)
 ORIGINS = (4, 5, 6)
 
@@ -63,6 +64,23 @@ def rows(pool):
         held, _, said, covered, subgroup = np.nanmean(found, axis=0)
         figures = f"{held:.0%} | {np.median(found[:, 1]):.3f} | {said:.0%} | {covered:.1%} | {subgroup:.1%}"
         print(f"| {real.name if real else '**All**'} | {figures} |", flush=True)
+
+
+def weighted_rows(real, seed):
+    table = real.load().sample(frac=1, random_state=seed)
+    fit, rest = fw.fit(table[:WEIGHTED_ROWS], real.target, weights=real.key), table[WEIGHTED_ROWS:]
+    _, covered, found = outcome(fit, rest, real.target)
+    weight, errors = rest[real.key].to_numpy(), found["prediction"].to_numpy() - rest[real.target].to_numpy()
+    rmse, fifths = np.sqrt(np.average(errors**2, weights=weight)), np.array_split(covered[np.argsort(weight)], 5)
+    return fit.error.low <= rmse <= fit.error.high, covered.mean(), fifths[0].mean(), fifths[-1].mean()
+
+
+def weights(pool):
+    print("| Table | Weights | Error's interval held | Rows covered | Lightest fifth | Heaviest fifth |")
+    print("|---|---|--:|--:|--:|--:|")
+    for real in WEIGHTED:
+        found = np.mean(pool.starmap(weighted_rows, product([real], WEIGHTED_SEEDS)), axis=0)
+        print(f"| {real.name} | {real.key} | {' | '.join(map('{:.0%}'.format, found))} |", flush=True)
 
 
 def new_subjects(real, seed):
@@ -143,7 +161,7 @@ def future(pool):
 
 if __name__ == "__main__":
     with workers() as pool:
-        for part in (rows, subjects, future):
+        for part in (rows, weights, subjects, future):
             if part.__name__ in (sys.argv[1:] or [part.__name__]):
                 part(pool)
                 print()

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
+import foldwise as fw
 from foldwise.validation.calibration import Spread
 
 
@@ -16,3 +18,23 @@ def test_one_wild_error_among_many_dependent_rows_does_not_set_the_interval(coun
         for one in (errors, np.append(errors[1:], 1000))
     )
     assert 1.8 < calm < 3 and wild == pytest.approx(calm, rel=0.01)
+
+
+NOISE_BY_WEIGHT = {
+    "alike": lambda weight: weight**0,
+    "precisions": lambda weight: weight**-0.5,
+    "means of cases, and a miss of their own": lambda weight: (1 + 1 / weight) ** 0.5,
+    "a little smaller": lambda weight: weight**-0.15,
+    "larger": lambda weight: weight**0.2,
+}
+
+
+@pytest.mark.parametrize("noise", NOISE_BY_WEIGHT.values(), ids=NOISE_BY_WEIGHT)
+def test_light_and_heavy_rows_are_both_covered_however_uneven_the_weights(noise):
+    random = np.random.default_rng(0)
+    x, weight = random.normal(size=22_000), np.exp(2 * random.normal(size=22_000))
+    table = pl.DataFrame({"x": x, "w": weight, "y": x + noise(weight) * random.normal(size=22_000)})
+    fit, new = fw.fit(table[:2000], "y", weights="w", model="ridge"), table[2000:].sort("w")
+    for rows in (new.head(4000), new.tail(4000)):
+        assert fit.score(rows).coverage == pytest.approx(0.9, abs=0.035)
+    assert fit.score(new.drop("w")).coverage > 0.88

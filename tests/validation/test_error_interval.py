@@ -6,6 +6,7 @@ from scipy import special
 import foldwise as fw
 from foldwise.validation import held_out
 from foldwise.validation.error_interval import Refitting, rmse_interval
+from foldwise.validation.paired import mean_interval
 
 pytestmark = pytest.mark.usefixtures("one_blas_thread")
 
@@ -63,3 +64,13 @@ def test_a_kernels_interval_allows_for_the_gain_that_nesting_measured(monkeypatc
     for model in ("kernel", "ridge"):
         fw.fit({"a": a, "b": b, "y": np.sin(2 * a * b)}, "y", model=model, cv=4)
     assert given[0] < 0.7 and given[1] == 1
+
+
+def test_a_few_heavy_rows_or_groups_count_as_few():
+    random, held = np.random.default_rng(0), []
+    for _ in range(1000):
+        weight, errors = np.exp(2 * random.normal(size=100)), random.normal(size=100)
+        (low, high), mean = rmse_interval(np.stack([weight, weight * errors**2]), Refitting()), weight * errors
+        _, below, above = mean_interval(weight, mean)
+        held.append([low <= 1 <= high, below <= 0 <= above])
+    assert np.mean(held, axis=0) == pytest.approx(0.925, abs=0.045)

@@ -96,6 +96,7 @@ def _record_from_format_3(tag: str, record: Document) -> Document:
                 "type": "calibration",
                 "plain": {"type": "spread"} | record,
                 "weighted": weighted and weighted["plain"],
+                "by_weight": weighted and {"type": "weight_factor", "power": 0.5, "floor": 0.0},
             }
         case "Forecaster":
             record["model"]["design"]["ellipsoid"] = record.pop("neighbourhood")

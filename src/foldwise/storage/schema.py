@@ -65,7 +65,7 @@ from foldwise.terms.numbering import Numbering
 from foldwise.terms.product import Factor, Product
 from foldwise.terms.sources import Source
 from foldwise.validation.calibration import Calibration, Spread
-from foldwise.validation.error_size import DistanceFactor, FeatureFactor
+from foldwise.validation.error_size import DistanceFactor, FeatureFactor, WeightFactor
 
 FORMAT = 4
 
@@ -246,6 +246,7 @@ CALIBRATION = Record(
     Calibration,
     plain=SPREAD,
     weighted=Maybe(SPREAD),
+    by_weight=Maybe(Record("weight_factor", WeightFactor, power=FLOAT, floor=FLOAT)),
     features=Maybe(Record("feature_factor", FeatureFactor, design=DESIGN, function=LINEAR, low=FLOAT, high=FLOAT)),
     distance=Maybe(
         Record(

@@ -17,7 +17,7 @@ from foldwise.terms.design import Design
 from foldwise.terms.formulas.transform import Transform
 from foldwise.terms.survey import Survey, quantiles
 from foldwise.validation.dependence import effective_rows
-from foldwise.validation.error_size import DistanceFactor, FeatureFactor, laplace_cost
+from foldwise.validation.error_size import DistanceFactor, FeatureFactor, WeightFactor, laplace_cost
 from foldwise.validation.units import TimeUnits
 
 ROWS_PER_BIN = 70
@@ -105,7 +105,8 @@ class HeldOutRows:
 @dataclass(frozen=True)
 class Calibration:
     plain: Spread
-    weighted: Spread | None = None  # of residual * sqrt(weight), where the weights prove to be precisions
+    weighted: Spread | None = None  # of residual / by_weight(weight), where the errors prove to follow the weights
+    by_weight: WeightFactor | None = None
     features: FeatureFactor | None = None
     distance: DistanceFactor | None = None
     least: float = -np.inf  # the target's natural bounds
@@ -118,17 +119,17 @@ class Calibration:
     ) -> Calibration:
         """`survey` is of the training rows, `design` the predictor's, and `times` those that the folds followed.
 
-        Weights are taken for counts of rows, unless heavier rows have the smaller errors that precisions imply.
+        Every row's error is equal evidence of their size, however much it weighed in the fit. A new row with no weight
+        may be light or heavy, so its interval is made to hold for whichever of those err more.
         """
-        prediction, weight = rows.prediction, rows.weight
-        equal: Floats = np.ones(len(weight))
-        residual, root = rows.actual - prediction, np.sqrt(weight)
-        precise = bool(np.ptp(weight)) and laplace_cost(residual, 1 / root, equal) < laplace_cost(
-            residual, equal, equal
-        )
-        even, weight = (residual * root, equal) if precise else (residual, weight)
-
-        first = Spread.of(prediction, even, weight, rows.count, off_centre)
+        prediction, residual = rows.prediction, rows.actual - rows.prediction
+        equal: Floats = np.ones(len(residual))
+        first, even, by_weight = Spread.of(prediction, residual, equal, rows.count, off_centre), residual, None
+        for _ in range(2 if np.ptp(rows.weight) else 0):  # weights and predictions often rise together
+            shift = first.shift * (by_weight(rows.weight) if by_weight else 1)
+            by_weight = WeightFactor.fit(rows.weight, np.abs(residual - shift) / first.size(prediction))
+            even = residual / by_weight(rows.weight) if by_weight else residual
+            first = Spread.of(prediction, even, equal, rows.count, off_centre)
         errors, factor = np.abs(even - first.shift) / first.size(prediction), equal
         distance = features = None
         if times and rows.ahead is not None:
@@ -139,7 +140,7 @@ class Calibration:
         if rows.frame is not None and (found := FeatureFactor.fit(survey, design, rows.frame, errors / factor)):
             features, factor = found[0], factor * found[1]
 
-        def spread(values: Floats) -> Spread:
+        def spread(values: Floats, weight: Floats) -> Spread:
             made = first
             if not (values is even and factor is equal):
                 made = Spread.of(prediction, values, weight, rows.count, off_centre, factor, times is not None)
@@ -150,7 +151,8 @@ class Calibration:
             worth = min(effective_rows(scaled, rows.cluster), MOST_PAST_ROWS if times else np.inf, rows.count)
             return replace(made, count=max(round(worth), 2))
 
-        return cls(spread(residual), spread(even) if precise else None, features, distance)
+        plain = spread(residual, rows.weight if by_weight and by_weight.power < 0 else equal)
+        return cls(plain, by_weight and spread(even, equal), by_weight, features, distance)
 
     @property
     def reads(self) -> list[str]:
@@ -170,10 +172,10 @@ class Calibration:
         """The low and high ends. A weight of NaN is one that is not known."""
         prediction = self.transform.apply(prediction) if self.transform else prediction
         middle, reach = prediction + self.plain.shift, self.plain.reach(prediction, level)
-        if self.weighted and weight is not None:
-            known, root = ~np.isnan(weight), np.sqrt(weight)
-            middle = np.where(known, prediction + self.weighted.shift / root, middle)
-            reach = np.where(known, self.weighted.reach(prediction, level) / root, reach)
+        if self.weighted and self.by_weight and weight is not None:
+            known, size = ~np.isnan(weight), self.by_weight(weight)
+            middle = np.where(known, prediction + self.weighted.shift * size, middle)
+            reach = np.where(known, self.weighted.reach(prediction, level) * size, reach)
         reach *= factor
         ends = middle - reach, middle + reach
         return self.transform.undo_interval(*ends) if self.transform else ends

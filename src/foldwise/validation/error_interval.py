@@ -16,6 +16,8 @@ further up, the more so where the skew exceeds that of Gaussian errors. For the 
 poorly known, which costs a few degrees of freedom. Where a few errors rule the sum, no interval is reliable, and the
 estimate is marked as heavy-tailed.
 
+Where a few rows or groups hold much of the weight, they count for fewer: see `standard_error`.
+
 Forward in time, early folds train on so little that their errors overstate the final model's. So the interval
 comes from the later held-out rows.
 """
@@ -29,6 +31,7 @@ from foldwise.linalg.arrays import Floats
 
 LEVEL = 0.9
 HEAVY = 0.15  # of the relative standard error times the excess skew; one row with half of the squared error gives 0.4
+MOST_SHARE = 0.9  # of the weight that one cluster is taken to hold, which keeps an interval finite
 EARLY = 0.3  # the share of forward folds that the interval leaves out
 
 
@@ -60,15 +63,27 @@ def rmse_interval(clusters: Floats, refitting: Refitting) -> tuple[float, float]
         return 0.0, 0.0
     if count < 3:
         return 0.0, np.inf
-    size, skew, excess = _moments(weight, squared)
+    _, skew, excess = _moments(weight, squared)
+    size, worth = standard_error(squared / total - weight / weight.sum(), weight)
     g = 1 - np.clip(refitting.optimism, 1, 2 if refitting.penalised else 9) ** -0.5
-    inflation = count / (count - 1) * (1 + (1 if refitting.penalised else 2) * g / (1 - g))
-    reach = special.stdtrit(max(count - 5, 2), (1 + LEVEL) / 2) * size * np.sqrt(inflation)
+    inflation = 1 + (1 if refitting.penalised else 2) * g / (1 - g)
+    reach = special.stdtrit(max(worth - 5, 2), (1 + LEVEL) / 2) * size * np.sqrt(inflation)
     centre = 0.7 * np.log((1 - g) / (1 - g * refitting.share))
     further = min(reach * (1.5 * skew + 2 * excess), 2)
     lowest = min(centre, np.log(np.clip(refitting.gain, 0.3, 1))) - reach
     ends = total / weight.sum() * np.exp([lowest, max(centre + reach + further, 0)])
     return float(np.sqrt(ends[0])), float(np.sqrt(ends[1]))
+
+
+def standard_error(influence: Floats, weight: Floats) -> tuple[float, float]:
+    """The standard error of a weighted mean, and the number of equal clusters that would make it as well known.
+
+    `influence` is each cluster's weighted deviation from the mean, over the total weight. A heavy cluster draws the
+    mean towards itself, so its deviation is enlarged to match (CR2). The number is Satterthwaite's.
+    """
+    share = weight / weight.sum()
+    size = np.sqrt(np.square(influence) @ (1 / (1 - np.minimum(share, MOST_SHARE))))
+    return float(size), float((share @ share) ** 2 / np.sum(share**4))
 
 
 def is_heavy_tailed(clusters: Floats) -> bool:

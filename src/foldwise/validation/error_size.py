@@ -1,4 +1,4 @@
-"""What makes errors larger or smaller, beside the prediction itself: the features, and the distance ahead."""
+"""What makes errors larger or smaller, beside the prediction: a row's weight, its features, and the distance ahead."""
 
 from dataclasses import dataclass, replace
 
@@ -27,6 +27,35 @@ LEAST_GAIN = 0.002  # in the same, for each row; less would change an interval b
 WIDEST = 0.99  # errors are capped at this quantile, so that no single row sets a size
 POWERS = np.linspace(0, 1, 11)
 RANDOM_WALK = 0.5  # the power of the distance ahead with which a random walk's error grows
+WEIGHT_POWERS = np.linspace(-0.5, 0.5, 11)  # precisions have 0.5, and a negative one means that heavy rows err more
+LEVELLING = (0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 1.0)  # quantiles of the weights, past which errors may stop changing
+MOST_WEIGHED_ROWS = 3000
+
+
+@dataclass(frozen=True)
+class WeightFactor:
+    """Errors have the size (1 / weight + floor) ^ power.
+
+    The mean of many cases is the usual example. Its noise falls with their number, but the model's own error stays.
+    """
+
+    power: float
+    floor: float
+
+    @classmethod
+    def fit(cls, weight: Floats, errors: Floats) -> WeightFactor | None:
+        """None unless the size of the errors clearly follows the weights."""
+        weight, errors = (one[:: len(one) // MOST_WEIGHED_ROWS + 1] for one in (weight, errors))
+        if not (np.ptp(weight) and errors.any()):
+            return None
+        floors, equal = [0.0, *(1 / np.quantile(weight, LEVELLING)).tolist()], np.ones(len(weight))
+        tried = [cls(power, floor) for floor in floors for power in WEIGHT_POWERS.tolist()]
+        costs = np.array([laplace_cost(errors, one(weight), equal) for one in tried])
+        gain = len(weight) * (laplace_cost(errors, equal, equal) - costs.min())
+        return tried[int(costs.argmin())] if gain > CLEAR_GAIN / 2 else None
+
+    def __call__(self, weight: Floats) -> Floats:
+        return np.asarray((1 / weight + self.floor) ** self.power)
 
 
 @dataclass(frozen=True)

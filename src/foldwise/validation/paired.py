@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from foldwise.linalg.arrays import Floats
-from foldwise.validation.error_interval import LEVEL
+from foldwise.validation.error_interval import LEVEL, standard_error
 
 
 def mean_interval(weight: Floats, sums: Floats) -> tuple[float, float, float]:
@@ -13,8 +13,8 @@ def mean_interval(weight: Floats, sums: Floats) -> tuple[float, float, float]:
     mean, count = float(sums.sum() / weight.sum()), len(weight)
     if count < 2:
         return mean, -np.inf, np.inf
-    error = np.linalg.norm(sums - mean * weight) / weight.sum() * np.sqrt(count / (count - 1))
-    reach = float(special.stdtrit(count - 1, (1 + LEVEL) / 2) * error)
+    error, worth = standard_error((sums - mean * weight) / weight.sum(), weight)
+    reach = float(special.stdtrit(max(worth - 1, min(count - 1, 2)), (1 + LEVEL) / 2) * error)
     return mean, mean - reach, mean + reach
 
 
