@@ -31,9 +31,13 @@ class Blend(Predictor):
     def predict(self, frame: pl.DataFrame) -> Floats:
         return self.evaluate(np.empty((frame.height, 0)), frame)[0]  # its own columns serve only for flags
 
+    def imputed(self, frame: pl.DataFrame) -> Floats:
+        return np.tensordot(self.weights, [member.imputed(frame) for member in self.members], 1)
+
     def guarded(self, sample: Chunk, fills: bool = True) -> Blend:
         members = tuple(member.guarded(sample, fills) for member in self.members)
-        return replace(self, design=self.design.with_ellipsoid(sample) if fills else self.design, members=members)
+        design = self.design.for_new_rows(sample, curved=False) if fills else self.design
+        return replace(self, design=design, members=members)
 
     @property
     def designs(self) -> list[Design]:

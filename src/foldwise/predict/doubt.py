@@ -1,7 +1,7 @@
 """95% intervals for the mean move that a change gives a model's predictions.
 
-They show how far that move would vary with another sample of rows. They do not cover the bias of a model that is
-penalised or has the wrong form.
+They show how far that move, over the same rows, would vary if the model were fitted to another sample. They do not
+cover the bias of a model that is penalised or has the wrong form.
 """
 
 from collections.abc import Mapping, Sequence

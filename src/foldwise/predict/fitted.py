@@ -135,8 +135,12 @@ class FittedModel:
                 flags = infinite | {flag: rows & ~unusable for flag, rows in flags.items()}
             low, high = self._interval(frame, x, prediction, level, interval)
             if np.any(unknown := self.domain.unknown_variance(self.predictor.design, frame, x, flags)):
+                # The domain adds up each column's own part, which falls short where several correlate.
+                gappy, together = np.flatnonzero(unknown), np.zeros(len(x))
+                together[gappy] = self.predictor.imputed(frame[gappy]).var(axis=1, ddof=1)
+                unknown = np.maximum(unknown, together)
                 low, high = self._widened(low, high, NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(unknown))
-                prediction = self.predictor.given_doubt(x, prediction, unknown)
+                prediction = self.predictor.given_doubt(x, frame, prediction, unknown)
         if interval == "calibrated":
             low, high = self.calibration.bounded(low), self.calibration.bounded(high)
         return Predictions(prediction, np.maximum(low, self.predictor.least, out=low), high, flags)

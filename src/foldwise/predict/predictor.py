@@ -11,12 +11,14 @@ import polars as pl
 from foldwise.linalg.arrays import Floats, Integers, Mask, runs
 from foldwise.predict.fallback import Fallback
 from foldwise.solvers.expansion import Expansion
+from foldwise.solvers.fixed_effects import WithEffects
 from foldwise.solvers.linear import Linear
 from foldwise.solvers.local import LocalExpansion
 from foldwise.solvers.output import Output
 from foldwise.solvers.solver import Function
 from foldwise.tables.dataset import Chunk
 from foldwise.terms.design import Design
+from foldwise.terms.imputations import DRAWS
 
 MOST_JOINED = 12  # up to this many, giving every row each linear model's prediction costs less than sorting the rows
 
@@ -36,7 +38,14 @@ class Predictor(ABC):
     def predict(self, frame: pl.DataFrame) -> Floats:
         return self.evaluate(self.design.encode(frame), frame)[0]
 
-    def given_doubt(self, x: Floats, prediction: Floats, variance: Floats | float) -> Floats:
+    def imputed(self, frame: pl.DataFrame) -> Floats:
+        """The predictions of each row's imputed versions, (rows, DRAWS), on the scale that was fitted.
+
+        They are zero for a row that has none.
+        """
+        return np.zeros((frame.height, DRAWS))
+
+    def given_doubt(self, x: Floats, frame: pl.DataFrame, prediction: Floats, variance: Floats | float) -> Floats:
         """The prediction, where the value on the scale that was fitted has this further variance."""
         return prediction
 
@@ -82,7 +91,16 @@ class Model(Predictor):
     fallback: Fallback | None = None  # for rows whose prediction is capped
 
     def evaluate(self, x: Floats, frame: pl.DataFrame | None = None) -> tuple[Floats, Mask]:
-        return self.finish(self.function.predict(x)[:, 0], lambda rows: x[rows])
+        prediction, capped = self.finish(self.function.predict(x)[:, 0], lambda rows: x[rows])
+        for rows, imputed in () if frame is None or self._is_linear else self.design.imputed(frame):
+            prediction[rows] = self.evaluate(imputed)[0].reshape(-1, DRAWS).mean(axis=1)
+        return prediction, capped
+
+    def imputed(self, frame: pl.DataFrame) -> Floats:
+        found = np.zeros((frame.height, DRAWS))
+        for rows, imputed in self.design.imputed(frame):
+            found[rows] = self.evaluate(imputed)[0].reshape(-1, DRAWS)
+        return found
 
     def finish(self, values: Floats, matrix: Callable[[Mask], Floats]) -> tuple[Floats, Mask]:
         """`evaluate`, given the function's values and a way to get some of their rows of the design matrix."""
@@ -93,7 +111,22 @@ class Model(Predictor):
 
     def guarded(self, sample: Chunk, fills: bool = True) -> Model:
         fallback = Fallback.fit(self.design, sample) if np.isfinite(self.output.low) and self.design.width else None
-        return replace(self, design=self.design.with_ellipsoid(sample) if fills else self.design, fallback=fallback)
+        design = self.design.for_new_rows(sample, curved=self._is_curved) if fills else self.design
+        return replace(self, design=design, fallback=fallback)
+
+    @property
+    def _is_linear(self) -> bool:
+        """Whether its mean prediction for some rows of the design matrix is its prediction for their mean."""
+        return isinstance(self.function, Linear | WithEffects) and self.output.power == 1
+
+    @property
+    def _is_curved(self) -> bool:
+        bends = self.design.layout.curved.copy()
+        for term, span in self.design.spans:
+            bends[span] |= not term.reads
+        if isinstance(self.function, Linear):
+            bends &= self.function.weights[:, 0] != 0  # a design may have higher powers than the model uses
+        return not self._is_linear or bool(bends.any())
 
     @property
     def is_additive(self) -> bool:
@@ -141,4 +174,5 @@ def _rows_of(x: Floats, rows: Integers, some: Mask) -> Floats:
 def _linear_models(predictors: Sequence[Predictor]) -> list[tuple[Linear, Model]]:
     """Each one with its function, if they are few and all linear."""
     lines = [(one.function, one) for one in predictors if isinstance(one, Model) and isinstance(one.function, Linear)]
-    return lines if len(lines) == len(predictors) <= MOST_JOINED else []
+    imputes = any(one.design.averages for one in predictors)
+    return lines if len(lines) == len(predictors) <= MOST_JOINED and not imputes else []

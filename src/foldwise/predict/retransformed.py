@@ -53,14 +53,17 @@ class Retransformed(Predictor):
         return self.inner.design
 
     def evaluate(self, x: Floats, frame: pl.DataFrame) -> tuple[Floats, Mask]:
-        values, capped = self.inner.evaluate(x)
+        values, capped = self.inner.evaluate(x, frame)
         return self.smeared(values), capped | (values < self.low) | (values > self.high)
 
-    def given_doubt(self, x: Floats, prediction: Floats, variance: Floats | float) -> Floats:
+    def imputed(self, frame: pl.DataFrame) -> Floats:
+        return self.inner.imputed(frame)
+
+    def given_doubt(self, x: Floats, frame: pl.DataFrame, prediction: Floats, variance: Floats | float) -> Floats:
         """A mean is averaged over that doubt too, by Gauss-Hermite quadrature."""
         if not self.shifts.any():
             return prediction
-        values, (nodes, weights) = self.inner.evaluate(x)[0], np.polynomial.hermite_e.hermegauss(7)
+        values, (nodes, weights) = self.inner.evaluate(x, frame)[0], np.polynomial.hermite_e.hermegauss(7)
         mean = weights @ [self.smeared(values + node * np.sqrt(variance)) for node in nodes] / weights.sum()
         return np.where((variance > 0) & ~np.isnan(prediction), mean, prediction)
 

@@ -36,6 +36,7 @@ TAGS_3 = {
 # The fields that format 3 lacked, by their record's new tag, with the values that predict as release 0.1.0 did.
 ADDED_TO_3: dict[str, Document] = {
     "category": {"matching": "caseless", "shares": []},
+    "design": {"imputations": None},
     "ellipsoid": {"unit": [], "spreads": [], "fills": False},
     "output": {"least": "-inf", "most": "inf"},
     "domain": {"slope_variances": {}},

@@ -59,6 +59,7 @@ from foldwise.terms.curves import Cycle, Polynomial, Ramps, Spline
 from foldwise.terms.design import Design
 from foldwise.terms.ellipsoid import Ellipsoid
 from foldwise.terms.formulas.transform import Step, Transform
+from foldwise.terms.imputations import Imputations
 from foldwise.terms.interactions import Interactions
 from foldwise.terms.number import Logarithm, Number
 from foldwise.terms.numbering import Numbering
@@ -147,7 +148,8 @@ TRANSFORM = Record("transform", Transform, steps=Many(STEP))
 ELLIPSOID = Record(
     "ellipsoid", Ellipsoid, columns=PLACES, centre=VECTOR, whitening=MATRIX, unit=VECTOR, spreads=VECTOR, fills=BOOLEAN
 )
-DESIGN = Record("design", Design, terms=Many(TERM), ellipsoid=Maybe(ELLIPSOID))
+IMPUTATIONS = Record("imputations", Imputations, columns=PLACES, draws=MATRIX, averaged=BOOLEAN)
+DESIGN = Record("design", Design, terms=Many(TERM), ellipsoid=Maybe(ELLIPSOID), imputations=Maybe(IMPUTATIONS))
 
 # Predictors.
 KERNEL = OneOf(

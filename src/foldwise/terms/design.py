@@ -1,17 +1,18 @@
 """A design: the terms that turn a table into a matrix."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats, Integers, Mask
+from foldwise.linalg.arrays import Floats, Integers, Mask, runs
 from foldwise.tables.dataset import Chunk
 from foldwise.terms.contrasts import INTERCEPT, Amounts, Baseline, Contrast
 from foldwise.terms.ellipsoid import Ellipsoid
+from foldwise.terms.imputations import DRAWS, MOST_STRAIGHT_COLUMNS, Imputations
 from foldwise.terms.number import Number
 from foldwise.terms.sources import Source
 from foldwise.terms.term import Flags, Layout, Term
@@ -24,6 +25,7 @@ MOST_ELLIPSOID_ROWS = 20_000
 class Design:
     terms: tuple[Term, ...]
     ellipsoid: Ellipsoid | None = None  # of the training rows' numbers, once a model is to meet new rows
+    imputations: Imputations | None = None  # likewise
 
     @cached_property
     def spans(self) -> list[tuple[Term, slice]]:
@@ -78,6 +80,38 @@ class Design:
 
     def encode(self, frame: pl.DataFrame) -> Floats:
         """The design matrix, (rows, width), which lies in memory by columns."""
+        x = self._likeliest(frame)
+        for rows, imputed in self.imputed(frame) if self.averages else ():
+            x[rows] = imputed.reshape(len(rows), DRAWS, -1).mean(axis=1)
+        return x
+
+    @property
+    def averages(self) -> bool:
+        """Whether a row that lacks a number is encoded as the mean of its imputed versions."""
+        return bool(self.imputations and self.imputations.averaged)
+
+    def imputed(self, frame: pl.DataFrame) -> Iterator[tuple[Integers, Floats]]:
+        """Some rows that lack numbers which no training row did, and a matrix with DRAWS versions of each in turn."""
+        if not (self.imputations and any(frame.null_count().row(0))):
+            return
+        at = {span.start: (term, span) for term, span in self.spans_of(Number)}
+        numbers = [at[column] for column in self.imputations.columns.tolist()]
+        numbers = [(term, span) for term, span in numbers if frame.get_column(term.source.column).has_nulls()]
+        missing = np.reshape([np.isnan(term.source.numbers(frame)) for term, _ in numbers], (-1, frame.height))
+        gappy = np.flatnonzero(missing.any(axis=0))
+        for rows in (gappy[run] for run in runs(len(gappy), self.rows_in(2_000_000, least=1000) // DRAWS + 1)):
+            x = self._likeliest(some := frame[rows])
+            unknown, imputed = np.ones_like(x), np.repeat(x, DRAWS, axis=0)
+            for own, filled, _, shares in self.fills(some, x):
+                unknown[own[:, None], [span.start for _, span in filled]] = shares
+            for (term, span), lacks in zip(numbers, missing[:, rows], strict=True):
+                values = self.imputations.around(span.start, x[lacks, span.start], unknown[lacks, span.start])
+                term.write_values(values.ravel(), written := np.empty((values.size, term.width)))
+                imputed[lacks.repeat(DRAWS), span] = written
+            self.rederive(imputed)
+            yield rows, imputed
+
+    def _likeliest(self, frame: pl.DataFrame) -> Floats:
         shifts = self._shifts if frame.height <= MOST_COPIED_ROWS else None
         if shifts is not None and not any((cells := frame[self.names]).null_count().row(0)):
             x: Floats = cells.to_numpy(order="fortran", writable=True)
@@ -104,10 +138,14 @@ class Design:
         self.rederive(x)
         return x
 
-    def with_ellipsoid(self, sample: Chunk) -> Design:
-        columns = np.array([span.start for term, span in self.spans_of(Number) if term.low < term.high], int)
-        x = self.encode(self.affordable(sample).thinned(MOST_ELLIPSOID_ROWS).frame)[:, columns]
-        return Design(self.terms, Ellipsoid.fit(columns, x))
+    def for_new_rows(self, sample: Chunk, curved: bool) -> Design:
+        numbers = [(span.start, term.marked) for term, span in self.spans_of(Number) if term.low < term.high]
+        columns, marked = np.array(numbers, int).reshape(-1, 2).T
+        x = self.encode(self.affordable(sample).thinned(MOST_ELLIPSOID_ROWS).frame)
+        whole = columns[marked == 0]
+        imputes = len(whole) and (curved or len(whole) <= MOST_STRAIGHT_COLUMNS)
+        imputations = Imputations.fit(whole, x[:, whole], curved) if imputes else None
+        return replace(self, ellipsoid=Ellipsoid.fit(columns.copy(), x[:, columns]), imputations=imputations)
 
     def fills(
         self, frame: pl.DataFrame, x: Floats

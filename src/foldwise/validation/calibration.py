@@ -152,7 +152,7 @@ class Calibration:
             return replace(made, count=max(round(worth), 2))
 
         plain = spread(residual, rows.weight if by_weight and by_weight.power < 0 else equal)
-        return cls(plain, by_weight and spread(even, equal), by_weight, features, distance)
+        return cls(plain, spread(even, equal) if by_weight else None, by_weight, features, distance)
 
     @property
     def reads(self) -> list[str]:
