@@ -211,3 +211,15 @@ def test_the_estimator_follows_scikit_learns_conventions():
         if not any(word in str(check) for word in (*skipped, "array_api")):
             check(estimator)
     check_dataframe_column_names_consistency("AutoRegressor", model)
+
+
+@pytest.mark.parametrize("response", ["I(y - pre)", "I(y + pre)", "I(y > 1)", 'I(side == "left")', "log(y / pre)"])
+def test_any_target_that_a_formula_makes_can_be_scored(response):
+    random = np.random.default_rng(0)
+    x, y, pre = random.lognormal(size=(3, 200))
+    side = random.choice(["left", "right"], 200)
+    table = pl.DataFrame({"x": x, "y": y, "pre": pre, "side": side})
+    made = {"I(y - pre)": y - pre, "I(y + pre)": y + pre, "I(y > 1)": y > 1, "log(y / pre)": y / pre}
+    fit = fw.fit(table, formula=f"{response} ~ x")
+    errors = made.get(response, side == "left") - fit.predict(table)["prediction"].to_numpy()
+    assert fit.score(table).rmse == pytest.approx(np.sqrt(np.mean(errors**2)))

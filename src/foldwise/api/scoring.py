@@ -141,7 +141,8 @@ def compare(fits: "Sequence[Fit] | Mapping[str, Fit]", data: Any, level: float =
 
 def _predicted(fit: "Fit", data: Any, reading: Reading, level: float) -> _Predicted:
     fitted, target = fit.fitted, fit.fitted.target or Column(fit.target, "number")
-    made_of = [Column(use.name, "number") for use in fit.columns if use.role == "target" and use.name != fit.target]
+    uses = (use for use in fit.columns if use.role == "target" and use.name != fit.target)
+    made_of = [Column(use.name, "category" if use.kind == "category" else "number") for use in uses]
     groups = [use.name for use in fit.columns if use.role == "group"]
     with_target = replace(fitted, others=(*fitted.others, target, *made_of))
     table = open_new_rows(with_target, data, reading, groups)
@@ -153,7 +154,7 @@ def _predicted(fit: "Fit", data: Any, reading: Reading, level: float) -> _Predic
             f"Scoring needs the true values, in a column {fit.target!r}, and the table has none. "
             "To predict rows whose target is not known, use predict."
         )
-    actual = column_or_arithmetic(table, fit.target, "the target")
+    actual = column_or_arithmetic(table, fit.target, "the target", signs=r"\W")
     check_usable(table.find(actual.reads))
     groups = [verbatim_name(column.name) for column in table.find(name for name in groups if name_key(name) in present)]
     names = list(dict.fromkeys([*columns_to_load(fitted, table), *actual.reads, *groups]))

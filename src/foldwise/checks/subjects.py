@@ -1,5 +1,6 @@
 """Columns that name a subject which several rows measure, such as a patient, an animal or a shop."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -20,20 +21,31 @@ LEAST_ROWS_EACH = 1.8
 LEAST_SHARED = 0.15  # of the unexplained variance, before holding subjects out is worth a second search
 CHANCE = 0.001  # the p-value under which they share more than chance would have it
 SMOOTH = 0.6  # the adjusted R2 at which a cubic in a number explains its effects too well for it to be a mere code
+MANY_IDS, EVEN = 50, 0.15  # the second is the Kolmogorov distance from a uniform spread
 LEAST_SERIES_LENGTH = 3
 
 
 def find_subject(survey: Survey, residuals: Residuals, spared: tuple[str, ...]) -> str | None:
-    """The column whose rows share the most of what the other columns leave unexplained, if that is much."""
+    """The column whose rows share the most of what the other columns leave unexplained, if that is much.
+
+    A number whose only likeness to an id is its even spread counts only if no other column does.
+    """
+    frame = survey.sample.frame
+    repeating = [one for one in survey.columns if len(survey.columns) > 1 and _repeats_as_subjects_do(one, frame)]
+    plain = [one for one in repeating if one.name not in spared and _is_laid_out_as_ids(one, frame)]
+    even = (one for one in repeating if one.name not in spared and one not in plain and _is_even(frame[one.name]))
+    return _most_shared(plain, residuals) or _most_shared(even, residuals)
+
+
+def _most_shared(columns: Iterable[Column], residuals: Residuals) -> str | None:
     shares = {}
-    for column in survey.columns if len(survey.columns) > 1 else ():
-        if column.name not in spared and _could_name_subjects(column, survey.sample.frame):
-            codes = dense_codes(residuals.sample.frame.get_column(column.name))
-            if (errors := residuals.errors(column.name, codes)) is None:
-                return None
-            if column.kind == "category" or ID_NAME.search(column.name) or not _is_smooth(errors, codes):
-                # Ranks, so that one huge error is not taken for its subject's effect.
-                shares[column.name] = intraclass_correlation(pl.Series(errors).rank().to_numpy(), codes, CHANCE)
+    for column in columns:
+        codes = dense_codes(residuals.sample.frame.get_column(column.name))
+        if (errors := residuals.errors(column.name, codes)) is None:
+            return None
+        if column.kind == "category" or ID_NAME.search(column.name) or not _is_smooth(errors, codes):
+            # Ranks, so that one huge error is not taken for its subject's effect.
+            shares[column.name] = intraclass_correlation(pl.Series(errors).rank().to_numpy(), codes, CHANCE)
     best = max(shares, key=shares.__getitem__, default=None)
     return best if best and shares[best] >= LEAST_SHARED else None
 
@@ -78,14 +90,24 @@ def _holds_codes(column: Column, cells: pl.Series) -> bool:
     return not (column.unit or (values[:20] % 1).any() or (values % 1).any())
 
 
-def _could_name_subjects(column: Column, frame: pl.DataFrame) -> bool:
-    """A number must also be laid out as ids are: named as one, with its rows together, or with equally many of each."""
+def _repeats_as_subjects_do(column: Column, frame: pl.DataFrame) -> bool:
+    if not _holds_codes(column, cells := frame.get_column(column.name)):
+        return False
+    count = cells.n_unique()
+    return count >= LEAST_SUBJECTS and LEAST_ROWS_EACH <= len(cells) / count <= MOST_ROWS_EACH * count
+
+
+def _is_even(cells: pl.Series) -> bool:
+    """Whether there are many values, and the rows spread evenly over their range. Those of a quantity seldom do."""
+    values = np.sort(cells.alias("").drop_nulls().to_numpy())
+    gaps = (values - values[0]) / np.ptp(values) - np.linspace(0, 1, len(values))
+    return cells.n_unique() >= MANY_IDS and bool(np.abs(gaps).max() < EVEN)
+
+
+def _is_laid_out_as_ids(column: Column, frame: pl.DataFrame) -> bool:
+    """Labels always are. A number must be named as an id, have its rows together, or have equally many of each."""
     cells = frame.get_column(column.name).alias("")
-    if not _holds_codes(column, cells):
-        return False
     sizes = cells.unique_counts().to_numpy()
-    if len(sizes) < LEAST_SUBJECTS or not LEAST_ROWS_EACH <= sizes.mean() <= MOST_ROWS_EACH * len(sizes):
-        return False
     together = cells.rle_id().n_unique() <= 1.1 * len(sizes)
     return (
         column.kind == "category" or bool(ID_NAME.search(column.name)) or together or sizes.std() < 0.4 * sizes.mean()

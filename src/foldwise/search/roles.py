@@ -12,6 +12,8 @@ from foldwise.tables.table import Column, Table, check_usable, name_key
 from foldwise.terms.formulas.parsing import Written
 from foldwise.terms.formulas.reader import Reader, read_formula
 
+SIGNS = r"[*/^(]"  # of arithmetic. A plus or a minus is more often part of a misspelt name
+
 
 @dataclass(frozen=True)
 class Roles:
@@ -118,7 +120,7 @@ class Roles:
             uses |= {
                 one.name: replace(uses[one.name], kind="category") for one in self.features if one.name not in numbers
             }
-            uses |= {name: ColumnUse(name, "number", "target") for name in formula.response.reads}
+            uses |= {one.name: ColumnUse(one.name, one.kind, "target") for one in table.find(formula.response.reads)}
         uses[self.target.name] = ColumnUse(self.target.name, "number", "target", self.target.reading)
         names = dict.fromkeys([*(column.name for column in table.columns), *uses])
         return tuple(
@@ -160,10 +162,10 @@ def as_labels(column: Column) -> Column:
     return column if column.kind == "category" else Column(column.name, "category", literal=True)
 
 
-def weight_expression(text: str) -> Expression | None:
-    """None if the text is only a name, or no expression at all."""
+def weight_expression(text: str, signs: str = SIGNS) -> Expression | None:
+    """None if the text has none of these signs, and so is only a name, or if it is no expression at all."""
     with suppress(FoldwiseError, ValueError):
-        (found,) = Written(text).expressions() if re.search(r"[*/^(]", text) else ()
+        (found,) = Written(text).expressions() if re.search(signs, text) else ()
         return found
     return None
 
@@ -172,9 +174,9 @@ def _weighting(table: Table, text: str | None) -> Expression | None:
     return None if text is None else column_or_arithmetic(table, text, "--weights")
 
 
-def column_or_arithmetic(table: Table, text: str, given_as: str) -> Expression:
+def column_or_arithmetic(table: Table, text: str, given_as: str, signs: str = SIGNS) -> Expression:
     """The column of that name or, if there is none, arithmetic on columns."""
-    if name_key(text) in {name_key(one.name) for one in table.columns} or not (found := weight_expression(text)):
+    if name_key(text) in {name_key(one.name) for one in table.columns} or not (found := weight_expression(text, signs)):
         return Expression("column", (), table.find([text])[0].name)
     return Reader(Written(text, given_as), table).number(found)
 
