@@ -1,5 +1,6 @@
-"""Whether the default run's claims hold on real tables: python -m benchmarks.claims [rows] [weights] [subjects] [future]
+"""Whether the default run's claims hold on real tables.
 
+Run it as: python -m benchmarks.claims [rows] [weights] [subjects] [future]
 Every fit is `fw.fit(table, target)`, with no other option than `weights`.
 """
 

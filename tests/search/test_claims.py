@@ -299,3 +299,21 @@ def test_an_interaction_does_not_hide_that_a_subjects_rows_are_alike():
     fit = fw.fit({"animal": subject, "a": a, "b": b, "y": y}, "y", effort="quick", cv=3)
     assert [finding.columns for finding in fit.findings if finding.code == "groups"] == [("animal",)]
     assert "unseen" in fit.predict({"animal": [99], "a": [0], "b": [0]})["flags"][0]
+
+
+def test_numbered_subjects_with_a_few_rows_each_in_any_order_are_found():
+    random = np.random.default_rng(0)
+    store, x = random.choice(random.permutation(400)[:200], 600), random.normal(size=600)
+    y = 2 * random.normal(size=400)[store] + x + random.normal(size=600)
+    fit = fw.fit({"store": store, "x": x, "y": y}, "y", effort="quick")
+    assert fit.error.rmse < 1.5 and fit.new_groups.rmse > 2
+
+
+def test_a_curve_that_cannot_forecast_is_not_kept_just_because_a_line_leaves_no_correlation():
+    random, days = np.random.default_rng(0), np.arange(1300)
+    seasons = 5 * np.sin(2 * np.pi * days / 365.25) + 4 * (days % 7 > 4)
+    table = pl.DataFrame({"date": days.astype("datetime64[D]"), "y": 0.1 * days + seasons + random.normal(size=1300)})
+    fit = fw.fit(table[:1200], "y", effort="quick")
+    score = fit.score(table[1200:])
+    assert score.rmse < 1.5 and score.coverage > 0.85
+    assert any("forecasts badly" in finding.message for finding in fit.findings)

@@ -269,3 +269,12 @@ def test_a_column_that_groups_the_folds_is_not_called_an_identifier():
     table = clean(rows=60).with_columns(sample=pl.format("s{}", pl.int_range(60)))
     fit = fw.fit(pl.concat([table, table.with_columns(pl.col("a") + 0.1)]), "y", effort="quick")
     assert "sample (keeps rows together in folds)" in " ".join(repr(fit).split())
+
+
+def test_a_forecast_that_only_starts_badly_is_not_told_to_give_way_to_the_last_value():
+    random = np.random.default_rng(1)
+    x = random.normal(size=(220, 18)).cumsum(axis=0)
+    table = pl.DataFrame(x).with_columns(y=x[:, 0] + 0.5 * random.normal(size=220), day=np.arange(220))
+    fit = fw.fit(table, "y", model="ols", time="day", drop="day")
+    assert fit.folds["rmse"][3:].max() < fit.error.naive_rmse < fit.error.rmse
+    assert "no_gain" not in [finding.code for finding in fit.findings]

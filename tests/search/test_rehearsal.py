@@ -188,3 +188,13 @@ def test_a_forecast_is_flagged_by_the_validated_horizon_and_not_by_the_range_of_
     early, *within, past = fit.predict(table[[0, 60, 90, 104, 108]])["flags"]
     assert "outside the training range" in early and within == ["", "", ""]
     assert past == "day is further ahead than was validated"
+
+
+@pytest.mark.parametrize(("days", "first"), [(1200, 730), (780, 70), (9000, 818)])
+def test_forward_folds_begin_once_the_past_has_the_final_models_seasons_if_that_leaves_enough(days, first):
+    day = np.arange(days)
+    y = 5 * np.sin(2 * np.pi * day / 365.25) + np.random.default_rng(0).normal(size=days)
+    fit = fw.fit(pl.DataFrame({"date": day.astype("datetime64[D]"), "y": y}), "y", time="date", model="ols")
+    assert fit.folds["train_rows"][0] == pytest.approx(first, abs=1)
+    assert fit.folds["held_out_rows"].sum() == days - fit.folds["train_rows"][0]
+    assert (fit.error.rmse < 1.3) == (first >= 730)

@@ -10,10 +10,12 @@ from foldwise.errors import listing
 from foldwise.linalg.arrays import Floats
 from foldwise.results import ErrorEstimate, Finding
 from foldwise.validation.calibration import Calibration
+from foldwise.validation.error_interval import EARLY
 
 UNKNOWABLE = "New rows may hold still larger ones, so the RMSE cannot be known well from this table. Go by the MAE."
 UNEVEN = 1.8  # the least ratio of errors between the top and bottom thirds of the predictions that is worth a finding
 MOST_SHIFT = 0.15  # of the mean absolute error, between the errors' median and mean; absolute loss would bias totals
+CLEAR_GAIN = 0.9  # of a baseline's RMSE
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ def error_findings(
     prediction = first["prediction"].to_numpy()
     plain = first["actual"].to_numpy() - prediction
     residual = plain * np.sqrt(first["weight"].to_numpy())
-    found, shown = [_no_gain(error)], residual
+    found, shown = [_no_gain(error, first)], residual
     if transform := calibration.transform:  # what was assumed of the noise was assumed on this scale
         prediction, actual = transform.apply(prediction), transform.apply(first["actual"].to_numpy())
         residual = (plain := actual - prediction - calibration.plain.shift) * np.sqrt(first["weight"].to_numpy())
@@ -59,7 +61,7 @@ def _heavy_tails(residual: Floats) -> Finding:
     )
 
 
-def _no_gain(error: ErrorEstimate) -> Finding | None:
+def _no_gain(error: ErrorEstimate, held_out: pl.DataFrame) -> Finding | None:
     if error.baseline_rmse <= 0:
         return Finding(
             "no_gain", "The target is the same in every row, so there is nothing to predict. Check --target."
@@ -73,11 +75,21 @@ def _no_gain(error: ErrorEstimate) -> Finding | None:
     ) < theirs:
         rival, theirs = f"repeating the last known {'value' if best == error.naive_rmse else 'season'}", best
         advice = "Forecast with that instead, or add the earlier values that you will know as columns."
+        if _gains_later(held_out, "naive" if best == error.naive_rmse else "seasonal_naive"):
+            return None
     if own < 0.99 * theirs:
         return None
     return Finding(
         "no_gain", f"The model's {measure} of {own:.4g} is no real gain on the {theirs:.4g} of {rival}. {advice}"
     )
+
+
+def _gains_later(held_out: pl.DataFrame, baseline: str) -> bool:
+    """Whether the model clearly beats the baseline but for the first forward folds, whose pasts are short."""
+    later = held_out.filter(pl.col("fold") >= (pl.col("fold").max() + 1) * EARLY // 1)
+    misses = later.select("prediction", baseline).to_numpy() - later.select("actual").to_numpy()
+    own, theirs = later["weight"].to_numpy() @ np.square(misses)
+    return bool(own < CLEAR_GAIN**2 * theirs)
 
 
 def _dominant_rows(residual: Floats, scaled: Floats, rows: pl.Series, error: ErrorEstimate) -> Finding | None:

@@ -25,10 +25,21 @@ class Order:
     correlation: float  # zero if there is none to speak of
     is_time: bool = True  # whether the columns' type, names or values say so, and not just their order
     series: str | None = None
+    drifts: bool = False  # whether errors would be correlated but for a line's own trend and seasons
 
     @property
     def name(self) -> str:
         return " and ".join(map(repr, self.columns)) or "the order of the rows"
+
+    def extrapolation_finding(self, rmse: float) -> Finding:
+        """`rmse` is that of the forecasts by the model that shuffled folds chose."""
+        return Finding(
+            "time_order",
+            f"The model that shuffled folds chose forecasts badly, with an RMSE of {rmse:.4g}. So this one was chosen "
+            f"and measured on folds forward in {self.name}. If new rows will only fill in gaps among these, ask for "
+            "shuffled folds with --cv 10.",
+            self.columns,
+        )
 
     def finding(self, shuffled_rmse: float | None) -> Finding:
         """`shuffled_rmse` is the error of shuffled folds, if forward ones took their place."""
@@ -60,7 +71,13 @@ def along_a_timeline(survey: Survey) -> Order | None:
         # Rows that follow a date are likely a series to begin with, so less evidence will do.
         if correlation := _along(residuals.sample.frame, errors, columns, series, 1.5 if followed else 3.0):
             return Order(columns, correlation, series=series)
-    return Order(candidates[0][0], 0.0)
+    columns, followed = candidates[0]
+    if followed and len(columns) == 1 and (timeless := residuals.errors(*columns)) is not None:
+        series = find_series(survey, time_keys(survey.sample.frame, columns))
+        return Order(
+            columns, 0.0, series=series, drifts=bool(_along(residuals.sample.frame, timeless, columns, series, 3.0))
+        )
+    return Order(columns, 0.0)
 
 
 def along_a_sorted_column(survey: Survey, smooth: Residuals) -> Order | None:

@@ -23,7 +23,7 @@ from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey
 from foldwise.validation.calibration import Calibration, HeldOutRows
 
-CLEARLY_WORSE = 1.5  # times the median error
+CLEARLY_WORSE = 1.1  # times the median error
 LEAST_CALIBRATING_ROWS, MOST_CALIBRATING_ROWS = 3000, 30_000
 
 

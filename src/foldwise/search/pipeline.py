@@ -86,16 +86,22 @@ def _with_forward_folds(
     if usual.assessed and not (explained or (options.resolved and options.resolved.absorbed)):
         rivals = replace(rivals, streaks=along_the_rows(usual.assessment.held_out))
         # Test rows that were drawn at random cannot judge a forecast.
-        forward = None if has_test_rows else usual.dependence.forward_along(rivals.streaks, options)
-    if forward:
-        with suppress(TooFewRows):
-            # A forward search is costly, so the winner is tried alone first. If it forecasts well, it stays.
-            later = _winner_forward(job, usual, forward) if usual.comparison.nested else None
-            if not later or is_worse_forward(later, usual, rivals.suspected):
-                later = validate(job, usual.training.dataset, usual.training.survey, forward)
-            if is_worse_forward(later, usual, rivals.suspected):
-                return later, replace(rivals, shuffled=usual.assessment.error)
-            return usual, replace(rivals, forward=later.assessment.error)
+        if rivals.suspected and not has_test_rows:
+            forward = usual.dependence.forward_along(rivals.streaks, options)
+    if not forward or (usual.comparison.winner.form.straight and not rivals.suspected):
+        return usual, rivals
+    order = rivals.suspected or rivals.order
+    with suppress(TooFewRows):
+        # A forward search is costly, so the winner is tried alone first. If it forecasts well, it stays.
+        alone = _winner_forward(job, usual, forward) if usual.comparison.nested else None
+        if alone and not is_worse_forward(alone, usual, order):
+            return usual, replace(rivals, forward=alone.assessment.error)
+        later = validate(job, usual.training.dataset, usual.training.survey, forward)
+        if (worse := is_worse_forward(later, usual, order)) and rivals.suspected:
+            return later, replace(rivals, shuffled=usual.assessment.error)
+        if alone and (worse or is_worse_forward(alone, later, order)):
+            return later, replace(rivals, extrapolated=alone.assessment.error)
+        return usual, replace(rivals, forward=later.assessment.error)
     return usual, rivals
 
 

@@ -13,6 +13,7 @@ from foldwise.search.options import Options
 from foldwise.search.roles import Roles
 from foldwise.tables.dataset import Dataset
 from foldwise.tables.table import Column
+from foldwise.terms.sources import CYCLES, Source
 from foldwise.terms.survey import Survey
 from foldwise.validation.plans import MOST_FOLDS, Plan, crossed, forward_plan, in_share, shuffled_plan, single_fit_plan
 from foldwise.validation.units import GroupUnits, RowUnits, TimeUnits
@@ -51,7 +52,11 @@ class Dependence:
     def forward_along(self, order: Order | None, options: Options) -> Dependence | None:
         """Forward folds, if errors follow that order and no option has settled the folds."""
         settled = (self.named and self.columns) or options.plan or options.cv is not None or options.repeats > 1
-        if settled or not (order and order.correlation and (order.is_time or options.choice.automatic)):
+        if settled or not order:
+            return None
+        if not (order.correlation and order.is_time) and not (
+            options.choice.automatic and (order.correlation or order.drifts)
+        ):
             return None
         return Dependence(time=order.columns, series=order.series, named=False)
 
@@ -105,6 +110,13 @@ def split_off_test(dataset: Dataset, options: Options, dependence: Dependence) -
     return train, test
 
 
+def _calendar_starts(survey: Survey, times: TimeUnits) -> list[int]:
+    """How many times a fit needs before it has each of the time column's calendar terms, such as its months."""
+    own = [one for one in survey.sources if one.aspect in CYCLES and one.column in times.names[:1]]
+    firsts = [survey.extents[Source(one.column, "days")].low + CYCLES[one.aspect] for one in own]
+    return [int((times.positions(dated=True) < first).sum()) + 1 for first in firsts]
+
+
 def plan_folds(dataset: Dataset, survey: Survey, options: Options, dependence: Dependence) -> Plan:
     """Where each training set is costly, there are fewer folds."""
     groups, times = dependence.groups(dataset, options.seed), dependence.times(dataset)
@@ -140,7 +152,8 @@ def plan_folds(dataset: Dataset, survey: Survey, options: Options, dependence: D
     if times:
         searches = choice.automatic and scheme is None and not options.members
         enough = policy.SELECTING_ROWS if searches else math.inf
-        return forward_plan(times, scheme, options.gap, most_outer, options.horizon, enough)
+        starts = _calendar_starts(survey, times)
+        return forward_plan(times, scheme, options.gap, most_outer, options.horizon, enough, starts)
     if scheme == "loo" and not groups and (absorbs or not choice.shortcut):
         if rows > MOST_FOLDS:
             raise FoldwiseError(

@@ -20,6 +20,7 @@ class Rivals:
     streaks: Order | None = None  # along the rows
     shuffled: ErrorEstimate | None = None  # the error that forward folds replaced, being clearly worse
     forward: ErrorEstimate | None = None  # the error of forward folds that were not clearly worse
+    extrapolated: ErrorEstimate | None = None  # of the shuffled folds' winner, if it forecast too badly to keep
     new_subjects: Validation | None = None  # with whole subjects held out, if that was clearly worse
 
     @property
@@ -28,7 +29,9 @@ class Rivals:
 
     def findings(self, error: ErrorEstimate) -> list[Finding]:
         found = []
-        if (order := self.suspected) and not self.forward:
+        if self.extrapolated and (order := self.suspected or self.order):
+            found.append(order.extrapolation_finding(self.extrapolated.rmse))
+        elif (order := self.suspected) and not self.forward:
             found.append(order.finding(self.shuffled.rmse if self.shuffled else None))
         if self.new_subjects and (groups := self.new_subjects.training.plan.groups):
             found.append(new_subject_finding(groups.names[0], error, self.new_subjects.assessment.error))
@@ -38,7 +41,7 @@ class Rivals:
         if (order := self.suspected) and self.forward:
             rmse = f"RMSE {self.forward.rmse:.4g}"
             return [f"Folds forward in {order.name} were not clearly worse ({rmse}), so these are shuffled."]
-        if self.order and not self.suspected:
+        if self.order and not (self.suspected or self.extrapolated):
             return [f"Folds ignore the order of {self.order.name}, so the error is not that of a forecast."]
         return []
 
@@ -46,7 +49,8 @@ class Rivals:
 def is_worse_forward(forward: Validation, shuffled: Validation, order: Order | None) -> bool:
     """The first forward folds train on too little to be fair, so the later ones are judged.
 
-    They are held against what shuffled folds claim, or give on the same rows if that is less.
+    They are held against what shuffled folds claim, or give on the same rows if that is less. Other forward folds may
+    stand in for the shuffled ones.
     """
     later = forward.assessment.held_out.filter(pl.col("fold") >= forward.assessment.first_typical)
     both = later.join(shuffled.assessment.held_out.select("row", other="prediction"), on="row")

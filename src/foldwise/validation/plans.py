@@ -1,6 +1,6 @@
 """Plans: for each way to validate, the subfolds, the splits that select, and the outer folds around them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from operator import attrgetter
@@ -20,6 +20,7 @@ type Window = tuple[int, int]  # of times: the first, and one past the last
 
 DEFAULT_FOLDS = 10
 MOST_FOLDS = 2_000
+LEAST_HELD_OUT = 0.1  # of the times, which forward folds must cover
 VALIDATION_WINDOWS = 4  # the latest rows are scored in this many stretches, which gives a standard error
 
 
@@ -126,10 +127,12 @@ def forward_plan(
     most_outer: int,
     horizon: int | None = None,
     enough_rows: float = np.inf,
+    starts: Sequence[int] = (),
 ) -> Plan:
     """Each fold trains on all the times more than `gap` before it. With a `horizon`, it holds out just that many.
 
-    Only every other fold selects, if those hold out `enough_rows` between them.
+    Only every other fold selects, if those hold out `enough_rows` between them. A fit is more like the final one if it
+    has as many times as one of `starts`, so the folds begin at the latest of those that leaves them enough.
     """
     if units.count < gap + 2:
         raise TooFewRows(
@@ -146,7 +149,9 @@ def forward_plan(
     free = units.count - gap - 1
     count = free if scheme == "loo" else scheme if isinstance(scheme, int) else min(DEFAULT_FOLDS, free)
     _check_folds(count, free, "time that can be held out", "times that can be held out")
-    first = min(units.cut(1 / (count + 1)) + gap, units.count - count)
+    latest = units.count - max(count, LEAST_HELD_OUT * units.count)
+    first = max([units.cut(1 / (count + 1)), *(start for start in starts if start + gap <= latest)])
+    first = min(first + gap, units.count - count)
     folds = list(pairwise(range(gap + 1, units.count + 1))) if count == free else windows(count, first)
     if horizon:
         # Forecasts start at evenly spaced times, as late as they can without overlapping.
