@@ -131,6 +131,17 @@ def test_a_fold_that_lacks_a_label_predicts_it_as_a_users_own_fit_would(options)
         assert fit.leaderboard["cv_mse"].item() == pytest.approx(fit.error.rmse**2, rel=1e-7)
 
 
+@pytest.mark.parametrize("formula", ["y ~ 0 + year + other + g", "y ~ year*g", "log(y) ~ 0 + other + g"])
+def test_leave_one_out_predicts_the_only_row_of_a_label_as_a_users_own_fit_would(formula):
+    table = rare_labels()[:-1]
+    held_out = fw.fit(table, formula=formula, cv="loo").held_out
+    lone = np.flatnonzero(table["g"].is_unique())
+    assert len(lone)
+    for row in [0, *lone.tolist()]:
+        own = fw.fit(table[np.arange(len(table))[np.arange(len(table)) != row]], formula=formula, cv="none")
+        assert held_out["prediction"][row] == pytest.approx(own.predict(table[row])["prediction"].item(), rel=1e-3)
+
+
 @pytest.mark.parametrize("model", ["ols", "lad"])
 def test_a_new_label_gets_the_mean_of_the_labels_lines_wherever_the_years_start(model):
     table = rare_labels()[:-8]

@@ -16,7 +16,7 @@ from foldwise.search.families.family import Candidate
 from foldwise.search.options import Options
 from foldwise.search.original_units import in_original_units, retransformed
 from foldwise.search.planning import Dependence, check_rows, features_of, plan_folds
-from foldwise.search.rehearsal import for_each_past, lacks_labels, past_of
+from foldwise.search.rehearsal import for_each_past, lacks_labels, lone_rows, on_its_own, past_of
 from foldwise.search.training import TrainingSet
 from foldwise.solvers.scores import Loss
 from foldwise.solvers.splits import Split
@@ -29,6 +29,8 @@ from foldwise.validation.error_interval import EARLY, Refitting
 from foldwise.validation.held_out import MOST_ROWS_KEPT, HeldOut, HeldOutErrors, HeldOutPass
 from foldwise.validation.plans import TooFewRows
 from foldwise.validation.units import GroupUnits
+
+MOST_LONE_REFITS = 20  # under leave-one-out; further rows that are alone with their label share these
 
 
 @dataclass(frozen=True)
@@ -283,6 +285,16 @@ def _left_out(fitted: TrainingSet, training: TrainingSet, candidate: Candidate, 
             candidate.family.fit(fitted.everything, candidate), fitted.survey.sample, candidate, options
         )
     mean, total = training.targets.mean(training.everything), training.targets.weight(training.everything)
+    places = lone_rows(candidate.family)
+    parts = [fitted.survey.sample.take(places[k::MOST_LONE_REFITS]) for k in range(min(len(places), MOST_LONE_REFITS))]
+
+    def refit(lone: Chunk) -> None:
+        """The shortcut would give these rows' labels no weight, where a user's own fit averages over the others."""
+        others = on_its_own(fitted, fitted.dataset.where(lambda rows: ~np.isin(rows.row, lone.row), []), options.seed)
+        own = candidate.on(others)
+        residuals[lone.number] = lone.y - own.family.fit(others.everything, own).predict(lone.frame)
+
+    list(for_each_past(fitted, refit, parts))
 
     def predict(chunk: Chunk) -> list[HeldOut]:
         baseline = chunk.y - (chunk.y - mean) * total / np.maximum(total - chunk.weights, EPSILON * total)

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.linalg.threads import each
 from foldwise.search.families.family import Family, Scored
 from foldwise.search.options import Options
@@ -18,7 +18,7 @@ from foldwise.search.training import TrainingSet
 from foldwise.solvers.scores import Scores
 from foldwise.solvers.splits import Split
 from foldwise.tables.blocks import Block
-from foldwise.tables.dataset import Chunk
+from foldwise.tables.dataset import Chunk, Dataset
 from foldwise.terms.category import Category
 from foldwise.terms.product import Product
 from foldwise.terms.survey import survey
@@ -29,7 +29,11 @@ SCORED_ROWS = 20_000  # at a time, which bounds the memory of every candidate's 
 
 def past_of(training: TrainingSet, among: Mask, seed: int) -> TrainingSet:
     """The rows of these subfolds as a training set of their own, with a survey of their own."""
-    dataset, plan = training.within(among), replace(single_fit_plan(), times=training.plan.times)
+    return on_its_own(training, training.within(among), seed)
+
+
+def on_its_own(training: TrainingSet, dataset: Dataset, seed: int) -> TrainingSet:
+    plan = replace(single_fit_plan(), times=training.plan.times)
     surveyed = survey(dataset, training.survey.columns, seed, training.survey.beside)
     return TrainingSet.of(dataset, replace(surveyed, of_fold=True), plan)
 
@@ -39,18 +43,30 @@ def lacks_labels(family: Family, sets: Sequence[Mask]) -> bool:
 
     A new label may count as an equal share of the known ones, while an empty indicator just gets no weight.
     """
-    training, design = family.training, family.asked
-    averaged = [term for term, _ in design.spans_of(Category) if term.unseen]
-    for product, _ in design.spans_of(Product):
-        averaged += [one.term for one in product.factors if isinstance(one.term, Category) and not one.shrunk]
+    training, averaged = family.training, _averaged(family)
     sample = training.survey.sample
     subfolds = training.plan.assignment(sample) if averaged else np.zeros((0, 1), dtype=int)
-    for term in {one.name: one for one in averaged}.values():
+    for term in averaged:
         present = np.zeros((len(training.everything), term.width + 1), dtype=bool)
         present[subfolds, term.codes(sample.frame)[:, None]] = True
         if not all(present[among, :-1].any(axis=0).all() for among in sets):
             return True
     return False
+
+
+def lone_rows(family: Family) -> Integers:
+    """The places of the surveyed rows that are the only ones with such a label."""
+    frame = family.training.survey.sample.frame
+    codes = [term.codes(frame) for term in _averaged(family)]
+    return np.flatnonzero(np.any([np.bincount(one)[one] == 1 for one in codes], axis=0))
+
+
+def _averaged(family: Family) -> list[Category]:
+    design = family.asked
+    found = [term for term, _ in design.spans_of(Category) if term.unseen]
+    for product, _ in design.spans_of(Product):
+        found += [one.term for one in product.factors if isinstance(one.term, Category) and not one.shrunk]
+    return list({one.name: one for one in found}.values())
 
 
 def needs_rehearsal(family: Family) -> bool:
