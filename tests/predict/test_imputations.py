@@ -59,3 +59,24 @@ def test_imputed_codes_are_codes_and_no_draw_is_a_real_row():
     imputations = Imputations.fit(np.arange(4), x, averaged=True)
     assert set(imputations.around(0, np.array([18.0]), np.array([0.7])).ravel()) <= {0, 10, 20, 30, 40}
     assert not (imputations.draws[:, None] == x).all(axis=2).any()
+
+
+@pytest.mark.parametrize("formula", ["y ~ size*year", "y ~ size*year*kind", "y ~ s(size)*kind + year"])
+def test_a_number_is_filled_alike_in_its_own_term_and_in_its_interactions(formula):
+    random = np.random.default_rng(0)
+    year = 1980 + 4 * random.normal(size=1500)
+    size, kind = 50 - (year - 1980) + 4 * random.normal(size=1500), random.choice(["p", "q"], 1500)
+    y = size * (1 + 0.1 * (year - 1980)) + random.normal(size=1500)
+    table = pl.DataFrame({"size": size, "year": year, "kind": kind, "y": y})
+    fit = fw.fit(table[:500], formula=formula)
+    score = fit.score(without(table[500:], "size"))
+    assert score.rmse < 1.15 * np.hypot(fit.error.rmse, 4.3) and 0.85 < score.coverage < 0.97
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + other", "log(y) ~ x + other"])
+@pytest.mark.parametrize("quantile", [0.1, 0.9])
+def test_a_quantile_moves_outwards_where_a_number_is_unknown(formula, quantile):
+    x, other, noise = np.random.default_rng(0).normal(size=(3, 4000))
+    table = pl.DataFrame({"x": x, "other": other, "y": 50 + 3 * x + other + noise})
+    fit = fw.fit(table[:1000], formula=formula, model="lad", quantile=quantile)
+    assert fit.score(without(table[1000:], "x")).below == pytest.approx(quantile, abs=0.03)

@@ -316,4 +316,4 @@ def test_a_curve_that_cannot_forecast_is_not_kept_just_because_a_line_leaves_no_
     fit = fw.fit(table[:1200], "y", effort="quick")
     score = fit.score(table[1200:])
     assert score.rmse < 1.5 and score.coverage > 0.85
-    assert any("forecasts badly" in finding.message for finding in fit.findings)
+    assert any("forecasts clearly worse" in finding.message for finding in fit.findings)

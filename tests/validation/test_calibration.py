@@ -38,3 +38,13 @@ def test_light_and_heavy_rows_are_both_covered_however_uneven_the_weights(noise)
     for rows in (new.head(4000), new.tail(4000)):
         assert fit.score(rows).coverage == pytest.approx(0.9, abs=0.035)
     assert fit.score(new.drop("w")).coverage > 0.88
+
+
+def test_a_table_of_frequencies_gives_the_intervals_of_the_cases_that_it_counts():
+    random = np.random.default_rng(0)
+    x = random.integers(10, size=20_000)
+    cases = pl.DataFrame({"x": x, "y": np.round(3 * x + 10 * random.normal(size=20_000))})
+    counted = cases[:10_000].group_by("x", "y", maintain_order=True).len()
+    assert fw.fit(counted, "y", weights="len", model="ols").score(cases[10_000:]).coverage == pytest.approx(
+        0.9, abs=0.02
+    )

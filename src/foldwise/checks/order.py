@@ -31,13 +31,12 @@ class Order:
     def name(self) -> str:
         return " and ".join(map(repr, self.columns)) or "the order of the rows"
 
-    def extrapolation_finding(self, rmse: float) -> Finding:
-        """`rmse` is that of the forecasts by the model that shuffled folds chose."""
+    def extrapolation_finding(self, shuffled_rmse: float) -> Finding:
         return Finding(
             "time_order",
-            f"The model that shuffled folds chose forecasts badly, with an RMSE of {rmse:.4g}. So this one was chosen "
-            f"and measured on folds forward in {self.name}. If new rows will only fill in gaps among these, ask for "
-            "shuffled folds with --cv 10.",
+            f"The model that shuffled folds chose forecasts clearly worse than their RMSE of {shuffled_rmse:.4g}. So "
+            f"the choice and the error above come from folds forward in {self.name}. If new rows will only fill in "
+            "gaps among these, ask for shuffled folds with --cv 10.",
             self.columns,
         )
 

@@ -19,6 +19,8 @@ from foldwise.solvers.solver import Function
 from foldwise.tables.dataset import Chunk
 from foldwise.terms.design import Design
 from foldwise.terms.imputations import DRAWS
+from foldwise.terms.number import Number
+from foldwise.terms.product import Product
 
 MOST_JOINED = 12  # up to this many, giving every row each linear model's prediction costs less than sorting the rows
 
@@ -123,7 +125,8 @@ class Model(Predictor):
     def _is_curved(self) -> bool:
         bends = self.design.layout.curved.copy()
         for term, span in self.design.spans:
-            bends[span] |= not term.reads
+            multiplies = isinstance(term, Product) and any(isinstance(part, Number) for part in term.parts)
+            bends[span] |= multiplies or not term.reads
         if isinstance(self.function, Linear):
             bends &= self.function.weights[:, 0] != 0  # a design may have higher powers than the model uses
         return not self._is_linear or bool(bends.any())

@@ -98,7 +98,7 @@ def _calibration(job: Job, validation: Validation, final: Refit) -> Calibration:
     found = Calibration.of(
         rows, off_centre, training.survey, design, training.plan.times if validation.assessed else None
     )
-    return replace(found, transform=transform)
+    return replace(found, transform=transform, quantile=job.options.quantile or 0.5)
 
 
 def _held_out_rows(validation: Validation) -> HeldOutRows:

@@ -100,7 +100,7 @@ def _with_forward_folds(
         if (worse := is_worse_forward(later, usual, order)) and rivals.suspected:
             return later, replace(rivals, shuffled=usual.assessment.error)
         if alone and (worse or is_worse_forward(alone, later, order)):
-            return later, replace(rivals, extrapolated=alone.assessment.error)
+            return later, replace(rivals, extrapolated=usual.assessment.error)
         return usual, replace(rivals, forward=later.assessment.error)
     return usual, rivals
 

@@ -20,7 +20,7 @@ class Rivals:
     streaks: Order | None = None  # along the rows
     shuffled: ErrorEstimate | None = None  # the error that forward folds replaced, being clearly worse
     forward: ErrorEstimate | None = None  # the error of forward folds that were not clearly worse
-    extrapolated: ErrorEstimate | None = None  # of the shuffled folds' winner, if it forecast too badly to keep
+    extrapolated: ErrorEstimate | None = None  # of shuffled folds, if their winner forecast too badly to keep
     new_subjects: Validation | None = None  # with whole subjects held out, if that was clearly worse
 
     @property

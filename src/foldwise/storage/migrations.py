@@ -41,7 +41,8 @@ ADDED_TO_3: dict[str, Document] = {
     "output": {"least": "-inf", "most": "inf"},
     "domain": {"slope_variances": {}},
     "single": {"fallback": None},
-    "calibration": {"features": None, "distance": None, "least": "-inf", "most": "inf", "transform": None},
+    "calibration": {"features": None, "distance": None, "least": "-inf", "most": "inf", "transform": None}
+    | {"quantile": 0.5},
     "model": {"others": [], "new_subjects": None, "computed": [], "target": None, "sampling": None}
     | {"reference": None, "profile": None},
     "estimation": {"anova": {}, "dfbetas": {}, "references": {}, "absorbed": {}, "clusters": {}},

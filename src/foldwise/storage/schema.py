@@ -258,6 +258,7 @@ CALIBRATION = Record(
     least=FLOAT,
     most=FLOAT,
     transform=Maybe(TRANSFORM),
+    quantile=FLOAT,
 )
 UNCERTAINTY = Record(
     "uncertainty",

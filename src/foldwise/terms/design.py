@@ -14,6 +14,7 @@ from foldwise.terms.contrasts import INTERCEPT, Amounts, Baseline, Contrast
 from foldwise.terms.ellipsoid import Ellipsoid
 from foldwise.terms.imputations import DRAWS, MOST_STRAIGHT_COLUMNS, Imputations
 from foldwise.terms.number import Number
+from foldwise.terms.product import Product
 from foldwise.terms.sources import Source
 from foldwise.terms.term import Flags, Layout, Term
 
@@ -108,7 +109,7 @@ class Design:
                 values = self.imputations.around(span.start, x[lacks, span.start], unknown[lacks, span.start])
                 term.write_values(values.ravel(), written := np.empty((values.size, term.width)))
                 imputed[lacks.repeat(DRAWS), span] = written
-            self.rederive(imputed)
+            self._follow(numbers, some[np.arange(len(rows)).repeat(DRAWS)], imputed)
             yield rows, imputed
 
     def _likeliest(self, frame: pl.DataFrame) -> Floats:
@@ -123,9 +124,16 @@ class Design:
             filled = x[rows]
             for (term, span), column in zip(numbers, values.T, strict=True):
                 term.write_values(column, filled[:, span])
-            self.rederive(filled)
+            self._follow(numbers, frame[rows], filled)
             x[rows] = filled
         return x
+
+    def _follow(self, numbers: list[tuple[Number, slice]], frame: pl.DataFrame, x: Floats) -> None:
+        """Once these numbers have been filled, write their interactions and whatever else is computed from them."""
+        filled = {term.source.name: x[:, span.start] + term.origin for term, span in numbers if not term.logarithm}
+        for product, span in self.spans_of(Product):
+            product.write_filled(frame, x[:, span], filled)
+        self.rederive(x)
 
     def packed(self, x: Floats) -> Floats:
         """Training rows with one number for each input, (rows, inputs), which takes far less room than the matrix."""

@@ -1,6 +1,7 @@
 """An interaction that a formula asks for: the products of some numbers' powers and some labels' indicators."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import product
@@ -51,13 +52,20 @@ class Factor:
             return [self.term.name, *(f"{self.term.name}^{power}" for power in range(2, self.degree + 1))]
         return [f"{self.term.name}={self.term.levels[place]}" for place in self._places(self.term)]
 
-    def columns(self, frame: pl.DataFrame) -> Floats:
-        """(columns, rows). A missing number counts as its mean, and a new label as an equal share of every label."""
+    def columns(self, frame: pl.DataFrame, filled: Floats | None = None) -> Floats:
+        """(columns, rows). A new label counts as an equal share of every label.
+
+        A missing number counts as its mean, unless the numbers come `filled`.
+        """
         if isinstance(self.term, Number) and self.is_curve:
-            self.term.write(frame, written := np.empty((frame.height, self.term.width), order="F"), np.zeros(0))
+            written = np.empty((frame.height, self.term.width), order="F")
+            if filled is None:
+                self.term.write(frame, written, np.zeros(0))
+            else:
+                self.term.write_values(self.term.straightened(filled), written)
             return self._centred(self.term, written).T
         if isinstance(self.term, Number):
-            values = self.term.source.numbers(frame)
+            values = self.term.source.numbers(frame) if filled is None else filled
             values = np.where(np.isnan(values), self.term.fill[0] + self.term.origin, values)
             return np.array([values**power for power in range(1, self.degree + 1)])
         codes, width = self.term.codes(frame), self.term.width
@@ -113,11 +121,14 @@ class Product(Term):
         return self.against_reference or (first.against_reference and isinstance(first.term, Category) and not others)
 
     def write(self, frame: pl.DataFrame, out: Floats, earlier: Floats) -> None:
+        self.write_filled(frame, out, {})
+
+    def write_filled(self, frame: pl.DataFrame, out: Floats, filled: Mapping[str, Floats]) -> None:
+        """`filled` has the numbers that are to stand in for some sources' cells, by the names of those."""
         columns = np.ones((1, frame.height))
         for factor in self.factors:
-            columns = (columns[:, None] * (more := factor.columns(frame))).reshape(
-                len(columns) * len(more), frame.height
-            )
+            more = factor.columns(frame, filled.get(factor.term.source.name))
+            columns = (columns[:, None] * more).reshape(len(columns) * len(more), frame.height)
         out[:] = np.delete(columns, self._left_out, axis=0).T if self.against_reference else columns.T
 
     def amend(self, layout: Layout, span: slice) -> None:

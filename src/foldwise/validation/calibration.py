@@ -11,14 +11,14 @@ import numpy as np
 import polars as pl
 import scipy
 
-from foldwise.linalg.arrays import Floats, Integers
+from foldwise.linalg.arrays import Floats, Integers, runs
 from foldwise.solvers.uncertainty import checked_level
 from foldwise.terms.design import Design
 from foldwise.terms.formulas.transform import Transform
 from foldwise.terms.survey import Survey, quantiles
 from foldwise.validation.dependence import effective_rows
 from foldwise.validation.error_size import DistanceFactor, FeatureFactor, WeightFactor, laplace_cost
-from foldwise.validation.units import TimeUnits
+from foldwise.validation.units import TimeUnits, row_keys
 
 ROWS_PER_BIN = 70
 LEAST_BINS, MOST_BINS = 3, 20
@@ -101,6 +101,12 @@ class HeldOutRows:
     ahead: Floats | None = None  # how many steps each was forecast
     frame: pl.DataFrame | None = None  # their features
 
+    def are_counted(self, features: list[str]) -> bool:
+        """Whether this is a table of frequencies: its weights are whole, and its rows repeat their features."""
+        if self.frame is None or not np.ptp(self.weight) or (self.weight % 1).any():
+            return False
+        return not features or len(np.unique(row_keys(self.frame, tuple(features)))) <= self.count / 2
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -112,6 +118,7 @@ class Calibration:
     least: float = -np.inf  # the target's natural bounds
     most: float = np.inf
     transform: Transform | None = None  # of the target, if the residuals were measured on that scale
+    quantile: float = 0.5  # that is predicted. A mean counts as the median
 
     @classmethod
     def of(
@@ -120,7 +127,8 @@ class Calibration:
         """`survey` is of the training rows, `design` the predictor's, and `times` those that the folds followed.
 
         Every row's error is equal evidence of their size, however much it weighed in the fit. A new row with no weight
-        may be light or heavy, so its interval is made to hold for whichever of those err more.
+        may be light or heavy, so its interval is made to hold for whichever of those err more. But if the weights
+        count cases, then such a row is one more case.
         """
         prediction, residual = rows.prediction, rows.actual - rows.prediction
         equal: Floats = np.ones(len(residual))
@@ -137,7 +145,8 @@ class Calibration:
             factor = distance.at(rows.ahead)
             # Numbers drift, so the size of past errors along them says little of the future. Labels keep their meaning.
             survey = replace(survey, sources=tuple(one for one in survey.sources if one.aspect == "category"))
-        if rows.frame is not None and (found := FeatureFactor.fit(survey, design, rows.frame, errors / factor)):
+        frame = None if (counted := rows.are_counted(design.names)) else rows.frame
+        if frame is not None and (found := FeatureFactor.fit(survey, design, frame, errors / factor)):
             features, factor = found[0], factor * found[1]
 
         def spread(values: Floats, weight: Floats) -> Spread:
@@ -151,7 +160,8 @@ class Calibration:
             worth = min(effective_rows(scaled, rows.cluster), MOST_PAST_ROWS if times else np.inf, rows.count)
             return replace(made, count=max(round(worth), 2))
 
-        plain = spread(residual, rows.weight if by_weight and by_weight.power < 0 else equal)
+        by_cases = counted or (by_weight and by_weight.power < 0)
+        plain = spread(residual, rows.weight if by_cases else equal)
         return cls(plain, spread(even, equal) if by_weight else None, by_weight, features, distance)
 
     @property
@@ -179,6 +189,20 @@ class Calibration:
         reach *= factor
         ends = middle - reach, middle + reach
         return self.transform.undo_interval(*ends) if self.transform else ends
+
+    def outwards(self, prediction: Floats, variance: Floats, imputed: Floats) -> Floats:
+        """A quantile moves away from the middle if the row's error has this further variance, on the fitted scale.
+
+        That error has the shape of the row's `imputed` predictions, (rows, draws). It is Gaussian if they are equal.
+        """
+        normal = scipy.special.ndtri((np.arange(imputed.shape[1]) + 0.5) / imputed.shape[1])
+        shape = np.where(np.ptp(imputed, axis=1)[:, None], imputed - imputed.mean(axis=1, keepdims=True), normal)
+        further = shape * (np.sqrt(variance) / shape.std(axis=1))[:, None]
+        noise = abs(self.plain.shift / scipy.special.ndtri(self.quantile)) * normal
+        sums = ((further[rows, :, None] + noise).reshape(-1, noise.size**2) for rows in runs(len(further), 2000))
+        move = np.concatenate([np.quantile(one, self.quantile, axis=1) for one in sums])
+        move -= np.quantile(noise.repeat(noise.size), self.quantile)
+        return self.transform.undo(self.transform.apply(prediction) + move) if self.transform else prediction + move
 
     def bounded(self, ends: Floats) -> Floats:
         return np.asarray(np.clip(ends, self.least, self.most)) if np.isfinite(self.least) else ends
