@@ -95,6 +95,14 @@ def test_the_scores_that_select_are_those_of_fits_to_each_past(options):
         assert mse == pytest.approx((pl.concat(misses) ** 2).mean(), rel=1e-8)
 
 
+def test_a_horizon_does_not_push_the_folds_back_before_the_seasons():
+    month = np.arange(48)
+    y = 10 * np.sin(np.pi * month / 6) + np.random.default_rng(0).normal(size=48)
+    table = pl.DataFrame({"date": month.astype("datetime64[M]").astype("datetime64[D]"), "y": y})
+    fit = fw.fit(table, "y", time="date", horizon=12, effort="quick")
+    assert fit.folds["train_rows"].to_list() == [24, 36] and fit.score(table).rmse < 1.5
+
+
 def rare_labels(rows=90):
     random = np.random.default_rng(0)
     label, year = np.append(random.integers(6, size=rows - 8), 6 + np.arange(8) // 2), random.integers(20, size=rows)
@@ -201,11 +209,11 @@ def test_a_forecast_is_flagged_by_the_validated_horizon_and_not_by_the_range_of_
     assert past == "day is further ahead than was validated"
 
 
-@pytest.mark.parametrize(("days", "first"), [(1200, 730), (780, 70), (9000, 818)])
+@pytest.mark.parametrize(("days", "first"), [(1200, 691), (780, 541), (570, 52), (9000, 818)])
 def test_forward_folds_begin_once_the_past_has_the_final_models_seasons_if_that_leaves_enough(days, first):
     day = np.arange(days)
     y = 5 * np.sin(2 * np.pi * day / 365.25) + np.random.default_rng(0).normal(size=days)
     fit = fw.fit(pl.DataFrame({"date": day.astype("datetime64[D]"), "y": y}), "y", time="date", model="ols")
     assert fit.folds["train_rows"][0] == pytest.approx(first, abs=1)
     assert fit.folds["held_out_rows"].sum() == days - fit.folds["train_rows"][0]
-    assert (fit.error.rmse < 1.3) == (first >= 730)
+    assert (fit.error.rmse < 1.3) == (first >= 540)

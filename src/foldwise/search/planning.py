@@ -13,7 +13,7 @@ from foldwise.search.options import Options
 from foldwise.search.roles import Roles
 from foldwise.tables.dataset import Dataset
 from foldwise.tables.table import Column
-from foldwise.terms.sources import CYCLES, Source
+from foldwise.terms.sources import CYCLES, TWO_CYCLES, Source
 from foldwise.terms.survey import Survey
 from foldwise.validation.plans import MOST_FOLDS, Plan, crossed, forward_plan, in_share, shuffled_plan, single_fit_plan
 from foldwise.validation.units import GroupUnits, RowUnits, TimeUnits
@@ -110,11 +110,15 @@ def split_off_test(dataset: Dataset, options: Options, dependence: Dependence) -
     return train, test
 
 
-def _calendar_starts(survey: Survey, times: TimeUnits) -> list[int]:
-    """How many times a fit needs before it has each of the time column's calendar terms, such as its months."""
+def _calendar_starts(survey: Survey, times: TimeUnits) -> list[tuple[int, int]]:
+    """For each calendar term of the time column: how many times a fit needs to have it, and to see two cycles."""
     own = [one for one in survey.sources if one.aspect in CYCLES and one.column in times.names[:1]]
-    firsts = [survey.extents[Source(one.column, "days")].low + CYCLES[one.aspect] for one in own]
-    return [int((times.positions(dated=True) < first).sum()) + 1 for first in firsts]
+    days = times.positions(dated=True) - (survey.extents[Source(own[0].column, "days")].low if own else 0)
+
+    def spanning(length: float) -> int:
+        return 1 + int((days < length).sum())
+
+    return [(spanning(CYCLES[one.aspect]), spanning(TWO_CYCLES[one.aspect])) for one in own]
 
 
 def plan_folds(dataset: Dataset, survey: Survey, options: Options, dependence: Dependence) -> Plan:

@@ -13,8 +13,9 @@ from foldwise.tables.table import DAY, Column
 
 Aspect = Literal["number", "category", "days", "month", "weekday", "hour", "sine", "cosine"]
 
-# A calendar term needs two of its cycles, in days, to be told from the trend.
-CYCLES: dict[Aspect, float] = {"month": 729, "weekday": 13, "hour": 1.9}
+# A calendar term needs this many days to be told from the trend: two cycles, or for the months one and a half.
+CYCLES: dict[Aspect, float] = {"month": 540, "weekday": 13, "hour": 1.9}
+TWO_CYCLES = CYCLES | {"month": 690}  # 24 monthly rows span 700 days
 # These are as polars writes them, whatever the locale.
 MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")

@@ -151,13 +151,14 @@ class Calibration:
 
         def spread(values: Floats, weight: Floats) -> Spread:
             made = first
-            if not (values is even and factor is equal):
-                made = Spread.of(prediction, values, weight, rows.count, off_centre, factor, times is not None)
+            if not (values is even and factor is equal and weight is equal):
+                count = max(min(rows.count, round(weight.sum() ** 2 / (weight @ weight))), 2)  # Kish's
+                made = Spread.of(prediction, values, weight, count, off_centre, factor, times is not None)
             if rows.cluster is None:
                 return made
             # Where whole clusters miss together, the tail of the errors is known from fewer rows than there are.
             scaled = np.abs(values - made.shift) / made.size(prediction) / factor
-            worth = min(effective_rows(scaled, rows.cluster), MOST_PAST_ROWS if times else np.inf, rows.count)
+            worth = min(effective_rows(scaled, rows.cluster), MOST_PAST_ROWS if times else np.inf, made.count)
             return replace(made, count=max(round(worth), 2))
 
         by_cases = counted or (by_weight and by_weight.power < 0)

@@ -20,7 +20,7 @@ type Window = tuple[int, int]  # of times: the first, and one past the last
 
 DEFAULT_FOLDS = 10
 MOST_FOLDS = 2_000
-LEAST_HELD_OUT = 0.1  # of the times, which forward folds must cover
+LEFT_TO_HOLD_OUT = (0.1, 0.3)  # the shares of the times that a needed and a merely better past must leave to the folds
 VALIDATION_WINDOWS = 4  # the latest rows are scored in this many stretches, which gives a standard error
 
 
@@ -127,12 +127,13 @@ def forward_plan(
     most_outer: int,
     horizon: int | None = None,
     enough_rows: float = np.inf,
-    starts: Sequence[int] = (),
+    starts: Sequence[tuple[int, int]] = (),
 ) -> Plan:
     """Each fold trains on all the times more than `gap` before it. With a `horizon`, it holds out just that many.
 
-    Only every other fold selects, if those hold out `enough_rows` between them. A fit is more like the final one if it
-    has as many times as one of `starts`, so the folds begin at the latest of those that leaves them enough.
+    Only every other fold selects, if those hold out `enough_rows` between them. Each of `starts` is how many
+    times a fit needs to be like the final one, and how many would be better. The folds begin at the latest of those
+    that leaves them enough.
     """
     if units.count < gap + 2:
         raise TooFewRows(
@@ -149,13 +150,16 @@ def forward_plan(
     free = units.count - gap - 1
     count = free if scheme == "loo" else scheme if isinstance(scheme, int) else min(DEFAULT_FOLDS, free)
     _check_folds(count, free, "time that can be held out", "times that can be held out")
-    latest = units.count - max(count, LEAST_HELD_OUT * units.count)
-    first = max([units.cut(1 / (count + 1)), *(start for start in starts if start + gap <= latest)])
-    first = min(first + gap, units.count - count)
+    few, plenty = (horizon, 2 * horizon) if horizon else np.array(LEFT_TO_HOLD_OUT) * units.count
+    options = [(least, few) for least, _ in starts] + [(better, plenty) for _, better in starts]
+    start = max((one for one, room in options if one + gap + max(room, 2) <= units.count), default=1)
+    if scheme is None or horizon:
+        count = min(count, (units.count - gap - start) // (horizon or 1))
+    first = min(max(units.cut(1 / (count + 1)), start) + gap, units.count - count)
     folds = list(pairwise(range(gap + 1, units.count + 1))) if count == free else windows(count, first)
     if horizon:
         # Forecasts start at evenly spaced times, as late as they can without overlapping.
-        if (count := min(count, free // horizon)) < 1:
+        if count < 1:
             raise TooFewRows(f"--horizon {horizon:,} needs more than that many times, but there are {units.count:,}.")
         spacing = max(horizon, (units.count - first) // count)
         folds = [(end - horizon, end) for end in range(units.count - (count - 1) * spacing, units.count + 1, spacing)]

@@ -191,7 +191,8 @@ class LearnedFamily(Family):
         solver = ExactKernel(data, Penalties(alphas), True, kernel)
         residuals = zip(splits, solver.residuals(splits, alphas), strict=True)
         held_out = {split.key: y[block.within(split.test)] - one[:, 0] for split, one in residuals}
-        fitted, left_out = solver.solution.training_residuals(alphas), solver.left_out(run.among, alphas)
+        fitted = solver.solution.training_residuals(alphas)
+        left_out = solver.left_out(run.among, alphas) if block.count > 1 else fitted  # an early fold may have one row
         function = solver.fit(run.among, alphas)
         return Solved(lambda _: function, block, y - fitted[:, 0], y - left_out[:, 0], held_out)
 
