@@ -317,3 +317,19 @@ def test_a_curve_that_cannot_forecast_is_not_kept_just_because_a_line_leaves_no_
     score = fit.score(table[1200:])
     assert score.rmse < 1.5 and score.coverage > 0.85
     assert any("forecasts clearly worse" in finding.message for finding in fit.findings)
+
+
+@pytest.mark.parametrize(("step", "decimals"), [(1, 10), (1, 2), (3, 2)])
+def test_a_decimal_year_has_its_seasons_as_a_date_does(step, decimals):
+    month = np.arange(0, 120, step)
+    y = 0.1 * month + 10 * np.cos(np.pi * month / 6) + np.random.default_rng(0).normal(size=len(month))
+    table = pl.DataFrame({"time": np.round(1950 + month / 12, decimals), "y": y})
+    past, future = table.filter(month < 108), table.filter(month >= 108)
+    fit = fw.fit(past, "y", time="time", model="ols")
+    assert fit.score(future).rmse < 1.6 and fit.folds["train_rows"][0] == 24 // step + (step == 3)
+    assert fit.slopes["step", "slope"].row(0) == pytest.approx((1, 1.2), abs=0.1)
+    trend, seasons = fit.effects.partition_by("term")
+    assert np.diff(trend["prediction"]) == pytest.approx(fit.slopes["slope"][0])
+    assert seasons["label"][0] == "Jan" and seasons["label"][seasons["prediction"].arg_min()] == "Jul"
+    uneven = past.with_columns(pl.col("time") + 0.03)
+    assert fw.fit(uneven, "y", model="ols").coefficients.height == 2

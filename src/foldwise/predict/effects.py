@@ -21,7 +21,7 @@ from foldwise.tables.table import DAY
 from foldwise.terms.absorbed import Absorbed
 from foldwise.terms.category import MISSING
 from foldwise.terms.coded import MANY_CODES, Codes
-from foldwise.terms.sources import MONTHS, WEEKDAYS, Source
+from foldwise.terms.sources import MONTH_SLACK, MONTHS, WEEKDAYS, Source
 from foldwise.validation.calibration import Calibration
 
 TOLERANCE = 0.003  # of the target's standard deviation, for the standard error of averaging over only some rows
@@ -142,6 +142,8 @@ class Effects:
             yield Curve(name, "category", [None] * len(order), [labels[k] for k in order], shares[order], cells)
         elif self._cells(name).dtype.is_temporal():
             yield from self._date_curves(name, count)
+        elif self._has_months(name):
+            yield from self._decimal_year_curves(name, count)
         else:
             grid, shares = self._grid(self._cells(name).to_numpy(), count)
             cells = [pl.Series(name, [value]) for value in grid]
@@ -165,6 +167,20 @@ class Effects:
             order = sorted(range(len(labels)), key=lambda place: source.place(labels[place]))
             moved = [dates(times + _to_reach(cells, source, labels[place], kept)) for place in order]
             yield Curve(source.name, "category", [None] * len(order), labels[order].to_list(), shares[order], moved)
+
+    def _has_months(self, name: str) -> bool:
+        return any(one.aspect == "month" for one in self._sources(name))
+
+    def _decimal_year_curves(self, name: str, count: int) -> Iterator[Curve]:
+        """Along the years each row keeps its month, and along the months its year."""
+        source, own = Source(name, "month"), self._probe.rows.get_column(name)
+        year = (own + MONTH_SLACK / 12).floor()
+        grid, shares = self._grid(np.floor(self._cells(name).to_numpy() + MONTH_SLACK / 12), count)
+        yield Curve(name, "number", grid.tolist(), [None] * len(grid), shares, [own - year + one for one in grid])
+        labels, shares = self._commonest(source.texts(self.sample.frame), with_missing=False)
+        order = np.argsort(places := np.array([*map(MONTHS.index, labels)]))
+        moved = [year + place / 12 for place in places[order]]
+        yield Curve(source.name, "category", [None] * len(order), labels[order].to_list(), shares[order], moved)
 
     def _commonest(self, cells: pl.Series, with_missing: bool = True) -> tuple[pl.Series, Floats]:
         """The commonest values, from the most to the least, and their shares of the rows."""
@@ -190,7 +206,7 @@ class Effects:
         source = Source(name, "days" if dated else "number")
         seen, own = source.numbers(self.sample.frame), source.numbers(self._probe.rows)
         if np.ptp(seen := seen[np.isfinite(seen)]) and (present := np.isfinite(own)).any():
-            step = _days(seen) if dated else plain_step(seen)
+            step = _days(seen) if dated else 1.0 if self._has_months(name) else plain_step(seen)
             signs = np.where((own + step > seen.max()) & (own - step >= seen.min()), -1.0, 1.0)
             moved = cells.to_physical() + pl.Series((signs * step * DAY).astype(int) if dated else signs * step)
             counted = signs * present / (self._probe.shares @ present)  # the mean is over the rows that have a value

@@ -13,7 +13,7 @@ from foldwise.search.options import Options
 from foldwise.search.roles import Roles
 from foldwise.tables.dataset import Dataset
 from foldwise.tables.table import Column
-from foldwise.terms.sources import CYCLES, TWO_CYCLES, Source
+from foldwise.terms.sources import CYCLES, TWO_CYCLES, YEAR, Source
 from foldwise.terms.survey import Survey
 from foldwise.validation.plans import MOST_FOLDS, Plan, crossed, forward_plan, in_share, shuffled_plan, single_fit_plan
 from foldwise.validation.units import GroupUnits, RowUnits, TimeUnits
@@ -113,7 +113,12 @@ def split_off_test(dataset: Dataset, options: Options, dependence: Dependence) -
 def _calendar_starts(survey: Survey, times: TimeUnits) -> list[tuple[int, int]]:
     """For each calendar term of the time column: how many times a fit needs to have it, and to see two cycles."""
     own = [one for one in survey.sources if one.aspect in CYCLES and one.column in times.names[:1]]
-    days = times.positions(dated=True) - (survey.extents[Source(own[0].column, "days")].low if own else 0)
+    if not own:
+        return []
+    if years := survey.extents.get(Source(own[0].column, "number")):
+        days = YEAR * (times.times - years.low)
+    else:
+        days = times.positions(dated=True) - survey.extents[Source(own[0].column, "days")].low
 
     def spanning(length: float) -> int:
         return 1 + int((days < length).sum())

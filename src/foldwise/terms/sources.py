@@ -21,6 +21,9 @@ MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 # A time of day also goes round a circle, so that 23:59 is next to 00:00.
 WAVES: dict[Aspect, np.ufunc] = {"sine": np.sin, "cosine": np.cos}
+# A number such as 1949.083 may be a year and its month, as R writes the times of a series.
+TIME_NAME, YEARS, YEAR = re.compile(r"(?i)time|date|year|period"), (1500, 2200), 365.25
+MONTH_SLACK = 0.07  # of a month, which allows for rounding to two decimals
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,9 @@ class Source:
         cells = frame.get_column(self.column).alias("")  # polars would take a name like ^x$ for a pattern
         if self.aspect == "category":
             return as_text(cells)  # numbers and dates can serve as labels
+        if cells.dtype.is_float():  # a decimal year
+            month = ((cells * 12 + MONTH_SLACK).floor() % 12).cast(pl.UInt32, strict=False)
+            return pl.Series(MONTHS).gather(month)
         return cells.dt.strftime({"month": "%b", "weekday": "%a", "hour": "%Hh"}[self.aspect])
 
     def place(self, label: str) -> tuple[int, float, str]:
@@ -62,7 +68,14 @@ class Source:
         return (order.index(label) if label in order else len(order) + (not label), number, label.lower())
 
 
+def are_months(years: Floats) -> bool:
+    """Whether these decimal years each mark the start of a month."""
+    return not (np.abs(12 * years - np.round(12 * years)) > MONTH_SLACK).any()
+
+
 def sources_of(column: Column) -> list[Source]:
     aspects: list[Aspect] = ["days", *CYCLES] if column.kind == "date" else [column.kind]
     aspects += WAVES if column.time_of_day else ()
+    if column.kind == "number" and column.span and YEARS[0] < column.span[0] < column.span[1] < YEARS[1]:
+        aspects += ["month"] if TIME_NAME.search(column.name) else []
     return [Source(column.name, aspect) for aspect in aspects]

@@ -12,7 +12,7 @@ from foldwise.tables.dataset import Chunk, Dataset, join_chunks, refuse_cells
 from foldwise.tables.table import Column
 from foldwise.terms.labels import Labels
 from foldwise.terms.numbering import Numbering
-from foldwise.terms.sources import CYCLES, WAVES, Source, sources_of
+from foldwise.terms.sources import CYCLES, WAVES, YEAR, Source, are_months, sources_of
 
 MOST_LABELS = 500  # that a survey lists. Past this, the automatic search pools labels and least squares absorbs them
 MOST_INDICATORS = 5000  # for one column
@@ -131,6 +131,9 @@ def survey(dataset: Dataset, columns: Sequence[Column], seed: int, beside: Seque
             return hours.high - hours.low > LEAST_CYCLE_HOURS
         if source.aspect not in CYCLES:
             return True
+        if years := extents.get(number := Source(source.column, "number")):
+            long = YEAR * (years.high - years.low) >= CYCLES[source.aspect]
+            return long and len(set(labels[source] or ()) - {""}) > 1 and are_months(number.numbers(sample.frame))
         days = extents[trend := Source(source.column, "days")]
         if source.aspect == "weekday" and not (np.diff(np.unique(trend.numbers(sample.frame))) < 28).any():
             return False  # months and quarters fall on any weekday

@@ -152,7 +152,7 @@ class Calibration:
         def spread(values: Floats, weight: Floats) -> Spread:
             made = first
             if not (values is even and factor is equal and weight is equal):
-                count = max(min(rows.count, round(weight.sum() ** 2 / (weight @ weight))), 2)  # Kish's
+                count = max(min(rows.count, round(float(weight.sum() ** 2 / (weight @ weight)))), 2)  # Kish's
                 made = Spread.of(prediction, values, weight, count, off_centre, factor, times is not None)
             if rows.cluster is None:
                 return made
