@@ -88,11 +88,12 @@ def test_held_out_predictions_are_those_of_a_fit_to_the_training_rows(options, s
     for held in fit.held_out.partition_by("fold"):
         rows = held["row"].to_numpy()
         train = table[: rows.min()] if "time" in scheme else table[np.setdiff1d(np.arange(70), rows)]
-        own = fw.fit(train, "y", **options).predict(table[rows])["prediction"]
+        own = (past := fw.fit(train, "y", **options)).predict(table[rows])["prediction"]
         # Row 5 has the only missing c. A shuffled fold fills it with the mean, and a user's fit from the other numbers.
         exact = (rows != 5) | ("time" in scheme)
         assert_allclose(own.filter(exact), held["prediction"].filter(exact), atol=1e-8)
-        assert_allclose(own, held["prediction"], atol=0.1 * fit.error.rmse)
+        # A quantile then moves outwards too, which the predictor itself leaves out.
+        assert_allclose(past.fitted.predictor.predict(table[rows]), held["prediction"], atol=0.1 * fit.error.rmse)
 
 
 @pytest.mark.parametrize("cv", [4, "loo"])

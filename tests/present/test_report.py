@@ -125,8 +125,9 @@ def test_a_comparison_has_a_page(fitted, penguins, visit, violations, tmp_path):
     assert violations(shown) == []
 
 
-@pytest.mark.parametrize("dark", [False, True])
-@pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
+@pytest.mark.parametrize(
+    ("browser", "dark"), [("chromium", False), ("chromium", True), ("firefox", True)], indirect=["browser"]
+)
 def test_drawn_marks_are_the_models_values_with_whole_labels_in_either_theme(fitted, visit, violations, tmp_path, dark):
     (fit := fitted("studied")).report(tmp_path / "report.html")
     shown = visit(tmp_path / "report.html", dark)

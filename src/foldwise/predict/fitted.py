@@ -149,8 +149,8 @@ class FittedModel:
         # The domain adds up each column's own part, which falls short where several correlate.
         unknown[gappy] = np.maximum(unknown[gappy], imputed.var(axis=1, ddof=1))
         prediction = self.predictor.given_doubt(x, frame, prediction, unknown)
-        if self.calibration.quantile != 0.5:
-            prediction[gappy] = self.calibration.outwards(prediction[gappy], unknown[gappy], imputed)
+        if self.calibration.quantile != 0.5 and len(rows := gappy[varied := imputed.var(axis=1) > 0]):
+            prediction[rows] = self.calibration.outwards(prediction[rows], unknown[rows], imputed[varied])
         return prediction, *self._widened(ends[0], ends[1], NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(unknown))
 
     def _with_horizon(self, flags: Flags, frame: pl.DataFrame) -> Flags:

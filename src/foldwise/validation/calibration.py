@@ -194,11 +194,10 @@ class Calibration:
     def outwards(self, prediction: Floats, variance: Floats, imputed: Floats) -> Floats:
         """A quantile moves away from the middle if the row's error has this further variance, on the fitted scale.
 
-        That error has the shape of the row's `imputed` predictions, (rows, draws). It is Gaussian if they are equal.
+        That error has the shape of the row's `imputed` predictions, (rows, draws).
         """
         normal = scipy.special.ndtri((np.arange(imputed.shape[1]) + 0.5) / imputed.shape[1])
-        shape = np.where(np.ptp(imputed, axis=1)[:, None], imputed - imputed.mean(axis=1, keepdims=True), normal)
-        further = shape * (np.sqrt(variance) / shape.std(axis=1))[:, None]
+        further = (imputed - imputed.mean(axis=1)[:, None]) * np.sqrt(variance / imputed.var(axis=1))[:, None]
         noise = abs(self.plain.shift / scipy.special.ndtri(self.quantile)) * normal
         sums = ((further[rows, :, None] + noise).reshape(-1, noise.size**2) for rows in runs(len(further), 2000))
         move = np.concatenate([np.quantile(one, self.quantile, axis=1) for one in sums])
