@@ -19,7 +19,7 @@ from foldwise.terms.sources import Source
 from foldwise.terms.term import Flags, Layout, Term
 
 MOST_COPIED_ROWS = 2000  # up to this many rows, a call for each column costs more than one more copy of them all
-MOST_ELLIPSOID_ROWS = 20_000
+MOST_ELLIPSOID_ROWS, MOST_IMPUTING_ROWS = 20_000, 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +152,7 @@ class Design:
         x = self.encode(self.affordable(sample).thinned(MOST_ELLIPSOID_ROWS).frame)
         whole = columns[marked == 0]
         imputes = len(whole) and (curved or len(whole) <= MOST_STRAIGHT_COLUMNS)
-        imputations = Imputations.fit(whole, x[:, whole], curved) if imputes else None
+        imputations = Imputations.fit(whole, x[:: len(x) // MOST_IMPUTING_ROWS + 1, whole], curved) if imputes else None
         return replace(self, ellipsoid=Ellipsoid.fit(columns.copy(), x[:, columns]), imputations=imputations)
 
     def fills(
