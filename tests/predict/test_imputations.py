@@ -53,10 +53,11 @@ def test_an_interval_allows_for_missing_numbers_that_move_together():
     assert np.mean(covered) == pytest.approx(0.9, abs=0.03)
 
 
-def test_imputed_codes_are_codes_and_no_draw_is_a_real_row():
+@pytest.mark.parametrize("rows", [20, 32, 500])
+def test_imputed_codes_are_codes_and_no_draw_is_a_real_row(rows):
     random = np.random.default_rng(0)
-    x = np.column_stack([10 * random.integers(0, 5, 500), random.normal(size=(500, 3))])
-    imputations = Imputations.fit(np.arange(4), x, averaged=True)
+    x = np.column_stack([10 * random.integers(0, 5, rows), random.normal(size=(rows, 4))])
+    imputations = Imputations.fit(np.arange(5), x, averaged=True)
     assert set(imputations.around(0, np.array([18.0]), np.array([0.7])).ravel()) <= {0, 10, 20, 30, 40}
     assert not (imputations.draws[:, None] == x).all(axis=2).any()
 

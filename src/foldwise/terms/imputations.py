@@ -25,13 +25,13 @@ class Imputations:
     def fit(cls, columns: Integers, x: Floats, averaged: bool) -> Imputations:
         """`x` holds these columns of the training rows.
 
-        Each column's draws are evenly spaced quantiles. They are ordered as the cells of some rows are, so that they
-        vary together as the columns do, though no draw is a real row.
+        Each column's draws are evenly spaced quantiles. They are ordered as random mixtures of all the rows are, so
+        that they vary together as the columns do, and yet say nothing of any one row.
         """
-        some = x[np.random.default_rng(0).choice(len(x), DRAWS, replace=len(x) < DRAWS)]
         levels = np.quantile(x, (np.arange(DRAWS) + 0.5) / DRAWS, axis=0, method="inverted_cdf")
-        ties = np.random.default_rng(0).random(some.shape)
-        ranks = np.lexsort((ties, some), axis=0).argsort(axis=0)
+        x = np.clip(x, levels[0], levels[-1])
+        mixtures = np.random.default_rng(0).normal(size=(DRAWS, len(x))) @ (x - x.mean(axis=0))
+        ranks = mixtures.argsort(axis=0).argsort(axis=0)
         return cls(columns, np.take_along_axis(levels, ranks, axis=0), averaged)
 
     def around(self, column: int, likeliest: Floats, unknown: Floats) -> Floats:
