@@ -73,9 +73,8 @@ def along_a_timeline(survey: Survey) -> Order | None:
     columns, followed = candidates[0]
     if followed and len(columns) == 1 and (timeless := residuals.errors(*columns)) is not None:
         series = find_series(survey, time_keys(survey.sample.frame, columns))
-        return Order(
-            columns, 0.0, series=series, drifts=bool(_along(residuals.sample.frame, timeless, columns, series, 3.0))
-        )
+        drifts = _along(residuals.sample.frame, timeless, columns, series, 3.0) > 0
+        return Order(columns, 0.0, series=series, drifts=drifts)
     return Order(columns, 0.0)
 
 

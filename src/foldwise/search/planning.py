@@ -54,11 +54,9 @@ class Dependence:
         settled = (self.named and self.columns) or options.plan or options.cv is not None or options.repeats > 1
         if settled or not order:
             return None
-        if not (order.correlation and order.is_time) and not (
-            options.choice.automatic and (order.correlation or order.drifts)
-        ):
-            return None
-        return Dependence(time=order.columns, series=order.series, named=False)
+        automatic = options.choice.automatic
+        matters = (order.correlation and (order.is_time or automatic)) or (order.drifts and automatic)
+        return Dependence(time=order.columns, series=order.series, named=False) if matters else None
 
     def splits_like(self, other: Dependence) -> bool:
         return (self.group, self.time) == (other.group, other.time)
