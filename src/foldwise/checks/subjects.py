@@ -30,10 +30,12 @@ def find_subject(survey: Survey, residuals: Residuals, spared: tuple[str, ...]) 
 
     A number whose only likeness to an id is its even spread counts only if no other column does.
     """
+    if len(survey.columns) < 2:
+        return None
     frame = survey.sample.frame
-    repeating = [one for one in survey.columns if len(survey.columns) > 1 and _repeats_as_subjects_do(one, frame)]
-    plain = [one for one in repeating if one.name not in spared and _is_laid_out_as_ids(one, frame)]
-    even = (one for one in repeating if one.name not in spared and one not in plain and _is_even(frame[one.name]))
+    repeating = [one for one in survey.columns if one.name not in spared and _repeats_as_subjects_do(one, frame)]
+    plain = [one for one in repeating if _is_laid_out_as_ids(one, frame)]
+    even = (one for one in repeating if one not in plain and _is_spread_evenly(frame[one.name]))
     return _most_shared(plain, residuals) or _most_shared(even, residuals)
 
 
@@ -97,7 +99,7 @@ def _repeats_as_subjects_do(column: Column, frame: pl.DataFrame) -> bool:
     return count >= LEAST_SUBJECTS and LEAST_ROWS_EACH <= len(cells) / count <= MOST_ROWS_EACH * count
 
 
-def _is_even(cells: pl.Series) -> bool:
+def _is_spread_evenly(cells: pl.Series) -> bool:
     """Whether there are many values, and the rows spread evenly over their range. Those of a quantity seldom do."""
     values = np.sort(cells.alias("").drop_nulls().to_numpy())
     gaps = (values - values[0]) / np.ptp(values) - np.linspace(0, 1, len(values))

@@ -135,23 +135,22 @@ class FittedModel:
                 flags = infinite | {flag: rows & ~unusable for flag, rows in flags.items()}
             low, high = self._interval(frame, x, prediction, level, interval)
             if np.any(unknown := self.domain.unknown_variance(self.predictor.design, frame, x, flags)):
-                prediction, low, high = self._doubted(frame, x, np.array(unknown), level, prediction, low, high)
+                prediction, unknown = self._doubted(frame, x, prediction, np.array(unknown))
+                low, high = self._widened(low, high, NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(unknown))
         if interval == "calibrated":
             low, high = self.calibration.bounded(low), self.calibration.bounded(high)
         return Predictions(prediction, np.maximum(low, self.predictor.least, out=low), high, flags)
 
-    def _doubted(
-        self, frame: pl.DataFrame, x: Floats, unknown: Floats, level: float, prediction: Floats, *ends: Floats
-    ) -> tuple[Floats, Floats, Floats]:
-        """The predictions and their intervals, once the variance that `unknown` cells add is allowed for."""
+    def _doubted(self, frame: pl.DataFrame, x: Floats, prediction: Floats, unknown: Floats) -> tuple[Floats, Floats]:
+        """The predictions once the variance that `unknown` cells add is allowed for, and the whole of that variance."""
         gappy = np.flatnonzero(unknown)
         imputed = self.predictor.imputed(frame[gappy])
         # The domain adds up each column's own part, which falls short where several correlate.
-        unknown[gappy] = np.maximum(unknown[gappy], imputed.var(axis=1, ddof=1))
+        unknown[gappy] = np.maximum(unknown[gappy], together := imputed.var(axis=1, ddof=1))
         prediction = self.predictor.given_doubt(x, frame, prediction, unknown)
-        if self.calibration.quantile != 0.5 and len(rows := gappy[varied := imputed.var(axis=1) > 0]):
+        if self.calibration.quantile != 0.5 and len(rows := gappy[varied := together > 0]):
             prediction[rows] = self.calibration.outwards(prediction[rows], unknown[rows], imputed[varied])
-        return prediction, *self._widened(ends[0], ends[1], NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(unknown))
+        return prediction, unknown
 
     def _with_horizon(self, flags: Flags, frame: pl.DataFrame) -> Flags:
         """A forecast is meant to leave the range of its times, so what counts is how far ahead it was validated."""

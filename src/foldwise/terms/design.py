@@ -149,11 +149,11 @@ class Design:
     def for_new_rows(self, sample: Chunk, curved: bool) -> Design:
         numbers = [(span.start, term.marked) for term, span in self.spans_of(Number) if term.low < term.high]
         columns, marked = np.array(numbers, int).reshape(-1, 2).T
-        x = self.encode(self.affordable(sample).thinned(MOST_ELLIPSOID_ROWS).frame)
-        whole = columns[marked == 0]
-        imputes = len(whole) and (curved or len(whole) <= MOST_STRAIGHT_COLUMNS)
-        imputations = Imputations.fit(whole, x[:: len(x) // MOST_IMPUTING_ROWS + 1, whole], curved) if imputes else None
-        return replace(self, ellipsoid=Ellipsoid.fit(columns.copy(), x[:, columns]), imputations=imputations)
+        x = self.encode(self.affordable(sample).thinned(MOST_ELLIPSOID_ROWS).frame)[:, columns]
+        whole, imputations = columns[marked == 0], None
+        if len(whole) and (curved or len(whole) <= MOST_STRAIGHT_COLUMNS):
+            imputations = Imputations.fit(whole, x[:: len(x) // MOST_IMPUTING_ROWS + 1, marked == 0], curved)
+        return replace(self, ellipsoid=Ellipsoid.fit(columns.copy(), x), imputations=imputations)
 
     def fills(
         self, frame: pl.DataFrame, x: Floats
