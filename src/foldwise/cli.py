@@ -88,7 +88,7 @@ def commands() -> None:
 @option("--folds", "COL", "Use the folds that this column gives.")
 @option("--repeats", "N", "Reshuffle the folds this many times.", type=int)
 @option("--group", "COL", "Keep each group's rows in one fold.")
-@option("--time", "COL", "Train only on the past.")
+@option("--time", "COL", "Train only on the past. It may be a list, as in year,month.")
 @option("--gap", "N", "Time steps to skip before held-out rows.", type=int)
 @option("--series", "COL", "With --time: the column that names each series.")
 @option("--horizon", "N", "With --time: how many steps ahead you will forecast.", type=int)

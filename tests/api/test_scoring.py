@@ -223,3 +223,23 @@ def test_any_target_that_a_formula_makes_can_be_scored(response):
     fit = fw.fit(table, formula=f"{response} ~ x")
     errors = made.get(response, side == "left") - fit.predict(table)["prediction"].to_numpy()
     assert fit.score(table).rmse == pytest.approx(np.sqrt(np.mean(errors**2)))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"time": "day", "horizon": 3, "gap": 2, "series": "shop"},
+        {"time": "day", "cv": 0.3, "weights": "size"},
+        {"group": "shop", "cv": 3, "repeats": 2, "seed": 5},
+        {"folds": "shop", "cluster": "day", "std_errors": "cr2"},
+        {"cv": "loo", "std_errors": "hc3"},
+    ],
+)
+def test_like_on_the_same_rows_repeats_the_fit_and_its_validation(options):
+    x, noise, size = np.random.default_rng(0).normal(size=(3, 200))
+    rows = {"day": np.arange(200) // 5, "shop": np.arange(200) % 5, "x": x, "y": x + noise, "size": np.exp(size)}
+    first = fw.fit(rows, "y", features=["x"], model="ols", **options)
+    again = fw.fit(rows, like=first)
+    assert again.recipe == first.recipe
+    assert again.error == first.error
+    assert again.coefficients.equals(first.coefficients)

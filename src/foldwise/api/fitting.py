@@ -43,7 +43,7 @@ def fit(
     folds: str | None = None,
     repeats: int | None = None,
     group: str | None = None,
-    time: str | None = None,
+    time: str | Sequence[str] | None = None,
     gap: int | None = None,
     series: str | None = None,
     horizon: int | None = None,
@@ -111,8 +111,8 @@ def fit(
         How many times to shuffle the folds. None is once.
     group : str, default=None
         A column whose groups of rows are held out whole.
-    time : str, default=None
-        A column of dates or numbers. Each fold then trains only on earlier times.
+    time : str or list of str, default=None
+        A column of dates or numbers, or several, as in ["year", "month"]. Each fold then trains only on earlier times.
     gap : int, default=None
         The time steps to skip between training and held-out rows. None is 0.
     series : str, default=None
@@ -238,10 +238,14 @@ def _needs(options: Options) -> Needs:
     weighting = weight_expression(options.weights) if options.weights else None
     response, *terms = Written(options.formula).formula() if options.formula is not None else (None,)
     numbers = [*filter(None, (options.target, options.weights)), *columns_named(filter(None, (response, weighting)))]
-    roles = [*filter(None, (options.group, options.time, options.series, options.folds)), *(options.cluster or ())]
+    roles = [
+        *filter(None, (options.group, options.series, options.folds)),
+        *options.time_names,
+        *(options.cluster or ()),
+    ]
     listed = options.features is not None or bool(terms and not uses(terms, "dot"))
     labels, quantities = by_use(*terms) if terms else ([], [*(options.features or ())])
-    taken = set(map(name_key, (*numbers, *quantities, options.time or "")))
+    taken = set(map(name_key, (*numbers, *quantities, *options.time_names)))
     ids = [name for name in (*labels, *(options.cluster or ())) if name_key(name) not in taken]
     named = [*numbers, *roles, *_named_features(options)]
     return Needs(named, listed, options.drop, options.choice.automatic, numbers, ids)

@@ -48,9 +48,10 @@ def _displaced(saved: dict[str, Any], new: dict[str, Any]) -> set[str]:
         found |= {*OF_THE_FOLDS}
     if asked.folds or asked.has_splitter or asked.repeats != 1:
         found |= {*OF_THE_TIME}
-    if not asked.has_splitter and str(asked.cv).lower() == "none":
+    scheme = "" if asked.cv is None or asked.has_splitter else str(asked.cv).lower()
+    if scheme == "none":
         found |= {"horizon", "gap", "series"}
-    elif not asked.has_splitter and "." in str(asked.cv):  # a share of the rows
+    elif "." in scheme:  # a share of the rows
         found |= {"horizon"}
     if asked.time:
         found |= {"folds", "repeats", *["cv"] * (saved["cv"] == SPLITTER)}

@@ -51,8 +51,9 @@ class Order:
         elif not self.columns:
             said += "claim too little if the rows are in time order or come in batches. If so, use --time or --group."
         else:
-            remedy = f"use --time {self.columns[0]!r}" if len(self.columns) == 1 else "leave out --cv and --repeats"
-            said += f"may claim too little for a forecast. To predict the future, {remedy}."
+            said += (
+                f"may claim too little for a forecast. To predict the future, use --time {','.join(self.columns)!r}."
+            )
         return Finding("time_order", said, self.columns)
 
 

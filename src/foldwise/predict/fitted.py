@@ -155,12 +155,12 @@ class FittedModel:
     def _with_horizon(self, flags: Flags, frame: pl.DataFrame) -> Flags:
         """A forecast is meant to leave the range of its times, so what counts is how far ahead it was validated."""
         distance = self.calibration.distance
-        if not distance or len(distance.columns) > 1 or (ahead := distance.ahead(frame)) is None:
+        if not distance or (ahead := distance.ahead(frame)) is None:
             return flags
         sources = (part.source for part in self.predictor.design.parts if part.source)
         of_time = {Flag("outside", one.name) for one in sources if one.column in distance.columns}
         flags = {flag: rows & (ahead < 0) if flag in of_time else rows for flag, rows in flags.items()}
-        return {Flag("horizon", *distance.columns): ahead > distance.furthest + SPARE_STEPS} | flags
+        return {Flag("horizon", *distance.columns[:1]): ahead > distance.furthest + SPARE_STEPS} | flags
 
     def _widened(self, low: Floats, high: Floats, reach: Floats | float) -> tuple[Floats, Floats]:
         """Add an independent error with this reach, on the scale that was fitted."""

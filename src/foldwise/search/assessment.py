@@ -28,7 +28,7 @@ from foldwise.validation.baselines import History
 from foldwise.validation.error_interval import EARLY, Refitting
 from foldwise.validation.held_out import MOST_ROWS_KEPT, HeldOut, HeldOutErrors, HeldOutPass
 from foldwise.validation.plans import TooFewRows
-from foldwise.validation.units import GroupUnits
+from foldwise.validation.units import GroupUnits, TimeUnits
 
 MOST_LONE_REFITS = 20  # under leave-one-out; further rows that are alone with their label share these
 
@@ -77,7 +77,7 @@ def assess(
     fitted, training = training, in_original_units(training, options)
     series = GroupUnits.of(training.dataset, (dependence.series,), 0, complete=False) if dependence.series else None
     history = History.of(training.dataset, plan.times, None if plan.groups else series) if plan.times else None
-    timeline = _timeline(training, dependence) if plan.times else None
+    timeline = _timeline(plan.times, dependence) if plan.times else None
     held_out_pass = (
         _by_fold(training, models, history, timeline, options.gap)
         if models
@@ -242,7 +242,7 @@ def _by_fold(
         # The naive forecasts know what the fold's model knew, and then every value up to the gap.
         time = history.times.numbers(chunk)
         naive = [history.forecasts(chunk, known, found.baseline) for known in (latest[fold], time - gap - 1)]
-        shown: dict[str, Floats | pl.Series] = {"time": history.times.positions(timeline.dated)[time]}
+        shown: dict[str, Floats | pl.Series] = {"time": history.times.positions[time]}
         shown |= {f"naive {lag}": values for lag, values in zip(history.lags, naive[0], strict=True)}
         if timeline.series:
             shown["series"] = as_text(chunk.frame.get_column(timeline.series))
@@ -257,11 +257,9 @@ def _by_fold(
     )
 
 
-def _timeline(training: TrainingSet, dependence: Dependence) -> Timeline:
-    names, frame = dependence.time or (), training.survey.sample.frame
-    dated = bool(names) and frame.get_column(names[0]).dtype.is_temporal()
-    name = names[0] if dated or 0 < len(names) < 3 else "time step"
-    return Timeline(name, dated, dependence.group[0] if dependence.group else dependence.series)
+def _timeline(times: TimeUnits, dependence: Dependence) -> Timeline:
+    name = times.names[0] if times.names else "time step"
+    return Timeline(name, times.dated, dependence.group[0] if dependence.group else dependence.series)
 
 
 def _with_naive_forecasts(error: ErrorEstimate, errors: HeldOutErrors, history: History) -> ErrorEstimate:

@@ -86,6 +86,8 @@ class Options:
         """Parse and check the options as a user gives them."""
         # A frame's columns may be named by numbers, which become text when it is read.
         given |= {name: str(given[name]) for name in COLUMN_OPTIONS if isinstance(given.get(name), Integral)}
+        if isinstance(given.get("time"), list | tuple):
+            given["time"] = _joined(tuple(given["time"])) or None
         if given.get("model") is None:
             given["model"] = _model_of(given.get("formula"))
         raw = cls(**{name: value for name, value in given.items() if value is not None})
@@ -132,6 +134,11 @@ class Options:
         return model_named(self.model, self.formula is not None)
 
     @property
+    def time_names(self) -> tuple[str, ...]:
+        """The names that `time` may stand for: itself, or those of the list that it is."""
+        return (self.time, *name_list(self.time)) if self.time else ()
+
+    @property
     def has_splitter(self) -> bool:
         """Whether `cv` is a splitter, or the pairs of training and held-out rows that one gave."""
         return not isinstance(self.cv, str) and (hasattr(self.cv, "split") or isinstance(self.cv, Iterable))
@@ -176,8 +183,8 @@ class Options:
             if getattr(self, name) is not None and self.time is None:
                 raise FoldwiseError(f"{flag(name)} describes a forecast, so it needs --time and its column.")
         for name in ("group", "series"):
-            if self.time is not None and name_key(getattr(self, name) or "") == name_key(self.time):
-                raise FoldwiseError(f"{self.time!r} cannot be both the time and the {name}. Leave one of them out.")
+            if (column := getattr(self, name)) and name_key(column) in map(name_key, self.time_names):
+                raise FoldwiseError(f"{column!r} cannot be both the time and the {name}. Leave one of them out.")
         if self.std_errors in ("cluster", "cr2") and not (self.group or self.cluster):
             raise FoldwiseError(
                 f"--std-errors {self.std_errors} needs --cluster and the column that names the clusters."

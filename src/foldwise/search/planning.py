@@ -32,7 +32,7 @@ class Dependence:
     @classmethod
     def asked_for(cls, roles: Roles) -> Dependence:
         group, series = (roles.group.name,) if roles.group else (), roles.series.name if roles.series else None
-        return cls(group, (roles.time.name,) if roles.time else None, series)
+        return cls(group, tuple(one.name for one in roles.time) or None, series)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -116,7 +116,7 @@ def _calendar_starts(survey: Survey, times: TimeUnits) -> list[tuple[int, int]]:
     if years := survey.extents.get(Source(own[0].column, "number")):
         days = YEAR * (times.times - years.low)
     else:
-        days = times.positions(dated=True) - survey.extents[Source(own[0].column, "days")].low
+        days = times.positions - survey.extents[Source(own[0].column, "days")].low
 
     def spanning(length: float) -> int:
         return 1 + int((days < length).sum())

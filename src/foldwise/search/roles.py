@@ -8,6 +8,7 @@ from foldwise.errors import FoldwiseError
 from foldwise.results import ColumnUse
 from foldwise.search.options import Options
 from foldwise.tables.expressions import Expression
+from foldwise.tables.reading.options import name_list
 from foldwise.tables.table import Column, Table, check_usable, name_key
 from foldwise.terms.formulas.parsing import Written
 from foldwise.terms.formulas.reader import Reader, read_formula
@@ -21,7 +22,7 @@ class Roles:
     features: tuple[Column, ...]
     weights: Column | None
     group: Column | None
-    time: Column | None
+    time: tuple[Column, ...]  # one column, a date and its time of day, or a year and its parts
     series: Column | None
     folds: Column | None
     clusters: tuple[Column, ...]
@@ -44,15 +45,15 @@ class Roles:
             return table.find([one.name])[0] if one.operation == "column" else one.column
 
         target = column_of(formula.target) if formula else table.find([options.target or ""])[0]
-        group, time, series, folds = (
-            table.find([name])[0] if name else None
-            for name in (options.group, options.time, options.series, options.folds)
+        group, series, folds = (
+            table.find([name])[0] if name else None for name in (options.group, options.series, options.folds)
         )
+        time = _time_columns(table, options.time) if options.time else ()
         weights, clusters = column_of(weighting) if weighting else None, tuple(table.find(options.cluster or ()))
         taken = {
             column.name: role for role, column in (("weights", weights), ("group", group), ("folds", folds)) if column
         }
-        if target.name in (*taken, time and time.name, series and series.name):
+        if target.name in (*taken, *(one.name for one in time), series and series.name):
             raise FoldwiseError(
                 f"{target.name!r} is the target, so it cannot be the weights, group, folds, time or series too."
             )
@@ -75,13 +76,12 @@ class Roles:
         )
         faulty = any(column.problem for column in features)
         read = table.find(name for one in computed for name in one.reads)
-        used = filter(None, (target, weights, group, time, series, folds, *clusters, *features, *read))
+        used = filter(None, (target, weights, group, *time, series, folds, *clusters, *features, *read))
         check_usable(used, remedy if faulty and not formula else "")
         for role, numeric in (("target", target), ("weights", weights)):
             if numeric and numeric.kind != "number":
                 raise _not_numbers(table, numeric, role)
-        if time and time.kind == "category":
-            raise _not_numbers(table, time, "time")
+        _check_time(table, time)
         surveyed = features
         if formula:
             columns = ((column_of(one.expression), one.labels) for one in formula.variables)
@@ -110,8 +110,8 @@ class Roles:
             uses[self.weights.name] = ColumnUse(self.weights.name, "ignored", "weights", "weighs the rows")
         if self.series:
             uses[self.series.name] = ColumnUse(self.series.name, "ignored", "unused", "tells the series apart")
-        if self.time:
-            uses[self.time.name] = ColumnUse(self.time.name, "ignored", "time", "orders the folds")
+        for column in self.time:
+            uses[column.name] = ColumnUse(column.name, "ignored", "time", "orders the folds")
         uses |= {
             column.name: ColumnUse(column.name, column.kind, "feature", column.reading) for column in self.features
         }
@@ -179,6 +179,25 @@ def column_or_arithmetic(table: Table, text: str, given_as: str, signs: str = SI
     if name_key(text) in {name_key(one.name) for one in table.columns} or not (found := weight_expression(text, signs)):
         return Expression("column", (), table.find([text])[0].name)
     return Reader(Written(text, given_as), table).number(found)
+
+
+def _time_columns(table: Table, text: str) -> tuple[Column, ...]:
+    """The column of that name or, if there is none, those of a list."""
+    whole = name_key(text) in {name_key(one.name) for one in table.columns}
+    return tuple(table.find([text] if whole else name_list(text)))
+
+
+def _check_time(table: Table, time: tuple[Column, ...]) -> None:
+    for column in time:
+        if column.kind == "category":
+            raise _not_numbers(table, column, "time")
+    if len(time) < 2 or all(one.kind == "number" for one in time):
+        return
+    if not (len(time) == 2 and time[0].kind == "date" and time[1].kind == "number" and time[1].time_of_day):
+        raise FoldwiseError(
+            "Several --time columns are a date and then its time of day, or a year and then its parts, as in "
+            "--time year,month. Name one of those, or a single column."
+        )
 
 
 def _not_numbers(table: Table, column: Column, role: str) -> FoldwiseError:

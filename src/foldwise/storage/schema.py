@@ -252,7 +252,14 @@ CALIBRATION = Record(
     features=Maybe(Record("feature_factor", FeatureFactor, design=DESIGN, function=LINEAR, low=FLOAT, high=FLOAT)),
     distance=Maybe(
         Record(
-            "distance_factor", DistanceFactor, columns=Many(TEXT), last=FLOAT, step=FLOAT, furthest=INTEGER, power=FLOAT
+            "distance_factor",
+            DistanceFactor,
+            columns=Many(TEXT),
+            cycles=Many(INTEGER),
+            last=FLOAT,
+            step=FLOAT,
+            furthest=INTEGER,
+            power=FLOAT,
         )
     ),
     least=FLOAT,

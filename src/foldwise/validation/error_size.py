@@ -15,6 +15,7 @@ from foldwise.terms.design import Design
 from foldwise.terms.number import Knots
 from foldwise.terms.recipes import EveryColumn
 from foldwise.terms.survey import Survey
+from foldwise.validation.calendar_parts import evened
 from foldwise.validation.units import TimeUnits, time_keys
 
 RECIPE = EveryColumn(Knots(Ramps, 5), most_labels=40)
@@ -111,6 +112,7 @@ class DistanceFactor:
     """Errors grow as a power of the steps ahead, and past the validated steps at least as a random walk's do."""
 
     columns: tuple[str, ...]  # that give the time
+    cycles: tuple[int, ...]  # of its parts, if it is a year and its parts
     last: float  # the latest training time
     step: float  # the usual distance between two times
     furthest: int
@@ -118,10 +120,9 @@ class DistanceFactor:
 
     @classmethod
     def fit(cls, times: TimeUnits, ahead: Floats, errors: Floats) -> DistanceFactor:
-        step = (times.times[-1] - times.times[1]) / max(times.count - 2, 1) or 1.0  # the first may stand for no time
-        tried = [
-            cls(times.names, float(times.times[-1]), float(step), int(ahead.max()), power) for power in POWERS.tolist()
-        ]
+        second, last = evened(times.times[[1, -1]], cycles := times.cycles).tolist()  # the first may stand for no time
+        step = (last - second) / max(times.count - 2, 1) or 1.0
+        tried = [cls(times.names, cycles, last, step, int(ahead.max()), power) for power in POWERS.tolist()]
         return min(tried, key=lambda one: laplace_cost(errors, one.at(ahead), np.ones(len(errors))))
 
     def at(self, ahead: Floats) -> Floats:
@@ -138,7 +139,7 @@ class DistanceFactor:
         """How many usual steps each row lies after the last training time, if the rows say."""
         if not self.columns or not all(name in frame for name in self.columns):
             return None
-        return np.asarray((time_keys(frame, self.columns).to_numpy() - self.last) / self.step)
+        return np.asarray((evened(time_keys(frame, self.columns).to_numpy(), self.cycles) - self.last) / self.step)
 
 
 def laplace_cost(residual: Floats, size: Floats, weight: Floats) -> float:

@@ -14,7 +14,9 @@ import polars as pl
 from foldwise.linalg.arrays import Floats, Integers, search_sorted
 from foldwise.tables.dataset import Chunk, Dataset, refuse_cells
 from foldwise.tables.table import DAY
+from foldwise.validation.calendar_parts import cycles_of, evened
 
+NO_TIME = -(2**62)
 RUN = 2**16  # rows are shuffled within runs of this many, so no permutation of the whole table is held
 
 
@@ -87,6 +89,7 @@ class TimeUnits:
     names: tuple[str, ...]  # none, if the order of the rows is the time
     times: Floats  # distinct and rising
     sizes: Integers
+    dated: bool  # whether the first column holds dates
 
     @classmethod
     def of(cls, dataset: Dataset, names: tuple[str, ...], complete: bool = True) -> TimeUnits:
@@ -94,11 +97,12 @@ class TimeUnits:
 
         def tally(chunk: Chunk) -> pl.DataFrame:
             if complete:
-                _refuse_missing(chunk, names[0], "time")
-            return pl.DataFrame({"key": _times(chunk, names), "size": 1})
+                _refuse_bad_times(chunk, names)
+            dated = bool(names) and chunk.frame.get_column(names[0]).dtype.is_temporal()
+            return pl.DataFrame({"key": _times(chunk, names), "size": 1, "dated": int(dated)})
 
         totals = totals_by_key(dataset, names, tally).sort("key")
-        return cls(names, totals["key"].to_numpy(), totals["size"].to_numpy())
+        return cls(names, totals["key"].to_numpy(), totals["size"].to_numpy(), bool(totals["dated"].sum()))
 
     @property
     def count(self) -> int:
@@ -107,14 +111,17 @@ class TimeUnits:
     def numbers(self, chunk: Chunk) -> Integers:
         return search_sorted(self.times, _times(chunk, self.names).to_numpy())
 
-    def positions(self, dated: bool) -> Floats:
-        """Where each time lies on an axis: in days from 1970, in the first column's units, or else by its number."""
-        if dated:
-            return self.times / (24 * (DAY // 24))
-        if len(self.names) == 2:  # such as a year and its month
-            whole, part = np.divmod(self.times, 100)
-            return np.asarray(whole + (part - part.min()) / (np.ptp(part) + 1))
-        return self.times.astype(float) if len(self.names) == 1 else np.arange(self.count) + 1.0
+    @property
+    def cycles(self) -> tuple[int, ...]:
+        """The cycles of the calendar's parts, if the time is written in those."""
+        return cycles_of(self.times[self.times > NO_TIME], len(self.names)) if self.names and not self.dated else ()
+
+    @property
+    def positions(self) -> Floats:
+        """Where each time lies on an axis: in days from 1970, in decimal years, in its own units or by its number."""
+        if self.dated:
+            return self.times / DAY
+        return evened(self.times, self.cycles) if self.names else np.arange(self.count) + 1.0
 
     def cut(self, share: float) -> int:
         """The number of times that hold about this share of the rows; never all of them or none."""
@@ -136,7 +143,7 @@ def time_keys(frame: pl.DataFrame, names: tuple[str, ...]) -> pl.Series:
 
 
 def _times(chunk: Chunk, names: tuple[str, ...]) -> pl.Series:
-    return time_keys(chunk.frame, names).fill_null(-(2**62)) if names else pl.Series(chunk.row)
+    return time_keys(chunk.frame, names).fill_null(NO_TIME) if names else pl.Series(chunk.row)
 
 
 @lru_cache(maxsize=16)
@@ -149,6 +156,15 @@ def totals_by_key(dataset: Dataset, names: tuple[str, ...], tally: Callable[[Chu
         return pl.concat(frames).group_by("key", maintain_order=True).sum()
 
     return summed(*dataset.reduce(names, lambda chunk: [summed(tally(chunk))], list.__add__))
+
+
+def _refuse_bad_times(chunk: Chunk, names: tuple[str, ...]) -> None:
+    for name in names:
+        _refuse_missing(chunk, name, "time")
+    for name in () if chunk.frame.get_column(names[0]).dtype.is_temporal() else names[1:]:
+        part = chunk.frame.get_column(name).to_numpy()
+        remedy = "Give the largest unit first, as in --time year,month."
+        refuse_cells(name, ~np.isin(part, range(100)), chunk.row, "is not a whole number from 0 to 99", remedy)
 
 
 def _refuse_missing(chunk: Chunk, name: str, role: str) -> None:
