@@ -322,3 +322,15 @@ def test_a_fit_without_validation_claims_no_error(tmp_path):
     assert "not measured" in repr(fit) and "is not known" in fit._repr_html_() and "influence" in fit.charts()
     found = fit.predict(new)
     assert 0.86 < new["y"].is_between(found["low"], found["high"]).mean() < 0.94
+
+
+@pytest.mark.parametrize(
+    ("response", "target", "scale"),
+    [("I(a / b * 1000)", "a/b*1000", 1000), ("log(a / b * 1000)", "a/b*1000", 1000), ("2 * log(a / b)", "a/b", 1)],
+)
+def test_a_rate_keeps_the_units_that_it_was_given(response, target, scale):
+    a, b, x = np.random.default_rng(0).uniform(1, 2, size=(3, 60))
+    fit = fw.fit({"a": a, "b": b, "x": x}, formula=f"{response} ~ x")
+    assert fit.target.replace(" ", "") == target
+    assert_allclose(fit.held_out.sort("row")["actual"], a / b * scale)
+    assert f"In the units of    {fit.target}" in str(fit)

@@ -333,3 +333,15 @@ def test_a_decimal_year_has_its_seasons_as_a_date_does(step, decimals):
     assert seasons["label"][0] == "Jan" and seasons["label"][seasons["prediction"].arg_min()] == "Jul"
     uneven = past.with_columns(pl.col("time") + 0.03)
     assert fw.fit(uneven, "y", model="ols").coefficients.height == 2
+
+
+def test_a_trait_of_subjects_is_known_only_as_well_as_there_are_subjects():
+    table, random, ratios = patients(30, name="Subject"), np.random.default_rng(1), []
+    for _ in range(4):
+        trait = random.normal(size=30)
+        slopes = fw.fit(table.with_columns(trait=trait.repeat(10)), "y", degree=1, model="auto").slopes
+        low, high = slopes.filter(column="trait")["low", "high"].row(0)
+        # The subjects' own levels have a standard deviation of 5.
+        ratios.append((high - low) / (2 * 1.96 * 5 / np.linalg.norm(trait - trait.mean())))
+        assert slopes.filter(column="dose")["high"].item() - slopes.filter(column="dose")["low"].item() < 0.5
+    assert 0.6 < np.median(ratios) < 2

@@ -64,7 +64,18 @@ def test_words_that_resemble_markers_are_labels(labels):
         (["True", "False"], [1, 0, 2], ["True", "False", "2"]),
         ([True, False], ["WAHR", "FALSE", "1.0"], ["true", "false", "true"]),
         ([1, 0], [True, False], ["1", "0"]),
+        (["T", "F"], [True, False], ["T", "F"]),
+        ([True, False], ["F", "t"], ["false", "true"]),
+        (["M", "F"], ["F", "false"], ["F", "false"]),
     ],
 )
 def test_later_labels_get_back_what_another_format_lost(trained, later, matched):
     assert cells(open_table({"x": later}, like=open_table({"x": trained}, LITERAL).columns)) == matched
+
+
+def test_spellings_of_true_and_false_are_two_labels_unless_they_are_to_be_kept():
+    mixed = {"x": ["0", "1", "T", "F", "TRUE", "FALSE", "true"]}
+    assert cells(open_table(mixed)) == ["FALSE", "TRUE", "TRUE", "FALSE", "TRUE", "FALSE", "TRUE"]
+    assert cells(open_table(mixed, LITERAL)) == mixed["x"]
+    assert cells(open_table({"x": [*mixed["x"], "maybe"]})) == [*mixed["x"], "maybe"]
+    assert cells(open_table({"x": ["T", "F"]}, like=open_table({"x": [0, 1]}).columns)) == [1, 0]

@@ -79,3 +79,9 @@ def test_a_file_to_score_still_loses_its_totals(tmp_path):
 def test_predicting_no_rows_gives_no_rows(empty):
     fit = fw.fit({"x": range(8), "brand": ["BP", "Esso"] * 4, "y": [1, 3, 2, 5, 4, 7, 7, 9]}, "y", model="ols")
     assert fit.predict(empty, keep="brand").shape == (0, 5)
+
+
+def test_minutes_are_refused_where_training_read_hours():
+    like = open_table({"x": ["48:21", "30:05"]}).columns
+    assert "read as hours and minutes" in problem(open_table({"x": ["48:21", "1:02:16"]}, like=like), "x")
+    assert cells(open_table({"x": ["48:30", "1:15"]}, like=like)) == [48.5, 1.25]

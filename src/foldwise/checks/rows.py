@@ -14,7 +14,9 @@ from foldwise.tables.table import Column
 from foldwise.terms.survey import Survey
 from foldwise.validation.units import row_keys
 
-ID_NAME = re.compile(r"((^|[^a-zA-Z])(?i:id|pid|uid|uuid|rownames|unnamed)|[a-z]I[Dd])($|[^a-z])")
+ID_NAME = re.compile(
+    r"((^|[^a-zA-Z])(?i:id|pid|uid|uuid|rownames|unnamed)|[a-z]I[Dd])($|[^a-z])|^(?i:subject|patient|participant)$"
+)
 # These also name real quantities, like a price index, so the values must rise with the rows as well.
 COUNTER_NAME = re.compile(
     r"(?i)(^|[^a-z])(index|idx|key|row|serial|no|nr|number|order|obs|case|instant)($|[^a-z])|^column_1$"

@@ -14,6 +14,7 @@ from foldwise.tables.expressions import dense_codes
 from foldwise.tables.table import Column
 from foldwise.terms.survey import Survey
 from foldwise.validation.dependence import intraclass_correlation
+from foldwise.validation.units import row_keys
 
 LEAST_SUBJECTS = 8  # fewer are treatments or kinds more often than a sample of subjects, and validate poorly
 MOST_ROWS_EACH = 10  # times the number of subjects; with more, a new one is too rare an event to plan for
@@ -23,6 +24,7 @@ CHANCE = 0.001  # the p-value under which they share more than chance would have
 SMOOTH = 0.6  # the adjusted R2 at which a cubic in a number explains its effects too well for it to be a mere code
 MANY_IDS, EVEN = 50, 0.15  # the second is the Kolmogorov distance from a uniform spread
 LEAST_SERIES_LENGTH = 3
+MOST_CHANGES = 0.25  # for each subject, in a column that is still a trait of subjects
 
 
 def find_subject(survey: Survey, residuals: Residuals, spared: tuple[str, ...]) -> str | None:
@@ -61,6 +63,12 @@ def find_series(survey: Survey, time: pl.Series) -> str | None:
         if few and pl.DataFrame([cells, time.alias("time")]).n_unique() >= 0.99 * len(cells):
             counts[column.name] = cells.n_unique()
     return min(counts, key=counts.__getitem__, default=None)
+
+
+def traits(frame: pl.DataFrame, subject: str, columns: Iterable[str]) -> list[str]:
+    """The columns that seldom or never change within a subject, such as a patient's sex or treatment."""
+    most = (1 + MOST_CHANGES) * frame.get_column(subject).n_unique()
+    return [one for one in columns if one != subject and len(np.unique(row_keys(frame, (subject, one)))) <= most]
 
 
 def numbered_ids(survey: Survey) -> list[str]:

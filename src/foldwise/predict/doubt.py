@@ -4,7 +4,7 @@ They show how far that move, over the same rows, would vary if the model were fi
 cover the bias of a model that is penalised or has the wrong form.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -91,6 +91,17 @@ class ByRefits:
         total = np.square(means).sum(axis=0)
         variance = np.maximum(total - scatter, total / 4) * (parts - 1) / parts
         return np.asarray(scipy.special.stdtrit(parts - 1, (1 + LEVEL) / 2) * np.sqrt(variance + errors**2))
+
+
+class ByColumn:
+    """Some columns have one way to an interval, and the rest another, or none."""
+
+    def __init__(self, columns: Collection[str], own: Doubt, other: Doubt | None) -> None:
+        self.columns, self.own, self.other = columns, own, other
+
+    def reach(self, probe: Probe, changes: Sequence[Change], errors: Floats) -> Floats:
+        doubt = self.own if changes[0].cells[0].name in self.columns else self.other
+        return doubt.reach(probe, changes, errors) if doubt else np.full(len(changes), np.nan)
 
 
 def _moves(probe: Probe, changes: Sequence[Change]) -> Floats:

@@ -227,7 +227,8 @@ class Effects:
         rows = with_computed(pl.concat([cells[:1] for cells in curve.cells]).to_frame(), self.model.computed)
         prediction, factor = table["prediction"].to_numpy(), self.calibration.factor(rows)
         ends = self.calibration.interval(prediction, PREDICTION_LEVEL, None, factor)
-        return table.with_columns(low=self.calibration.bounded(ends[0]), high=self.calibration.bounded(ends[1]))
+        low, high = self.calibration.finished(*ends, prediction, PREDICTION_LEVEL)
+        return table.with_columns(low=low, high=high)
 
 
 def plain_step(values: Floats) -> float:

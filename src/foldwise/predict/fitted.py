@@ -138,7 +138,9 @@ class FittedModel:
                 prediction, unknown = self._doubted(frame, x, prediction, np.array(unknown))
                 low, high = self._widened(low, high, NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(unknown))
         if interval == "calibrated":
-            low, high = self.calibration.bounded(low), self.calibration.bounded(high)
+            low, high = self.calibration.finished(low, high, prediction, level)
+            if np.isfinite(self.calibration.least):  # a named model is not kept within the bounds
+                flags[Flag("impossible")] = np.abs(prediction - self.calibration.bounded(prediction)) > 1e-9
         return Predictions(prediction, np.maximum(low, self.predictor.least, out=low), high, flags)
 
     def _doubted(self, frame: pl.DataFrame, x: Floats, prediction: Floats, unknown: Floats) -> tuple[Floats, Floats]:

@@ -13,6 +13,7 @@ from foldwise.terms.survey import quantiles
 
 # The findings that change whether, or for what, the predictions should be used.
 URGENT = ("leak", "time_order", "groups", "duplicates", "no_gain", "heavy_tails", "outliers")
+BOUNDS = (0, 1, 100)  # that the automatic search may keep a count, a share or a percentage within
 LINE = "a straight line: each column adds its own amount"
 KINDS = {
     "mean": "the average: no column helped, so every row gets the same prediction",
@@ -55,6 +56,12 @@ def share_below(result: Result) -> float:
 
 def kind_of(result: Result) -> str:
     """Describe the model in words that complete the sentence "The model is ..."."""
+    held = result.held_out["prediction"] if result.held_out.height and not result.named else pl.Series([np.nan])
+    stops = [f"{end:g}" for end in BOUNDS if end in (held.min(), held.max()) and held.n_unique() > 1]
+    return _kind(result) + f", but predictions stop at {listing(stops)}" * bool(stops)
+
+
+def _kind(result: Result) -> str:
     if result.recipe and len(members := result.recipe.members) > 1:
         parts = (f"{one.weight:.0%} from {_member(one)}" for one in members)
         return f"a weighted average: {listing(parts)}"

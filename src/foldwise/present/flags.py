@@ -18,6 +18,7 @@ WORDS: dict[Concern, str] = {
     "unreached": "the curve never reaches this {}",
     "unbounded": "the curve is too flat or unsure here to bound the interval",
     "capped": "the prediction is capped",
+    "impossible": "the prediction is past a bound that the target keeps to",
     "unusual": "these values are unusual together",
 }
 

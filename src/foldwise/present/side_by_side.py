@@ -99,6 +99,8 @@ def _facts(results: list[Result]) -> Iterator[tuple[str, list[str]]]:
     for title, key in (("R2", "r2"), ("Within R2", "within_r2")):
         yield title, ["" if (value := one.statistics.get(key)) is None else r_squared(value) for one in estimations]
     yield "Held-out RMSE", [number(_held_out_rmse(one)) for one in results]
+    if any(one.response != one.target and _held_out_rmse(one) is not None for one in results):
+        yield "In the units of", ["" if _held_out_rmse(one) is None else one.target for one in results]
 
 
 def _held_out_rmse(result: Result) -> float | None:

@@ -63,6 +63,8 @@ def _error(result: Result) -> Section:
         return
     lines = _quantile_error(result, error) or _usual_error(result, error)
     lines += [(f"Last-{what} baseline", f"RMSE {words}", "") for what, words in text.naive_forecasts(error).items()]
+    if result.response != result.target:
+        lines.append(("In the units of", f"{result.target}, as predictions are", ""))
     lines.append(("Holds for", answer.scope_of(result), ""))
     if apart := result.new_groups:
         lines.append(

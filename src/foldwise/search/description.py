@@ -16,6 +16,7 @@ from foldwise.predict.on_columns import OnColumns
 from foldwise.results import PREDICTION_LEVEL, Finding, Result
 from foldwise.search.assessment import Validation
 from foldwise.search.comparison import Comparison
+from foldwise.search.doubting import doubt_of
 from foldwise.search.drivers import Examined, drivers_of
 from foldwise.search.job import Job
 from foldwise.search.kept_model import columns_read, kept_model
@@ -62,7 +63,8 @@ def describe(
     with for_matrices(training.encoder.design(OVERVIEW).width):
         overlap, in_columns = _in_columns(job, validation, final)
         model = kept_model(job, validation, final, examined := Examined.of(job, validation, final), bounds)
-        drivers = drivers_of(job, validation, final, examined, model.calibration)
+        doubt = doubt_of(job, validation, final, examined.model, rivals.subject)
+        drivers = drivers_of(job, validation, examined, doubt, model.calibration)
         estimation = estimation_of(training, comparison, final, overlap, options)
     if (apart := rivals.new_subjects) and (groups := apart.training.plan.groups):
         other = refit(apart.training, apart.comparison, options)
@@ -176,7 +178,8 @@ def _with_intervals(training: TrainingSet, held_out: pl.DataFrame, calibration: 
         factor *= calibration.distance.at(held_out["ahead"].to_numpy())
     prediction, weight = held_out["prediction"].to_numpy(), held_out["weight"].to_numpy()
     low, high = calibration.interval(prediction, PREDICTION_LEVEL, weight, factor)
-    return held_out.with_columns(low=calibration.bounded(low), high=calibration.bounded(high))
+    low, high = calibration.finished(low, high, prediction, PREDICTION_LEVEL)
+    return held_out.with_columns(low=low, high=high)
 
 
 def _points(surveyed: Survey, features: Sequence[Column], model: OnColumns) -> pl.DataFrame:

@@ -10,23 +10,21 @@ import polars as pl
 
 from foldwise.linalg.arrays import search_sorted
 from foldwise.predict.contributions import MOST_COLUMNS, contributions
-from foldwise.predict.doubt import ByCovariance, ByRefits, Doubt
+from foldwise.predict.doubt import Doubt
 from foldwise.predict.drift import Profile
 from foldwise.predict.effects import Effects
 from foldwise.predict.importance import Group, group_name, importance_table, importances, overlapping
 from foldwise.predict.on_columns import OnColumns, selected
-from foldwise.predict.predictor import Predictor
 from foldwise.predict.reference import Reference
 from foldwise.predict.retransformed import Retransformed
 from foldwise.results import Deferred, Drivers
-from foldwise.search.assessment import Validation, fold_predictor
+from foldwise.search.assessment import Validation
 from foldwise.search.job import Job
 from foldwise.search.refit import Refit
 from foldwise.tables.dataset import Chunk
 from foldwise.tables.expressions import as_text
 from foldwise.validation.calibration import Calibration
 
-JACKKNIFE_PARTS, MOST_REFITS = 5, 20  # the folds' own models serve, unless they are more than this
 LEADING_TERMS = 5
 WORST_MISSES, NAMED_COLUMNS = 3, 5
 EXPLAINED: dict[str, Any] = {"row": pl.Int64} | dict.fromkeys(("actual", "prediction", "baseline"), pl.Float64)
@@ -94,39 +92,16 @@ class Examined:
         return Reference.of(model, self.sample, self._by_column, self.seed)
 
 
-def drivers_of(job: Job, validation: Validation, final: Refit, examined: Examined, calibration: Calibration) -> Drivers:
+def drivers_of(
+    job: Job, validation: Validation, examined: Examined, doubt: Doubt | None, calibration: Calibration
+) -> Drivers:
     """Nothing that is deferred reads the table again, since its files or its cluster may be gone by then."""
     computed, assessed = job.roles.computed, validation.assessed
-    effects = Effects(
-        examined.model, examined.sample, examined.importances, _doubt(job, validation, final, examined), calibration
-    )
+    effects = Effects(examined.model, examined.sample, examined.importances, doubt, calibration)
     by_fold = [OnColumns(one, computed) for one in assessed.predictors] if assessed else []
     held_out = assessed.held_out if assessed else pl.DataFrame()
     leading, explained = partial(effects.slopes, LEADING_TERMS), partial(_explained, examined, held_out, by_fold)
     return Drivers(Deferred(effects.curves), Deferred(effects.slopes), Deferred(leading), Deferred(explained))
-
-
-def _doubt(job: Job, validation: Validation, final: Refit, examined: Examined) -> Doubt | None:
-    inferred, winner, training = final.inferred, validation.comparison.winner, validation.training
-    if inferred and final.shown is winner and inferred.basis is None and inferred.table["low"].is_not_null().any():
-        quantiles: dict[str, float] = {}
-        multiples = inferred.table.select("column", (pl.col("high") - pl.col("estimate")) / pl.col("std_error"))
-        own_freedom = inferred.errors.clusters or inferred.estimated_freedom is not None
-        for name, quantile in multiples.fill_nan(None).drop_nulls().rows() if own_freedom else ():
-            quantiles |= {one: max(quantile, quantiles.get(one, 0)) for one in examined.model.reads.get(name, ())}
-        return ByCovariance(inferred.errors.uncertainty, quantiles)
-    if not (assessed := validation.assessed):
-        return None
-    everything, refits = training.everything, list[Predictor]()
-    # The jackknife would magnify any jump between the folds' own choices, so the winner's fits serve where they exist.
-    for split, predictor in zip(assessed.splits, assessed.winners, strict=True):
-        refits += [predictor] * np.array_equal(split.train | split.test, everything)
-    if training.plan.times or not 3 <= len(refits) <= MOST_REFITS:
-        filled = np.flatnonzero(everything & (training.targets.sizes > 0))
-        parts = np.array_split(filled, min(JACKKNIFE_PARTS, len(filled)))
-        trains = [everything & ~np.isin(np.arange(len(everything)), part) for part in parts]
-        refits = [fold_predictor(winner, train, job.options) for train in trains] if len(parts) > 2 else []
-    return ByRefits([OnColumns(one, job.roles.computed) for one in refits]) if refits else None
 
 
 def _explained(examined: Examined, held_out: pl.DataFrame, by_fold: Sequence[OnColumns]) -> pl.DataFrame:

@@ -52,7 +52,8 @@ def run(job: Job) -> tuple[Result, FittedModel]:
     validation = validate(job, dataset, surveyed, usual)
     validation, rivals = _with_forward_folds(job, validation, structure, forward, has_test_rows=test is not None)
     if structure.subject and validation.dependence.time is None and not options.plan:
-        rivals = replace(rivals, new_subjects=_for_new_subjects(job, validation, structure.subject))
+        apart = _for_new_subjects(job, validation, structure.subject)
+        rivals = replace(rivals, subject=structure.subject, new_subjects=apart)
 
     # Refit.
     job.progress("Fitting the winner to all rows")

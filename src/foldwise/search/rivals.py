@@ -21,6 +21,7 @@ class Rivals:
     shuffled: ErrorEstimate | None = None  # the error that forward folds replaced, being clearly worse
     forward: ErrorEstimate | None = None  # the error of forward folds that were not clearly worse
     extrapolated: ErrorEstimate | None = None  # of shuffled folds, if their winner forecast too badly to keep
+    subject: str | None = None  # a column whose rows are alike, though the folds part them
     new_subjects: Validation | None = None  # with whole subjects held out, if that was clearly worse
 
     @property

@@ -24,6 +24,7 @@ type Concern = Literal[
     "unreached",
     "unbounded",
     "capped",
+    "impossible",
     "unusual",
 ]
 

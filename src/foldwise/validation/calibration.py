@@ -204,6 +204,12 @@ class Calibration:
         move -= np.quantile(noise.repeat(noise.size), self.quantile)
         return self.transform.undo(self.transform.apply(prediction) + move) if self.transform else prediction + move
 
+    def finished(self, low: Floats, high: Floats, prediction: Floats, level: float) -> tuple[Floats, Floats]:
+        """The ends within the target's bounds. They reach a predicted quantile that lies between their own levels."""
+        if 0 < abs(self.quantile - 0.5) <= level / 2:
+            low, high = np.minimum(low, prediction), np.maximum(high, prediction)
+        return self.bounded(low), self.bounded(high)
+
     def bounded(self, ends: Floats) -> Floats:
         return np.asarray(np.clip(ends, self.least, self.most)) if np.isfinite(self.least) else ends
 

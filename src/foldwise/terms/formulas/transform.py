@@ -83,13 +83,19 @@ class Transform:
 def split_response(response: Expression) -> tuple[Expression, Transform | None]:
     """The target in its original units, and the transform of it that is the response.
 
-    Whatever cannot be undone, such as a ratio of two columns, stays part of the target.
+    Whatever cannot be undone, such as a ratio of two columns, stays part of the target. So do the constants that
+    scale such a ratio, since they give it its units, as in deaths / people * 10000.
     """
     steps: list[Step] = []
+    in_its_units = response, steps
     while len(varying := [one for one in response.arguments if one.reads]) == 1:
         if (outer := _steps(response, varying[0])) is None:
             break
-        steps, response = outer + steps, varying[0]
+        steps, bends = outer + steps, Transform(tuple(outer)).bends or response.operation == "I"
+        response = varying[0]
+        in_its_units = (response, steps) if bends else in_its_units
+    if response.operation != "column":
+        response, steps = in_its_units
     return response, Transform(tuple(steps)) if steps else None
 
 

@@ -111,10 +111,11 @@ def _as_labels(name: str, tally: Tally, evidence: Evidence, literal: bool) -> In
         missing_codes=marker_numbers(reading.missing),
         literal=literal,
         kept_markers=kept,
-        false_true=labels.false_true(),
+        false_true=labels.false_true(literal),
         merge_numbers=not labels.spelt,
     )
-    return Inferred(column, LabelParser(reading.missing, column.missing_codes, kept))
+    false_true = () if literal else column.false_true  # stacked files may spell them differently
+    return Inferred(column, LabelParser(reading.missing, column.missing_codes, kept, false_true=false_true))
 
 
 def _as_truth(name: str, tally: Tally, evidence: Evidence) -> Inferred:
@@ -129,6 +130,13 @@ def _as_durations(name: str, tally: Tally, evidence: Evidence, like: Column | No
     time_of_day = forms <= {"h:m", "h:m:s", "am"} and 0 <= span.low <= span.high <= 86_400
     # Race results put 58:10 beside 1:02:45 or 9:58.3.
     minutes_first = "h:m" in forms and not time_of_day and bool(forms & {"h:m:s", "m:s"})
+    clash = None
+    if like and minutes_first and like.spelling.get("clock") == "h:m":
+        clash = (
+            f"Column {name!r} has times such as 58:10 beside ones with seconds, so they look like minutes. But the "
+            "training rows were read as hours and minutes. Write every time in both tables with its hours, minutes "
+            "and seconds, and fit again if their meaning changes."
+        )
     if like:
         minutes_first = like.spelling.get("clock") == "m:s" or (minutes_first and "clock" not in like.spelling)
     unit = (like and like.unit) or "hours"
@@ -137,6 +145,8 @@ def _as_durations(name: str, tally: Tally, evidence: Evidence, like: Column | No
         words.append(f"6:05 as six {'minutes' if minutes_first else 'hours'}")
     spelling = {"clock": "m:s"} if minutes_first or "m:s" in forms else {"clock": "h:m"} if "h:m" in forms else {}
     faults = damage(name, tally, DURATION, "times")
-    column = Column(name, "number", ", ".join(words + blanks(tally)), spelling, problem(faults), faulty_cells(faults))
+    column = Column(
+        name, "number", ", ".join(words + blanks(tally)), spelling, clash or problem(faults), faulty_cells(faults)
+    )
     parser = DurationParser(minutes_first, SECONDS_IN[Unit.of(unit).key.word], evidence.reading.missing)
     return Inferred(replace(column, unit=unit, time_of_day=time_of_day), parser)

@@ -7,10 +7,10 @@ import polars as pl
 
 from foldwise.tables.reading.columns.markers import MISSING, is_marker, present, trimmed
 
-FEW_SPELLINGS = 1000
-# Spreadsheets write true and false in their own language.
-TRUTH = dict.fromkeys(("false", "falsch", "faux", "falso"), 0.0)
-TRUTH |= dict.fromkeys(("true", "wahr", "vrai", "verdadero", "vero"), 1.0)
+FEW_LABELS, FEW_SPELLINGS = 10, 1000
+# Spreadsheets write true and false in their own language, and R and databases may write just T and F.
+TRUTH = dict.fromkeys(("false", "f", "falsch", "faux", "falso"), 0.0)
+TRUTH |= dict.fromkeys(("true", "t", "wahr", "vrai", "verdadero", "vero"), 1.0)
 
 
 def written(cells: pl.Series) -> pl.Series:
@@ -47,8 +47,8 @@ class LabelTally:
         marks = is_marker(text := text.fill_null(""), MISSING)
         self.markers.update(text.filter(marks))
         text = text.filter(~marks)
-        if len(self.few) < 10:
-            self.few.update(text.head(10))
+        if len(self.few) < FEW_LABELS:
+            self.few.update(text.head(FEW_LABELS))
         numeric = text.filter(text.str.contains(r"^-?[0-9]+(?:[.,][0-9]+)?$"))
         self.worded = self.worded or len(numeric) + truth_values(text).count() < len(text)
         if len(numeric):
@@ -69,10 +69,12 @@ class LabelTally:
         beside_empty = {"NA"} if "" in self.markers else set()
         return {m for m in markers if m in beside_empty or m[0] == "*" or (m.isalpha() and m.istitle())}
 
-    def false_true(self) -> tuple[str, ...]:
-        """Return how the column spells false and true, if it holds those two and nothing else."""
-        values = {TRUTH.get(label.lower(), {"0": 0.0, "1": 1.0}.get(label)): label for label in self.few}
-        return (values[0], values[1]) if len(self.few) == 2 and values.keys() == {0, 1} else ()
+    def false_true(self, literal: bool) -> tuple[str, ...]:
+        """Return the fullest spellings of false and true, if the column holds those two and nothing else."""
+        labels = sorted(self.few, key=lambda label: (len(label), label.swapcase()))
+        values = {TRUTH.get(label.lower(), {"0": 0.0, "1": 1.0}.get(label)): label for label in labels}
+        few = len(labels) <= (2 if literal else FEW_LABELS - 1)
+        return (values[0], values[1]) if few and values.keys() == {0, 1} else ()
 
     def spelling(self) -> dict[str, str]:
         """Return the fewest digits and decimal places of the labels that are numbers.
