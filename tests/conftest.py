@@ -1,6 +1,9 @@
+import json
+from functools import cache
 from pathlib import Path
 
 import pytest
+import vl_convert
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
@@ -8,6 +11,22 @@ ROOT = Path(__file__).parent.parent
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def draw_each_chart_once():
+    """Drawing is slow, and many tests write the report of one fit."""
+    draw = vl_convert.vegalite_to_svg
+
+    @cache
+    def drawn(arguments):
+        spec, settings = json.loads(arguments)
+        return draw(spec, **settings)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(vl_convert, "vegalite_to_svg", lambda spec, **settings: drawn(json.dumps([spec, settings])))
+        patch.setattr(vl_convert, "javascript_bundle", cache(vl_convert.javascript_bundle))
+        yield
 
 
 @pytest.fixture(scope="session")

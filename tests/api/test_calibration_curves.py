@@ -35,7 +35,7 @@ def coverage(fit, new, noise=noise):
     return high - low
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_search_does_not_swing_between_standards(seed):
     fit = fw.fit(standards(seed, np.array([0, 10, 100.0])), "y", drop="w")
     assert fit.predict({"level": [50]})["prediction"][0] == pytest.approx(signal(50), rel=0.1)

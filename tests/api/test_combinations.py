@@ -55,7 +55,7 @@ class Case:
         self.table, self.new, self.folder = panel(seed, model == "ols"), panel(seed + 1, model == "ols"), folder
         self.options = {"model": model, "cv": 3, "seed": seed, **SCHEMES[scheme]}
         self.options |= {"weights": "w"} if "weights" in extras else {"drop": "w"}
-        self.options |= {"effort": "quick"} if model == "auto" else {}
+        self.options |= {"effort": "quick", "cv": 2 + (scheme != "groups and time")} if model == "auto" else {}
         if "share" in extras:
             self.options["test"] = 0.25
         if "file" in extras:

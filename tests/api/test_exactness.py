@@ -228,6 +228,7 @@ def test_integer_weights_fit_as_repeated_rows_do(options):
 def test_cutting_the_table_into_parts_changes_nothing(monkeypatch, tmp_path, model, scheme):
     table = mixed_table(8, 60).with_columns(site=pl.int_range(60) % 9)
     table[np.arange(20, 31), "y"] = None
+    scheme = scheme | ({"effort": "quick"} if model == "auto" else {})
     whole = fw.fit(table, "y", model=model, weights="w", **scheme)
     for start, stop in pairwise([0, 20, 30, 31, 60]):
         table[start:stop].write_parquet(tmp_path / f"part{start:02}.parquet")

@@ -39,7 +39,7 @@ def test_weights_that_follow_the_feature_give_intervals_that_hold_at_both_ends(w
     truth, covered = np.repeat([1.5, 40], 20), []
     for seed in range(25):
         table = standards(seed, True).with_columns(w=LEVELS**-2)
-        fit = fw.fit(table, formula="signal ~ conc", weights=weights)
+        fit = fw.fit(table, formula="signal ~ conc", weights=weights, cv="none")
         signal = 100 + 3 * truth + 0.1 * truth * np.random.default_rng(100 + seed).normal(size=40)
         found = fit.predict({"signal": signal}, inverse=True)
         covered.append((found["low"].to_numpy() < truth) & (truth < found["high"].to_numpy()))

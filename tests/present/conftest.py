@@ -61,7 +61,7 @@ def fitted(penguins, hostile):
     days = pl.Series("day", [date(2024, 1, 1) + timedelta(days) for days in range(200)])
     cases = {
         "penguins": (penguins, {"target": "body_mass_g", "effort": "quick"}),
-        "wide": (numbers(40, 1500), {"model": "ridge"}),
+        "wide": (numbers(40, 1100), {"model": "ridge"}),
         "tall": (numbers(50_000, 3), {"model": "ridge", "cv": 3}),
         "timed": (numbers(200, 2).with_columns(days), {"model": "ridge", "time": "day", "test": 0.2}),
         "one column": (numbers(120, 1), {"model": "ols", "degree": "0-5"}),
@@ -82,28 +82,24 @@ def fitted(penguins, hostile):
 
 
 @pytest.fixture(scope="session")
-def playwright():
+def launch():
+    """Starts each browser once."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as running:
-        yield running
+        channels = {"chromium": None, "firefox": "moz-firefox"}
+        yield cache(lambda name, path: running[name].launch(channel=channels[name], executable_path=path))
 
 
 @pytest.fixture(scope="session")
-def browser(request, playwright):
-    """Chromium, unless a test names others. Firefox takes the dark theme only as a preference at its launch."""
+def browser(request, launch):
+    """Opens a page in Chromium, unless a test names others. Only Chromium can be asked for the dark theme."""
     name = getattr(request, "param", "chromium")
     if not (path := shutil.which(name) or shutil.which(f"{name}-esr")):
         pytest.skip(f"{name} is not on PATH")
 
-    @cache
-    def launched(dark):
-        if name == "chromium":
-            return playwright.chromium.launch(executable_path=path)
-        preferences = {"layout.css.prefers-color-scheme.content-override": int(not dark)}
-        return playwright.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=preferences)
-
-    return lambda dark: launched(dark and name == "firefox").new_page(color_scheme="dark" if dark else "light")
+    running = launch(name, path)
+    return lambda dark: running.new_page(color_scheme="dark" if dark else "light")
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,11 @@
 import shutil
 import subprocess
 import sys
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-import vl_convert
 
 import foldwise as fw
 from foldwise.api.lab import lab as write_lab
@@ -24,11 +22,6 @@ pytestmark = pytest.mark.usefixtures("one_blas_thread")
 @pytest.fixture(scope="module")
 def lab():
     return Lab.of(built_in(0))
-
-
-@pytest.fixture(autouse=True)
-def bundle_once(monkeypatch, bundle=cache(vl_convert.javascript_bundle)):  # noqa: B008
-    monkeypatch.setattr(vl_convert, "javascript_bundle", bundle)
 
 
 @pytest.mark.parametrize(("model", "setting"), [("ols", 0), ("lad", -1)])
@@ -63,7 +56,7 @@ def lab_of(x, y):
 @pytest.mark.parametrize("column", ["normal", "skewed", "whole numbers", "with zeros"])
 def test_any_reasonable_column_shows_the_lesson(column):
     random = np.random.default_rng(0)
-    z = random.normal(size=150_000 if column == "normal" else 400)
+    z = random.normal(size=120_000 if column == "normal" else 400)
     x = {"skewed": np.exp(2 * z), "whole numbers": np.round(8 * z), "with zeros": np.exp(2 * z).round(1)}.get(column, z)
     lab = lab_of(x, np.tanh(z) + random.normal(0, 0.3, len(z)))
     training, held_out, crossed = lab.errors[0, :, 0].T

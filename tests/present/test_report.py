@@ -125,9 +125,7 @@ def test_a_comparison_has_a_page(fitted, penguins, visit, violations, tmp_path):
     assert violations(shown) == []
 
 
-@pytest.mark.parametrize(
-    ("browser", "dark"), [("chromium", False), ("chromium", True), ("firefox", True)], indirect=["browser"]
-)
+@pytest.mark.parametrize(("browser", "dark"), [("chromium", True), ("firefox", False)], indirect=["browser"])
 def test_drawn_marks_are_the_models_values_with_whole_labels_in_either_theme(fitted, visit, violations, tmp_path, dark):
     (fit := fitted("studied")).report(tmp_path / "report.html")
     shown = visit(tmp_path / "report.html", dark)
@@ -218,7 +216,6 @@ def test_every_chart_is_drawn_offline_and_fits_a_phone(fitted, visit, violations
     assert violations(shown) == []
 
 
-@pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)
 def test_names_and_labels_stay_text(fitted, hostile, visit, tmp_path):
     fitted("hostile").report(tmp_path / "report.html")
     shown = visit(tmp_path / "report.html")

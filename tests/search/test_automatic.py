@@ -61,10 +61,10 @@ def test_hundreds_of_postcodes_are_read_as_labels_and_all_kept():
     random = np.random.default_rng(0)
     place, x, noise = random.integers(200, size=2500), *random.normal(size=(2, 2500))
     table = pl.DataFrame({"post_code": 10_000 + place, "x": x, "y": 10 * random.normal(size=200)[place] + x + noise})
-    fit = fw.fit(table, "y", effort="quick")
+    fit = fw.fit(table, "y", effort="quick", cv=3)
     assert fit.error.rmse < 1.3
     assert any("as labels, by its name" in note for note in fit.notes)
-    as_given = fw.fit(table[:200], "y", effort="quick", features="post_code,x")
+    as_given = fw.fit(table[:200], "y", degree=1, features="post_code,x")
     assert as_given.columns[0].kind == "number"
 
 

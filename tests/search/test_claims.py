@@ -34,9 +34,8 @@ def test_new_subjects_get_their_own_error_a_flag_and_an_interval_that_holds(spel
     table, new = patients(60, name=name), patients(300, 1000, name)
     if spelling == "text":
         table, new = (one.with_columns(who=pl.format("p{}", "who")) for one in (table, new))
-    fw.fit(table.sample(fraction=1, shuffle="shuffled" in spelling, seed=0), "y", effort="quick").save(
-        tmp_path / "m.fw"
-    )
+    search = {"effort": "quick"} if spelling == "plain number" else {"degree": 1}
+    fw.fit(table.sample(fraction=1, shuffle="shuffled" in spelling, seed=0), "y", **search).save(tmp_path / "m.fw")
     fit = fw.load(tmp_path / "m.fw")
     assert codes(fit) == ["groups"] and f"{fit.new_groups.rmse:.4g}" in fit.findings[0].message
     assert fit.error.rmse == pytest.approx(1.05, abs=0.1) and fit.new_groups.rmse == pytest.approx(5, abs=0.7)
@@ -105,7 +104,7 @@ def test_any_order_that_matters_brings_forward_folds(clock):
         "sorted": {"reading": step * 0.37},
         "rows": {"y": table["y"] + step / 4 + 4 * table["load"]},
     }[clock]
-    fit = fw.fit(table.with_columns(**columns), "y", effort="quick")
+    fit = fw.fit(table.with_columns(**columns), "y", **{"effort": "quick"} if clock == "rows" else {"degree": 1})
     assert "forward" in fit.error.method and codes(fit)[0] == "time_order"
     assert fit.held_out["fold"].is_sorted()
     assert f"up to {fit.error.horizon} time steps ahead" in repr(fit)

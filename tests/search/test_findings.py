@@ -179,7 +179,7 @@ def test_what_the_errors_reveal():
 @pytest.mark.parametrize("name", ["Year", "sale date"])
 def test_a_number_named_like_a_date_orders_the_folds_and_the_test_rows(name):
     walk = pl.DataFrame({name: np.arange(1880, 2000), "y": np.random.default_rng(0).normal(size=120).cumsum()})
-    fit, told = (fw.fit(walk, "y", test=0.2, time=time, effort="quick") for time in (None, name))
+    fit, told = (fw.fit(walk, "y", test=0.2, time=time, degree=1) for time in (None, name))
     assert fit.error == told.error and fit.test == told.test
     assert "forward" not in fw.fit(walk.select("y", dose=pl.col(name) - 1800), "y", model="ols").error.method
 

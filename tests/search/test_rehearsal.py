@@ -28,14 +28,14 @@ def sales(rows=150):
 
 
 MODELS = [
-    {"gap": 3, "cv": 3},
-    {"model": "ols"},
+    {"gap": 3, "cv": 2, "effort": "quick"},
+    {"model": "ols", "cv": 5},
     {"model": "ols", "degree": 3, "cv": 4},
-    {"model": "ridge", "degree": "1-3", "cv": 4},
+    {"model": "ridge", "degree": "1-3", "cv": 3},
     {"model": "bayes", "intercept": False, "cv": 4},
     {"model": "lad", "cv": 4},
     {"model": "kernel", "cv": 3},
-    {"model": "ridge", "group": "region"},
+    {"model": "ridge", "group": "region", "cv": 3},
 ]
 
 
@@ -88,7 +88,7 @@ def test_the_scores_that_select_are_those_of_fits_to_each_past(options):
     fit = fw.fit(table, "y", time="day", cv=4, alpha=[0.1, 30], **options)
     folds = [held["row"].to_numpy() for held in fit.held_out.partition_by("fold")]
     for alpha, mse in fit.leaderboard["alpha", "cv_mse"].rows():
-        fits = [fw.fit(table[: rows.min()], "y", alpha=alpha, **options) for rows in folds]
+        fits = [fw.fit(table[: rows.min()], "y", alpha=alpha, cv=2, **options) for rows in folds]
         misses = [
             one.predict(table[rows])["prediction"] - table["y"][rows] for one, rows in zip(fits, folds, strict=True)
         ]

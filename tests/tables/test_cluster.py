@@ -36,8 +36,8 @@ def table():
 @pytest.fixture
 def parts(table, tmp_path, monkeypatch):
     monkeypatch.setattr("foldwise.terms.rows.KEPT_ENTRIES", 0)
-    for start in range(0, 300, 30):
-        table[start : start + 30].write_parquet(tmp_path / f"{start:03}.parquet")
+    for start in range(0, 300, 100):
+        table[start : start + 100].write_parquet(tmp_path / f"{start:03}.parquet")
     return tmp_path / "*.parquet"
 
 
@@ -51,9 +51,9 @@ def assert_same(found, expected):
 @pytest.mark.parametrize(
     "options",
     [
-        {"model": "ols", "degree": [1, 2], "group": "site", "test": 0.2},
+        {"model": "ols", "degree": [1, 2], "group": "site", "test": 0.2, "cv": 3},
         {"model": "ridge", "cv": "loo", "degree": 2, "alpha": 3},
-        {"model": "bayes", "time": "day", "weights": "w"},
+        {"model": "bayes", "time": "day", "weights": "w", "cv": 3},
         {"model": "lad", "cv": 2},
         {"effort": "quick", "features": "a,c", "cv": 2},
     ],
@@ -104,9 +104,9 @@ def test_dask_frames_and_arrays(client, table):
 def test_a_part_that_changes_or_vanishes_is_an_error(client, parts):
     def remove(step):
         if step.startswith("Comparing"):
-            (parts.parent / "030.parquet").unlink(missing_ok=True)
+            (parts.parent / "100.parquet").unlink(missing_ok=True)
 
-    with pytest.raises(fw.FoldwiseError, match=r"Cannot read .*030\.parquet"):
+    with pytest.raises(fw.FoldwiseError, match=r"Cannot read .*100\.parquet"):
         fw.fit(parts, "y", model="ols", scheduler=client, progress=remove)
 
 

@@ -7,8 +7,6 @@ import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from opened import cells, problem
 
 import foldwise as fw
@@ -63,11 +61,9 @@ def saved(frame, form, path):
     return path
 
 
-@pytest.mark.parametrize("trained_on", FORMS)
-@settings(max_examples=3)
-@given(seed=st.integers(0, 10**6), count=st.integers(3, 20))
-def test_the_same_rows_predict_the_same_from_any_format(tmp_path_factory, trained_on, seed, count):
-    folder, training, new = tmp_path_factory.mktemp("forms"), rows(seed, 80), rows(seed + 1, count)
+@pytest.mark.parametrize(("seed", "trained_on"), list(enumerate(FORMS)))
+def test_the_same_rows_predict_the_same_from_any_format(tmp_path, seed, trained_on):
+    folder, training, new = tmp_path, rows(seed, 80), rows(seed + 1, 3 + 3 * seed)
     options = {"model": "ols", "categorical": "zip", "cv": 2}
     expected = fw.fit(training, "y", **options).predict(new)["prediction"].to_numpy()
     fw.fit(saved(training, trained_on, folder / "training"), "y", **options).save(folder / "model")

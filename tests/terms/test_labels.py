@@ -23,7 +23,7 @@ def labelled(labels, rows=240):
     ids=str,
 )
 def test_labels_whose_case_may_carry_meaning_stay_apart(labels):
-    fit = fw.fit(labelled(labels), "y")
+    fit = fw.fit(labelled(labels), "y", degree=1)
     assert fit.error.rmse < 1.2
     assert_allclose(fit.predict({"label": labels})["prediction"], 10 * np.arange(len(labels)), atol=0.5)
 
@@ -38,7 +38,7 @@ def test_spellings_of_one_word_merge_and_are_listed_unless_they_are_taken_litera
     assert any("--categorical" in note and all(repr(one) in note for one in labels) for note in merged.notes)
     for literal in (
         fw.fit(table, "y", model="ols", categorical="label"),
-        fw.fit(table.cast({"label": pl.Categorical}), "y"),
+        fw.fit(table.cast({"label": pl.Categorical}), "y", degree=1),
     ):
         assert literal.error.rmse < 1.2
 

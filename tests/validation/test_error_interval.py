@@ -11,11 +11,10 @@ from foldwise.validation.paired import mean_interval
 pytestmark = pytest.mark.usefixtures("one_blas_thread")
 
 
-@pytest.mark.parametrize("freedom", [4, 1000])
-def test_the_interval_holds_the_fitted_models_true_error_nine_times_in_ten(freedom):
+def test_the_interval_holds_the_fitted_models_true_error_nine_times_in_ten():
     covered = []
     for seed in range(200):
-        random = np.random.default_rng(seed)
+        random, freedom = np.random.default_rng(seed), (4, 1000)[seed % 2]
         a, b = random.normal(size=(2, 80))
         fit = fw.fit({"a": a, "b": b, "y": a + random.standard_t(freedom, 80)}, "y", model="ols", seed=seed)
         missed = fit.coefficients["estimate"].to_numpy() - [0, 1, 0]

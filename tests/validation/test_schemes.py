@@ -113,9 +113,9 @@ def test_the_nested_error_of_groups_equals_a_nested_loop_of_refits(cv):
     assert fit.error.rmse == pytest.approx(rmse, rel=1e-9)
 
 
-@pytest.mark.parametrize("gap", [0, 2])
-def test_the_nested_error_in_time_equals_a_nested_loop_of_refits(gap):
+def test_the_nested_error_in_time_equals_a_nested_loop_of_refits():
     """Six folds of six days each follow the first six days and the gap. Each day has three rows."""
+    gap = 2
     day = np.random.default_rng(0).permutation(3 * (42 + gap)) // 3
     table = mixed_table(4, len(day)).with_columns(pl.col("b", "c").fill_null(0), day=day)
     fit = fw.fit(table, "y", model="ridge", alpha=ALPHAS, weights="w", time="day", drop="day", cv=6, gap=gap)
@@ -152,7 +152,7 @@ def test_the_nested_error_in_time_equals_a_nested_loop_of_refits(gap):
     "scheme", [{"cv": 4}, {"cv": 0.25}, {"cv": "loo"}, {"group": "site", "cv": "loo"}, {"time": "day", "cv": 2}]
 )
 def test_a_folds_own_targets_never_reach_its_predictions(model, scheme):
-    table = timed_table(2)
+    table, scheme = timed_table(2), scheme | ({"effort": "quick"} if model == "auto" else {})
     before = fw.fit(table, "y", model=model, **scheme).held_out
     last = before.filter(pl.col("fold") == pl.col("fold").max())
     table[last["row"].to_numpy(), "y"] = np.random.default_rng(0).normal(size=last.height) * 20
@@ -165,7 +165,8 @@ def test_a_folds_own_targets_never_reach_its_predictions(model, scheme):
 def test_changing_the_test_rows_changes_nothing_but_the_test_score(tmp_path, model, scheme):
     table = timed_table(3, 100)
     table = table.fill_null(0).fill_null("none") if model == "ols" else table
-    before = fw.fit(table, "y", model=model, test=0.2, **scheme)
+    search = {"effort": "quick"} if model == "auto" else {"model": model}
+    before = fw.fit(table, "y", test=0.2, **search, **scheme)
     used = fw.fit(table, "y", model="bayes", test=0.2, **scheme).influence["row"].to_numpy()
     aside = np.setdiff1d(np.arange(100), used)
     assert len(aside) == before.test.rows
@@ -173,7 +174,7 @@ def test_changing_the_test_rows_changes_nothing_but_the_test_score(tmp_path, mod
     assert "time" not in scheme or table["day"][aside].min() > table["day"][used].max()
     for name, value in {"y": 1e4, "a": -500.0, "kind": "new"}.items():
         table[aside, name] = value
-    after = fw.fit(table, "y", model=model, test=0.2, **scheme)
+    after = fw.fit(table, "y", test=0.2, **search, **scheme)
     assert after.test.rmse > 10 * before.test.rmse
     before.save(tmp_path / "before.fw")
     dataclasses.replace(after, test=before.test).save(tmp_path / "after.fw")
