@@ -172,7 +172,7 @@ def test_every_split_works(scheme):
 
 
 def test_the_search_shows_an_additive_model_that_wins_or_is_close():
-    for cv in (None, "loo"):
+    for cv in (3, "loo"):
         fit = fw.fit(sites(rows=400), "y", drop="w", cv=cv, effort="quick")
         assert fit.additive.cv_rmse < 0.35 < fit.estimation.cv_rmse
         assert "s(a)" in repr(fit) and "Coefficient" not in repr(fit) and "re(site)" in fit._repr_html_()

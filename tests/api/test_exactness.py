@@ -222,9 +222,7 @@ def test_integer_weights_fit_as_repeated_rows_do(options):
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize(
-    "scheme", [{"test": 0.2, "cv": 3}, {"group": "site", "cv": 3}, {"time": "a", "cv": 2}, {"cv": "loo"}]
-)
+@pytest.mark.parametrize("scheme", [{"group": "site", "test": 0.2, "cv": 3}, {"time": "a", "cv": 2}, {"cv": "loo"}])
 def test_cutting_the_table_into_parts_changes_nothing(monkeypatch, tmp_path, model, scheme):
     table = mixed_table(8, 60).with_columns(site=pl.int_range(60) % 9)
     table[np.arange(20, 31), "y"] = None

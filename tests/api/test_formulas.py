@@ -191,7 +191,7 @@ def test_what_cannot_be_undone_is_the_target():
 
 @pytest.mark.parametrize("model", ["ols", "ridge", "bayes", "lad", "kernel", "auto"])
 @pytest.mark.parametrize(
-    "scheme", [{"cv": 3}, {"group": "k"}, {"time": "day", "cv": 2}, {"cv": 3, "test": 0.2}], ids=str
+    "scheme", [{"cv": 3}, {"group": "k", "cv": 3}, {"time": "day", "cv": 2}, {"cv": 3, "test": 0.2}], ids=str
 )
 def test_every_model_and_split_takes_a_formula_and_saves_it(model, scheme, tmp_path, one_blas_thread):
     table, options = (

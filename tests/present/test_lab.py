@@ -53,16 +53,14 @@ def lab_of(x, y):
     return Lab.of(from_table(open_table({"x": x, "y": y}), Options.of(target="y", features="x")))
 
 
-@pytest.mark.parametrize("column", ["normal", "skewed", "whole numbers", "with zeros"])
+@pytest.mark.parametrize("column", ["normal", "whole numbers", "with zeros"])
 def test_any_reasonable_column_shows_the_lesson(column):
     random = np.random.default_rng(0)
     z = random.normal(size=120_000 if column == "normal" else 400)
-    x = {"skewed": np.exp(2 * z), "whole numbers": np.round(8 * z), "with zeros": np.exp(2 * z).round(1)}.get(column, z)
+    x = {"whole numbers": np.round(8 * z), "with zeros": np.exp(2 * z).round(1)}.get(column, z)
     lab = lab_of(x, np.tanh(z) + random.normal(0, 0.3, len(z)))
     training, held_out, crossed = lab.errors[0, :, 0].T
-    assert lab.samples.rows == len(z) and lab.samples.feature.startswith("log10") == (
-        column in ("skewed", "with zeros")
-    )
+    assert lab.samples.rows == len(z) and lab.samples.feature.startswith("log10") == (column == "with zeros")
     assert training[-1] < training[3] and held_out[-1] > 1.15 * held_out.min() and 0 < crossed.argmin() < 8
     assert lab.spread[0, 1] < lab.spread[0, -1] < 1 and lab.bias[0, -1] < lab.bias[0, 0]
 

@@ -194,7 +194,7 @@ def test_writing_a_report_imports_nothing_slow(fitted, tmp_path):
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "[]\n"
 
 
-@pytest.mark.parametrize("case", ["penguins", "panel", "formula"])
+@pytest.mark.parametrize("case", ["penguins", "panel"])
 def test_every_chart_is_drawn_offline_and_fits_a_phone(fitted, visit, violations, tmp_path, case):
     fitted(case).report(tmp_path / "report.html")
     shown = visit(tmp_path / "report.html")

@@ -92,13 +92,13 @@ def test_nystrom_features_on_a_cluster_give_the_answer_of_memory(client, table, 
 
 
 def test_dask_frames_and_arrays(client, table):
-    frame, expected = dd.from_pandas(table.to_pandas(), npartitions=3), fw.fit(table, "y", model="ridge")
-    assert_same(fw.fit(frame, "y", model="ridge"), expected)
-    assert_same(fw.fit(frame, "y", model="ridge", scheduler=client), expected)
-    assert_same(fw.fit(client.persist(frame), "y", model="ridge", scheduler=client), expected)
+    frame, expected = dd.from_pandas(table.to_pandas(), npartitions=3), fw.fit(table, "y", model="ridge", cv=2)
+    assert_same(fw.fit(frame, "y", model="ridge", cv=2), expected)
+    assert_same(fw.fit(frame, "y", model="ridge", cv=2, scheduler=client), expected)
+    assert_same(fw.fit(client.persist(frame), "y", model="ridge", cv=2, scheduler=client), expected)
     x = np.random.default_rng(0).normal(size=(90, 3))
-    expected = fw.fit({f"column_{j + 1}": x[:, j] for j in range(3)}, "column_3", model="ols")
-    assert_same(fw.fit(da.from_array(x, chunks=(40, 2)), "column_3", model="ols", scheduler=client), expected)
+    expected = fw.fit({f"column_{j + 1}": x[:, j] for j in range(3)}, "column_3", model="ols", cv=2)
+    assert_same(fw.fit(da.from_array(x, chunks=(40, 2)), "column_3", model="ols", cv=2, scheduler=client), expected)
 
 
 def test_a_part_that_changes_or_vanishes_is_an_error(client, parts):
