@@ -243,3 +243,12 @@ def test_like_on_the_same_rows_repeats_the_fit_and_its_validation(options):
     assert again.recipe == first.recipe
     assert again.error == first.error
     assert again.coefficients.equals(first.coefficients)
+
+
+def test_the_estimator_draws_its_seed_from_a_random_state():
+    x = np.arange(15.0)[:, None]
+    seeds = [
+        fw.AutoRegressor(cv=2, random_state=np.random.RandomState(seed)).fit(x, x[:, 0] % 4).fit_.seed
+        for seed in (1, 1, 2)
+    ]
+    assert seeds[0] == seeds[1] != seeds[2]

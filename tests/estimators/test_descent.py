@@ -30,7 +30,7 @@ def test_it_converges_below_the_safe_step_and_names_it_above():
 
 def test_mini_batches_reach_least_squares_or_say_that_they_diverge():
     x, y, weight = problem(2, 300)
-    fitted = fw.GradientDescentRegressor(batch_size=100, scale=True).fit(x, y, weight)
+    fitted = fw.GradientDescentRegressor(batch_size=100, scale=True, tol=1e-4).fit(x, y, weight)
     assert_allclose(fitted.coef_, fw.LinearRegression().fit(x, y, weight).coef_, atol=0.02)
     with pytest.raises(fw.FoldwiseError, match="diverges"):
         fw.GradientDescentRegressor(1e-3, scale=True, batch_size=1).fit(x, y)

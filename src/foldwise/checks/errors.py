@@ -41,7 +41,8 @@ def error_findings(
         every = slice(None, None, len(residual) // 20_000 + 1)
         traced = calibration.weighted or calibration.plain
         uneven = _uneven_variance(residual[every], prediction[every]) if np.ptp(traced.sizes) else None
-        dominant = _dominant_rows(shown, residual / traced.size(prediction), first["row"], error)
+        usual = calibration.by_weight(first["weight"].to_numpy()) if calibration.by_weight else 1.0
+        dominant = _dominant_rows(shown, plain / usual / traced.size(prediction), first["row"], error)
         found += [
             dominant or (_heavy_tails(shown) if error.heavy_tailed else None),
             uneven if advisable.robust_errors else None,
@@ -93,7 +94,7 @@ def _gains_later(held_out: pl.DataFrame, baseline: str) -> bool:
 
 
 def _dominant_rows(residual: Floats, scaled: Floats, rows: pl.Series, error: ErrorEstimate) -> Finding | None:
-    """`scaled` has the residuals over their usual size at each prediction."""
+    """`scaled` has the residuals over their usual size at each prediction and weight."""
     squares, few = np.square(residual), min(max(len(residual) // 100, 1 + (len(residual) >= 100)), 10)
     if len(residual) < 20:
         return None

@@ -1,12 +1,13 @@
 """The whole automatic search as a scikit-learn estimator."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from foldwise.api.fitting import fit
@@ -30,8 +31,8 @@ class AutoRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         The loss that chooses.
     select : {"best", "simplest"}, default=None
         Take the lowest loss, or the simplest model within one standard error of it. None prefers a line that ties.
-    random_state : int, default=0
-        Seeds the folds and every sample.
+    random_state : int, RandomState or None, default=0
+        Seeds the folds and every sample. None draws a new seed for each fit.
 
     Attributes
     ----------
@@ -59,7 +60,7 @@ class AutoRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         time: str | None = None,
         loss: str = "squared",
         select: str | None = None,
-        random_state: int = 0,
+        random_state: Any = 0,
     ) -> None:
         self.effort, self.cv, self.time, self.loss = effort, cv, time, loss
         self.select, self.random_state = select, random_state
@@ -108,7 +109,9 @@ class AutoRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 )
                 columns[roles[role]] = values
         settings = {name: getattr(self, name) for name in ("effort", "cv", "time", "loss", "select")}
-        self.fit_ = fit(columns, **roles, **settings, seed=self.random_state)
+        if not isinstance(seed := self.random_state, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        self.fit_ = fit(columns, **roles, **settings, seed=int(seed))
         return self
 
     def predict(self, X: Any) -> Floats:
