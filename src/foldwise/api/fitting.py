@@ -193,11 +193,11 @@ def fit(
 
 def fit_settings(data: Any, given: dict[str, Any], outputs: Sequence[Path] = ()) -> Fit:
     """`fit` from its keywords, or from the command line's flags. It first checks that `outputs` can be written."""
-    settings, members = settings_like(given) if given["like"] is not None else (given, ())
-    options = replace(Options.of(**{name: settings[name] for name in Options.flags()}), members=members)
+    settings, unflagged = settings_like(given) if given["like"] is not None else (given, {})
+    options = replace(Options.of(**{name: settings[name] for name in Options.flags()}), **unflagged)
     reading, scheduler, report = _reading(settings), settings["scheduler"], settings["progress"]
     stated = {name: given[name] for name in Options.flags() if given[name] is not None}
-    asked = replace(Options(**stated), seed=options.seed) if members else None
+    asked = replace(Options(**stated), seed=options.seed) if unflagged else None
     if not (report is None or callable(report)):
         raise FoldwiseError(f"progress is a function that takes a message, such as print, not {report!r}.")
     progress = _Progress(report)
@@ -248,7 +248,7 @@ def _needs(options: Options) -> Needs:
     taken = set(map(name_key, (*numbers, *quantities, *options.time_names)))
     ids = [name for name in (*labels, *(options.cluster or ())) if name_key(name) not in taken]
     named = [*numbers, *roles, *_named_features(options)]
-    return Needs(named, listed, options.drop, options.choice.automatic, numbers, ids)
+    return Needs(named, listed, options.drop, options.choice.automatic, numbers, ids, options.time_names)
 
 
 def _named_features(options: Options) -> Sequence[str]:

@@ -5,7 +5,6 @@ from typing import Any
 
 from foldwise.api.result import Fit, load
 from foldwise.errors import FoldwiseError
-from foldwise.results import Member
 from foldwise.search.model_recipe import SPLITTER
 from foldwise.search.options import Options, flag
 from foldwise.tables.reading.options import name_list
@@ -20,8 +19,8 @@ OF_THE_TIME = ("time", "gap", "series", "horizon")
 LISTS = ("missing", "not_missing", "categorical")
 
 
-def settings_like(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Member, ...]]:
-    """The saved settings, with any new ones for the folds, the weights and the reading; and the model to fit."""
+def settings_like(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The saved settings, with any new ones for the folds, the weights and the reading; and the unflagged options."""
     saved = given["like"] if isinstance(given["like"], Fit) else _loaded(given["like"])
     if saved.recipe is None:
         raise FoldwiseError("Release 0.1.0 saved no recipe with its models. Run the model's own command again.")
@@ -31,13 +30,19 @@ def settings_like(given: dict[str, Any]) -> tuple[dict[str, Any], tuple[Member, 
     if name_key(str(new.get("target", saved.target))) != name_key(saved.target):
         raise FoldwiseError(f"That model predicts {saved.target!r}, not {new['target']!r}. Leave --target out.")
     settings = json.loads(saved.recipe.settings)
+    time, searched_rmse = settings.pop("found_time"), settings.pop("searched_rmse")
+    time = None if time is None or new.keys() & {*OF_THE_FOLDS, "time", "group"} else tuple(time)
     settings |= {name: getattr(Options, name) for name in _displaced(settings, new)}
     if settings["cv"] == SPLITTER:
         raise FoldwiseError(
             "That model's folds came from a splitter, which is not saved. Give --cv, --folds or --time."
         )
     lists = {name: tuple(dict.fromkeys([*settings[name], *name_list(given[name] or ())])) for name in LISTS}
-    return given | settings | new | lists, saved.recipe.members
+    return given | settings | new | lists, {
+        "members": saved.recipe.members,
+        "searched_rmse": searched_rmse,
+        "found_time": time,
+    }
 
 
 def _displaced(saved: dict[str, Any], new: dict[str, Any]) -> set[str]:

@@ -7,7 +7,7 @@ import polars as pl
 
 from foldwise.checks.residuals import Residuals
 from foldwise.checks.subjects import find_series
-from foldwise.checks.timelines import LEAST_TIMES, sorted_columns, timelines
+from foldwise.checks.timelines import LEAST_TIMES, has_running_column, sorted_columns, timelines
 from foldwise.linalg.arrays import Floats
 from foldwise.results import Finding
 from foldwise.terms.recipes import OVERVIEW
@@ -80,13 +80,19 @@ def along_a_timeline(survey: Survey) -> Order | None:
 
 
 def along_a_sorted_column(survey: Survey, smooth: Residuals) -> Order | None:
-    """A number that sorts the rows, if errors follow one another along it even after a smooth curve in every column."""
-    names = sorted_columns(survey.sample.frame, survey.columns) if len(survey.columns) > 1 else []
-    if names and not _is_sorted_by(survey.sample.y, 1.0) and (errors := smooth.errors()) is not None:
-        name = max(names, key=lambda one: survey.sample.frame[one].n_unique())
-        if correlation := _along(smooth.sample.frame, errors, (name,), None, 3.0):
-            return Order((name,), correlation, is_time=False)
-    return None
+    """A number that sorts the rows, if errors follow one another along it even after a smooth curve in every column.
+
+    A flexible model can interpolate along a number that only nearly sorts them, so then the order is that of the rows.
+    """
+    frame = survey.sample.frame
+    if len(survey.columns) < 2 or _is_sorted_by(survey.sample.y, 1.0):
+        return None
+    names = sorted_columns(frame, survey.columns)
+    if not (names or has_running_column(frame, survey.columns)) or (errors := smooth.errors()) is None:
+        return None
+    columns = (max(names, key=lambda one: frame[one].n_unique()),) if names else ()
+    correlation = _along(smooth.sample.frame, errors, columns, None, 3.0) if names else _serial_correlation(errors)
+    return Order(columns, correlation, is_time=False) if correlation else None
 
 
 def along_the_rows(held_out: pl.DataFrame) -> Order | None:

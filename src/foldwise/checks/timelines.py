@@ -10,6 +10,7 @@ import polars as pl
 from foldwise.linalg.arrays import Floats
 from foldwise.tables.table import Column
 from foldwise.terms.survey import Survey
+from foldwise.validation.calendar_parts import part_numbers
 from foldwise.validation.units import time_keys
 
 # "Time" and "days" are not on the list, since they are as often a dose or a duration.
@@ -18,6 +19,7 @@ RATE_NAME = re.compile(r"(?i)(^|[^a-z])per($|[^a-z])|/")
 YEAR_NAME = re.compile(r"(?i)(^|[^a-z])(year|yr)($|[^a-z])")
 ORIGIN_NAME = re.compile(r"(?i)birth|born|built|(^|[^a-z])dob($|[^a-z])")  # not when the row was observed
 FIRST_YEAR = 1800  # no smaller number is taken for a time by its value
+RUNNING = 0.99  # the rank correlation of a column with the order of the rows
 LEAST_TIMES = 12
 LEAST_SHARED_TIMES = 8  # where several rows share each time, as in a panel
 
@@ -38,6 +40,8 @@ def timelines(survey: Survey) -> Iterator[tuple[tuple[str, ...], bool]]:
     named = [name for name in named if not RATE_NAME.search(name)]
     years = [name for name in named if YEAR_NAME.search(name) and frame[name].n_unique() > 1]
     parts = [name for name in named if name not in years and _is_whole_within(frame[name], 0, 53)]
+    labels = (one.name for one in features if one.kind == "category" and years and DATE_NAME.search(one.name))
+    parts += [name for name in labels if 0 < part_numbers(frame[name]).count() == frame[name].count()]
     days = [one.name for one in features if one.kind == "number" and one.name.lower() == "day"]
     days = [name for name in days if _is_whole_within(frame[name], 1, 31)]
 
@@ -72,6 +76,17 @@ def sorted_columns(frame: pl.DataFrame, features: tuple[Column, ...]) -> list[st
     """The numbers that rise or fall from the first row to the last, whatever they are."""
     numbers = (frame.get_column(one.name) for one in features if one.kind == "number")
     return [cells.name for cells in numbers if _is_sorted(cells.to_numpy()) and cells.n_unique() >= 20]
+
+
+def has_running_column(frame: pl.DataFrame, features: tuple[Column, ...]) -> bool:
+    """Whether some number all but rises or falls with the rows, as a growing total does in a series."""
+    marks = np.linspace(0, frame.height - 1, 12).astype(int)
+    for cells in (frame.get_column(one.name) for one in features if one.kind == "number"):
+        if _is_sorted(cells.to_numpy()[marks]) and cells.n_unique() >= max(len(cells) / 2, 20):
+            ranks = cells.alias("").drop_nulls().rank().to_numpy()
+            if abs(np.corrcoef(ranks, np.arange(len(ranks)))[0, 1]) > RUNNING:
+                return True
+    return False
 
 
 def _is_sorted(values: Floats) -> bool:

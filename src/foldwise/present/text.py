@@ -219,6 +219,7 @@ def coefficients_caption(result: Result) -> str:
         "hc3": "Standard errors are HC3.",
         "cluster": f"Standard errors are clustered by {by}.",
         "cr2": f"Standard errors are clustered by {by}, with the CR2 correction for few or uneven ones.",
+        "jackknife": f"Standard errors are from the jackknife over {by}.",
         "hac": "Standard errors allow for autocorrelation.",
     }
     words.append(kinds.get(estimation.std_errors, ""))

@@ -30,6 +30,7 @@ from foldwise.validation.held_out import MOST_ROWS_KEPT, HeldOut, HeldOutErrors,
 from foldwise.validation.plans import TooFewRows
 from foldwise.validation.units import GroupUnits, TimeUnits
 
+SHARED_TIMES = 0.7  # with fewer distinct times than this share of the rows, the table may hold several series
 MOST_LONE_REFITS = 20  # under leave-one-out; further rows that are alone with their label share these
 
 
@@ -103,6 +104,11 @@ def assess(
     error, notes = _with_naive_forecasts(error, errors, history) if history else error, []
     if history and history.series:
         notes.append(f"Each {dependence.series!r} is one series, for the baselines.")
+    elif history and not plan.groups and history.times.count < SHARED_TIMES * training.dataset.count:
+        notes.append(
+            "Several rows share each time, so the baselines repeat their mean. If they belong to separate series, "
+            f"name that column in --series{'' if options.time else ', with --time'}."
+        )
     if plan.times and error.low < error.high and error.rmse in (error.low, error.high):
         size = "larger" if error.rmse == error.low else "smaller"
         notes.append(f"The error's interval follows the later folds, whose errors are {size} than the first ones'.")

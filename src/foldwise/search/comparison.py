@@ -84,6 +84,11 @@ def _like(training: TrainingSet, options: Options) -> Comparison:
     """A saved model's recipe is the only candidate, so nothing is chosen and no fold needs nesting."""
     winner, plan = candidate_like(options.members, training, options, strict=True), training.plan
     winner, notes = replace(winner, optimism=0.0), ["The model follows a saved one's recipe, with no new search."]
+    if options.cv != "none" and options.searched_rmse is not None:
+        notes.append(
+            "On any rows that chose that recipe, the error above is too low, since it leaves out the choosing. "
+            f"With the choosing, the saved model's RMSE was {options.searched_rmse:.4g}."
+        )
     if options.cv == "none" and not winner.family.has_coefficients:
         raise FoldwiseError("This model needs held-out rows to size its intervals, so --cv none does not apply to it.")
     if options.cv == "none":

@@ -63,7 +63,8 @@ def describe(
     with for_matrices(training.encoder.design(OVERVIEW).width):
         overlap, in_columns = _in_columns(job, validation, final)
         model = kept_model(job, validation, final, examined := Examined.of(job, validation, final), bounds)
-        doubt = doubt_of(job, validation, final, examined.model, rivals.subject)
+        subject = rivals.subject or (validation.dependence.series if options.choice.automatic else None)
+        doubt = doubt_of(job, validation, final, examined.model, subject)
         drivers = drivers_of(job, validation, examined, doubt, model.calibration)
         estimation = estimation_of(training, comparison, final, overlap, options)
     if (apart := rivals.new_subjects) and (groups := apart.training.plan.groups):
@@ -102,7 +103,9 @@ def describe(
         drivers=drivers,
         learning_curve=learning_curve(job, validation) if options.learning_curve else None,
         drop_costs=costs,
-        recipe=recipe_of(job, comparison.winner, training),
+        recipe=recipe_of(
+            job, comparison.winner, training, assessment.error.rmse if assessment and comparison.nested else None
+        ),
         points=_points(original.survey, roles.features, examined.model),
         findings=tuple(sorted(findings, key=lambda finding: (*URGENCY, finding.code).index(finding.code))),
         columns=roles.uses(job.table, options),

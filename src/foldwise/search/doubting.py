@@ -24,6 +24,8 @@ def doubt_of(job: Job, validation: Validation, final: Refit, model: OnColumns, s
     if not (subject and (columns := traits(training.survey.sample.frame, subject, model.columns))):
         return usual
     groups = GroupUnits.of(training.dataset, (subject,), job.options.seed, complete=False)
+    if groups.count < JACKKNIFE_PARTS:
+        return usual
     plan = shuffled_plan(groups, JACKKNIFE_PARTS, 1, JACKKNIFE_PARTS)
     winner = validation.comparison.winner.on(TrainingSet.of(training.dataset, training.survey, plan))
     by_subjects = _by_parts(job, winner)

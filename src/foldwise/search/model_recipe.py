@@ -20,11 +20,16 @@ SPLITTER = "splitter"  # stands for one, since it cannot be saved
 NOT_KEPT = ("test", "like", "learning_curve", "drop_costs")
 
 
-def recipe_of(job: Job, winner: Candidate, training: TrainingSet) -> ModelRecipe:
-    """The features are listed, so that a later table's further columns, and its identifiers, change nothing."""
+def recipe_of(job: Job, winner: Candidate, training: TrainingSet, searched_rmse: float | None) -> ModelRecipe:
+    """The features are listed, so that a later table's further columns, and its identifiers, change nothing.
+
+    `searched_rmse` is the nested error, if the winner was chosen among others.
+    """
     options, reading = job.options, job.reading
     settings = {name: getattr(options, name) for name in Options.flags() if name not in NOT_KEPT}
     settings |= {"cv": SPLITTER if options.has_splitter else options.cv}
+    times = None if options.time else training.plan.times
+    settings |= {"found_time": times.names if times else None, "searched_rmse": searched_rmse or options.searched_rmse}
     settings |= {"missing": reading.missing, "not_missing": reading.not_missing, "categorical": reading.categorical}
     if options.formula:  # a dot then stands for just these
         settings |= {"features": [one.name for one in job.roles.features], "drop": (), "intercept": True}

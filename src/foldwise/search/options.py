@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from foldwise.validation.plans import Plan
 
 MOST_REPEATS = 100
-UNFLAGGED = ("resolved", "members", "plan")
+UNFLAGGED = ("resolved", "members", "searched_rmse", "found_time", "plan")
 STUDIES = ("learning_curve", "drop_costs")
 CHOICES: dict[str, Collection[str]] = {
     "model": MODELS,
@@ -79,6 +79,8 @@ class Options:
     seed: int = 0
     resolved: "Formula | None" = None  # no flag: what the formula means, once the table is open
     members: "tuple[Member, ...]" = ()  # no flag: the model that `like` names
+    searched_rmse: float | None = None  # no flag: the error of the search that chose that model
+    found_time: tuple[str, ...] | None = None  # no flag: what that model's folds ran forward in, unasked
     plan: "Plan | None" = None  # no flag: that of the user's own folds
 
     @classmethod

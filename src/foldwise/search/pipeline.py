@@ -27,7 +27,7 @@ def run(job: Job) -> tuple[Result, FittedModel]:
     # Read.
     usable, given_test, notes = usable_rows(job)
     job = replace(job, options=replace(job.options, plan=user_plan(job, usable)))
-    roles, options, asked = job.roles, job.options, Dependence.asked_for(job.roles)
+    roles, options, asked = job.roles, job.options, Dependence.asked_for(job.roles, job.options)
     beside = [*asked.columns, *(column.name for column in (roles.target, *roles.features) if options.resolved)]
     beside += [one.name for one in options.resolved.absorbed] if options.resolved else ()
 
@@ -84,7 +84,11 @@ def _with_forward_folds(
     """Forward folds replace the usual ones if they are clearly worse. Streaks of errors may stand in for a time."""
     options, rivals = job.options, Rivals(structure.order)
     explained = usual.dependence.columns or structure.subject or options.cluster or rivals.suspected
-    if usual.assessed and not (explained or (options.resolved and options.resolved.absorbed)):
+    if (
+        usual.assessed
+        and usual.dependence.time is None
+        and not (explained or (options.resolved and options.resolved.absorbed))
+    ):
         rivals = replace(rivals, streaks=along_the_rows(usual.assessment.held_out))
         # Test rows that were drawn at random cannot judge a forecast.
         if rivals.suspected and not has_test_rows:

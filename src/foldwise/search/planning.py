@@ -30,7 +30,9 @@ class Dependence:
     are_subjects: bool = True  # or else each group is only a row and its copies
 
     @classmethod
-    def asked_for(cls, roles: Roles) -> Dependence:
+    def asked_for(cls, roles: Roles, options: Options) -> Dependence:
+        if options.found_time is not None:
+            return cls(time=options.found_time, named=False)
         group, series = (roles.group.name,) if roles.group else (), roles.series.name if roles.series else None
         return cls(group, tuple(one.name for one in roles.time) or None, series)
 
@@ -40,7 +42,7 @@ class Dependence:
 
     def is_free(self, options: Options) -> bool:
         """Whether the options leave it open which rows are held out together."""
-        return not (self.columns or options.plan or options.cv in ("loo", "none"))
+        return not (self.columns or self.time is not None or options.plan or options.cv in ("loo", "none"))
 
     def with_what_was_found(self, structure: Structure, options: Options) -> Dependence:
         if not self.is_free(options):
@@ -52,7 +54,7 @@ class Dependence:
     def forward_along(self, order: Order | None, options: Options) -> Dependence | None:
         """Forward folds, if errors follow that order and no option has settled the folds."""
         settled = (self.named and self.columns) or options.plan or options.cv is not None or options.repeats > 1
-        if settled or not order:
+        if settled or self.time is not None or not order:
             return None
         automatic = options.choice.automatic
         matters = (order.correlation and (order.is_time or automatic)) or (order.drifts and automatic)
@@ -133,7 +135,7 @@ def plan_folds(dataset: Dataset, survey: Survey, options: Options, dependence: D
         assignment = replace(options.plan.assignment, names=dependence.group)  # so that each pass loads the groups
         return replace(options.plan, assignment=assignment, groups=groups)
     if scheme == "none":
-        return replace(single_fit_plan(), groups=groups, times=times)
+        return replace(single_fit_plan(), groups=groups, times=times, series=dependence.series)
     columns = len(survey.columns)
     sparing = choice.automatic or (scheme is None and choice.costly(rows, survey.width))
     most_outer = policy.FEWER_FOLDS if sparing else policy.MOST_OUTER_FOLDS
@@ -160,7 +162,8 @@ def plan_folds(dataset: Dataset, survey: Survey, options: Options, dependence: D
         searches = choice.automatic and scheme is None and not options.members
         enough = policy.SELECTING_ROWS if searches else math.inf
         starts = _calendar_starts(survey, times)
-        return forward_plan(times, scheme, options.gap, most_outer, options.horizon, enough, starts)
+        plan = forward_plan(times, scheme, options.gap, most_outer, options.horizon, enough, starts)
+        return replace(plan, series=dependence.series)
     if scheme == "loo" and not groups and (absorbs or not choice.shortcut):
         if rows > MOST_FOLDS:
             raise FoldwiseError(

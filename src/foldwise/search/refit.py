@@ -14,6 +14,7 @@ from foldwise.search import policy
 from foldwise.search.comparison import Comparison
 from foldwise.search.estimation import COEFFICIENTS, Inferred
 from foldwise.search.families.family import Candidate
+from foldwise.search.group_errors import for_groups
 from foldwise.search.inference_tables import anova
 from foldwise.search.options import Options
 from foldwise.search.original_units import retransformed
@@ -43,7 +44,7 @@ def refit(training: TrainingSet, comparison: Comparison, options: Options) -> Re
         losses = zip(comparison.leaderboard["cv_loss"], comparison.candidates, strict=True)
         lines = [pair for pair in losses if pair[1].family.has_coefficients and pair[1].form.degree in (1, None)]
         shown = min(lines, key=lambda pair: pair[0])[1] if lines else winner
-    inferred = shown.family.infer(shown) if shown.family.has_coefficients else None
+    inferred = for_groups(shown.family.infer(shown), shown) if shown.family.has_coefficients else None
     own = inferred if shown is winner else None
     with for_matrices(len(training.survey.sources)):
         predictor = own.model if own else winner.family.fit(training.everything, winner)

@@ -188,10 +188,9 @@ def _time_columns(table: Table, text: str) -> tuple[Column, ...]:
 
 
 def _check_time(table: Table, time: tuple[Column, ...]) -> None:
-    for column in time:
-        if column.kind == "category":
-            raise _not_numbers(table, column, "time")
-    if len(time) < 2 or all(one.kind == "number" for one in time):
+    if time and time[0].kind == "category":
+        raise _not_numbers(table, time[0], "time")
+    if len(time) < 2 or all(one.kind != "date" for one in time):
         return
     if not (len(time) == 2 and time[0].kind == "date" and time[1].kind == "number" and time[1].time_of_day):
         raise FoldwiseError(

@@ -133,7 +133,8 @@ def learn(given: Inputs, y: Floats, weight: Floats, steps: int, seed: int) -> tu
     noise, straight, *sizes = np.exp(levels)
     scales = np.exp(logs)[:, group]
     mixture = Mixture(given.embedding, scales[:-1], np.array(sizes), linear * scales[-1, : len(linear)] * straight**0.5)
-    return mixture, float((noise + LEAST_NOISE) * unit)
+    trace = weight @ (np.square(given.x) @ np.square(mixture.linear) + sum(sizes))
+    return mixture, float((noise + LEAST_NOISE) * unit + ROUNDING * trace)
 
 
 def _nearest(distances: Floats, count: int) -> Integers:

@@ -4,11 +4,21 @@ Both give a key with two digits for each part. Such keys sort rightly, but they 
 """
 
 import numpy as np
+import polars as pl
 
 from foldwise.linalg.arrays import Floats
+from foldwise.terms.sources import MONTHS
 
 USUAL_CYCLES = (4, 12, 24, 31, 53, 60, 100)  # how many of one part make the next larger one
 YEARS = (1800, 2200)
+
+
+def part_numbers(cells: pl.Series) -> pl.Series:
+    """Numbers stay as they are. English names of months, whole or short, become numbers, and other labels null."""
+    if cells.dtype != pl.String:
+        return cells
+    short = cells.alias("").str.to_titlecase().str.extract(r"^(...)(?:r?uary|ch|il|e|y|ust|t|t?ember|ober)?\.?$")
+    return short.replace_strict(MONTHS, range(1, 13), default=None, return_dtype=pl.Float64)
 
 
 def cycles_of(keys: Floats, columns: int) -> tuple[int, ...]:

@@ -57,6 +57,7 @@ class Plan:
     groups: GroupUnits | None = None  # that are held out whole
     times: TimeUnits | None = None  # that the folds follow
     ends: Integers | None = None  # for each subfold, one past the number of its last time
+    series: str | None = None  # the column that tells apart the rows at one time
 
     @property
     def everything(self) -> Mask:

@@ -14,7 +14,7 @@ import polars as pl
 from foldwise.linalg.arrays import Floats, Integers, search_sorted
 from foldwise.tables.dataset import Chunk, Dataset, refuse_cells
 from foldwise.tables.table import DAY
-from foldwise.validation.calendar_parts import cycles_of, evened
+from foldwise.validation.calendar_parts import cycles_of, evened, part_numbers
 
 NO_TIME = -(2**62)
 RUN = 2**16  # rows are shuffled within runs of this many, so no permutation of the whole table is held
@@ -139,7 +139,7 @@ def time_keys(frame: pl.DataFrame, names: tuple[str, ...]) -> pl.Series:
     first, *rest = (frame.get_column(name).alias("") for name in names)
     if first.dtype.is_temporal() and rest:
         return first.to_physical() + (rest[0] * (DAY // 24)).cast(pl.Int64)
-    return reduce(lambda whole, part: whole * 100 + part, rest, first.to_physical())
+    return reduce(lambda whole, part: whole * 100 + part, map(part_numbers, rest), first.to_physical())
 
 
 def _times(chunk: Chunk, names: tuple[str, ...]) -> pl.Series:
@@ -162,9 +162,11 @@ def _refuse_bad_times(chunk: Chunk, names: tuple[str, ...]) -> None:
     for name in names:
         _refuse_missing(chunk, name, "time")
     for name in () if chunk.frame.get_column(names[0]).dtype.is_temporal() else names[1:]:
-        part = chunk.frame.get_column(name).to_numpy()
+        part = part_numbers(chunk.frame.get_column(name)).to_numpy()
         remedy = "Give the largest unit first, as in --time year,month."
-        refuse_cells(name, ~np.isin(part, range(100)), chunk.row, "is not a whole number from 0 to 99", remedy)
+        refuse_cells(
+            name, ~np.isin(part, range(100)), chunk.row, "is neither a month nor a whole number from 0 to 99", remedy
+        )
 
 
 def _refuse_missing(chunk: Chunk, name: str, role: str) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from foldwise.linalg.compensated import Double
 from foldwise.predict.predictor import Model
+from foldwise.results import Member
 from foldwise.search import policy
 from foldwise.search.estimation import Inferred
 from foldwise.search.families.family import Candidate, Form, Kind, Lineup, ModelChoice, SolverFamily
@@ -45,6 +46,9 @@ class QuantileFamily(SolverFamily):
     def candidate(self, alpha: float) -> Candidate:
         quantile = self._solver.quantile
         return Candidate(self, transform="" if quantile == 0.5 else f"quantile {quantile:g}")
+
+    def like(self, member: Member) -> Candidate:
+        return self.candidate(0.0)
 
     def infer(self, candidate: Candidate) -> Inferred:
         rows, intercept, fit = self.data.rows, self.options.intercept, self._solver.solve()

@@ -23,6 +23,7 @@ class Uses:
     copied: set[str]  # those that are also wanted as they were written
     spare: set[str]  # those that are not used
     ids: set[str]  # labels, because they only name things and might not survive as numbers
+    times: set[str]  # those that order the rows
 
     @classmethod
     def of(
@@ -44,6 +45,7 @@ class Uses:
             set(matched(copied, names, required=True).values()),
             needs.spare(names),
             ids,
+            set(matched(needs.times, names).values()),
         )
 
     @property

@@ -18,6 +18,7 @@ class Needs:
     codes: bool = False  # whether other columns that are named like a code are read as labels
     numbers: Sequence[str] = ()  # the columns that must be numbers, such as the target, so that true is 1
     ids: Sequence[str] = ()  # the columns that only name things, so that no two of their values may become one number
+    times: Sequence[str] = ()  # the columns that order the rows, so that 202403 is a month
 
     def spare(self, names: Sequence[str]) -> set[str]:
         """Return the names that the job will not use."""

@@ -128,7 +128,9 @@ def _inferred(name: str, found: Survey, uses: Uses, evidence: Evidence) -> Infer
     tally = found.tallies[name]
     if not (tally.present or name in uses.copied or evidence.predicting):
         return None
-    inferred = infer(name, tally, evidence, literal=name in uses.literal, numeric=name in uses.numeric)
+    inferred = infer(
+        name, tally, evidence, literal=name in uses.literal, numeric=name in uses.numeric, time=name in uses.times
+    )
     if name in uses.coded and not tally.labels.worded:
         note = f"Read {name!r} as labels, by its name. To keep it a number, name it in --features."
         return replace(inferred, note=note)

@@ -42,7 +42,8 @@ def survey(stack: Stack, names: Sequence[str], uses: Uses, request: Request) -> 
     unread = {name for name in spare if typed or not all(name in at for at in stack.positions)}
     read = [name for name in names if name not in unread]
 
-    plain = _plain_numbers(stack, [name for name in read if name not in labels], trained, request) if typed else {}
+    free = [name for name in read if name not in labels and name not in uses.times]
+    plain = _plain_numbers(stack, free, trained, request) if typed else {}
     settled = {n for n in trained if n in labels and all(at.get(n) in source.textual for source, at in stack)}
     doubtful = [name for name in read if name not in plain and name not in settled]
     text = {*labels, *uses.copied, *(name for name, column in trained.items() if column.kind == "date")} & {*read}

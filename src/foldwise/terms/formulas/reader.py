@@ -177,6 +177,8 @@ class Reader:
         if one.operation not in (*OPERATIONS, "number"):
             if one.arguments and one.operation.isidentifier() and one.operation not in SPECIAL:
                 remedy = suggestion(one.operation, [*SPECIAL, *FUNCTIONS])
+                if one.operation == "offset":
+                    remedy = "Subtract an offset from the target instead, as in I(y - x) ~ a + b."
                 raise self.written.mistake(one.start, f"has the unknown function {one.operation!r}", remedy)
             raise self.written.mistake(one.start, f"has {one.written!r} where a number belongs", "Name a column there.")
         if one.operation in FUNCTIONS and len(kinds) > 1:

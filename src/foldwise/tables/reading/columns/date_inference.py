@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 
 from foldwise.errors import listing
-from foldwise.tables.reading.columns.dates import SERIAL_ZERO, DateParser, DateTally, SerialParser
+from foldwise.tables.reading.columns.dates import SERIAL_ZERO, DateParser, DateTally, DigitParser, SerialParser
 from foldwise.tables.reading.columns.evidence import (
     Evidence,
     Fault,
@@ -94,6 +94,24 @@ def as_serials(name: str, tally: Tally, evidence: Evidence) -> Inferred:
     words = ", ".join(["a spreadsheet's day numbers", *filter(None, [days.reading])])
     column = Column(name, "date", words, {}, days.problem, days.faulty_cells, first_year=years.first_year())
     return Inferred(column, SerialParser(NumberParser(decimal, evidence.reading.missing, days.missing_codes)))
+
+
+def holds_digit_dates(tally: Tally) -> bool:
+    return tally.digit_dates and tally.fits["."] == tally.filled > 0 and not tally.suffixed
+
+
+def may_be_quarters(tally: Tally) -> bool:
+    """Whether numbers such as 202403 never get past the fourth month."""
+    values = tally.sample["."].drop_nulls()
+    return bool(((values < 1e6) & (values % 100 <= 4)).all())
+
+
+def as_digit_dates(name: str, tally: Tally, evidence: Evidence) -> Inferred:
+    span = tally.spans["."]
+    years = DateTally({int(str(end)[:4]) for end in (span.low, span.high)})
+    words = ", ".join([f"dates written as {span.high:.0f}", *blanks(tally)])
+    column = Column(name, "date", words, first_year=years.first_year())
+    return Inferred(column, DigitParser(NumberParser(".", evidence.reading.missing)))
 
 
 def _clock(dates: DateTally) -> tuple[str, tuple[int, ...]]:

@@ -162,6 +162,21 @@ class DateParser:
         return dates.select(moved.fill_null(pl.col("local"))).to_series()
 
 
+def digit_dates(numbers: pl.Series) -> pl.Series:
+    """Read 20240325 as a day and 202403 as a month. Any other number is null."""
+    text = numbers.alias("").cast(pl.String).str.extract(rf"^({_YEAR}\d\d(?:\d\d)?)(?:\.0)?$")
+    return (text + "01").str.head(8).str.to_datetime("%Y%m%d", time_unit="us", strict=False)
+
+
+@dataclass(frozen=True)
+class DigitParser:
+    numbers: NumberParser
+    needs_text = True
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        return digit_dates(self.numbers(cells))
+
+
 @dataclass(frozen=True)
 class SerialParser:
     """Reads a spreadsheet's count of days as a date, to the nearest second."""

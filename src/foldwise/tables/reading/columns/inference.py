@@ -3,7 +3,15 @@
 from dataclasses import replace
 
 from foldwise.errors import listing
-from foldwise.tables.reading.columns.date_inference import as_dates, as_serials, holds_serials
+from foldwise.tables.reading.columns.date_inference import (
+    as_dates,
+    as_digit_dates,
+    as_serials,
+    holds_digit_dates,
+    holds_serials,
+    is_named_as_date,
+    may_be_quarters,
+)
 from foldwise.tables.reading.columns.durations import SECONDS_IN, DurationParser
 from foldwise.tables.reading.columns.evidence import Evidence, Inferred, blanks, damage, faulty_cells, problem
 from foldwise.tables.reading.columns.labels import LabelParser, TruthParser
@@ -14,8 +22,10 @@ from foldwise.tables.reading.columns.units import Unit, Units
 from foldwise.tables.table import Column
 
 
-def infer(name: str, tally: Tally, evidence: Evidence, *, literal: bool = False, numeric: bool = False) -> Inferred:
-    """Decide how a training column reads. It is `literal` or `numeric` where the job says so."""
+def infer(
+    name: str, tally: Tally, evidence: Evidence, *, literal: bool = False, numeric: bool = False, time: bool = False
+) -> Inferred:
+    """Decide how a training column reads. It is `literal`, `numeric` or the `time` where the job says so."""
     if tally.unsupported:
         return _unsupported(name, tally, evidence)
     if tally.only_labels or tally.categorical:
@@ -30,6 +40,8 @@ def infer(name: str, tally: Tally, evidence: Evidence, *, literal: bool = False,
         return _as_labels(name, tally, evidence, False)
     if not (numeric or tally.suffixed) and holds_serials(name, tally, decimal_mark(tally, evidence) or "."):
         return as_serials(name, tally, evidence)
+    if not numeric and (time or is_named_as_date(name)) and holds_digit_dates(tally) and not may_be_quarters(tally):
+        return as_digit_dates(name, tally, evidence)
     return as_numbers(name, tally, evidence)
 
 
@@ -50,8 +62,10 @@ def infer_like(like: Column, tally: Tally, evidence: Evidence) -> Inferred:
         )
         return Inferred(like, parser)
     if like.kind == "date":
+        if holds_digit_dates(tally):
+            return as_digit_dates(like.name, tally, evidence)
         span = tally.spans[mark := decimal_mark(tally, evidence) or "."].without_codes()
-        # Years, and dates such as 20240325, are outside this span.
+        # Years are outside this span.
         if tally.fits[mark] == tally.filled > 0 and not tally.suffixed and 3_000 < span.low <= span.high < 100_000:
             return as_serials(like.name, tally, evidence)
         return as_dates(like.name, tally, evidence, like)

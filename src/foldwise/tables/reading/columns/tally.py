@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from foldwise.tables.reading.columns.codes import Span
-from foldwise.tables.reading.columns.dates import EITHER_ORDER, DateTally, split_dates
+from foldwise.tables.reading.columns.dates import EITHER_ORDER, DateTally, digit_dates, split_dates
 from foldwise.tables.reading.columns.durations import split_durations, typed_seconds
 from foldwise.tables.reading.columns.labels import LabelTally, truth_values, written
 from foldwise.tables.reading.columns.markers import MISSING, NO_VALUE, floats, is_marker, marker_numbers, trimmed
@@ -40,6 +40,7 @@ class Tally:
     affixes: dict[Affix, Cells] = field(default_factory=lambda: defaultdict(Cells))
     spans: dict[str, Span] = field(default_factory=lambda: defaultdict(Span))  # of the values, by convention
     sample: dict[str, pl.Series] = field(default_factory=dict)  # the first values, by decimal mark
+    digit_dates: bool = True  # whether every number is a date such as 20240325 or 202403
     duration_forms: set[str] = field(default_factory=set)
     dates: DateTally = field(default_factory=DateTally)
     labels: LabelTally = field(default_factory=LabelTally)
@@ -98,6 +99,10 @@ class Tally:
     def _add_span(self, values: pl.Series, conventions: Sequence[str], counts: pl.Series | None = None) -> None:
         """`counts` says how many cells each value stands for."""
         span = Span.of(values)
+        if "." in conventions and self.digit_dates and span.low <= span.high:
+            self.digit_dates = span.low > 100_000 and all(
+                digit_dates(some).count() == some.count() for some in (values.head(20), values)
+            )
         if counts is not None:
             span.suspects = Counter({code: int(counts.filter(values == code).sum()) for code in span.suspects})
         for convention in conventions:
