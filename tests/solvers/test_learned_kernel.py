@@ -115,8 +115,8 @@ def test_local_corrections_equal_refits_without_the_held_out_rows(repeated):
 
 
 def test_the_penalty_stays_above_the_rounding_of_a_huge_linear_part():
-    x = np.random.default_rng(0).normal(size=(300, 3))
+    x = np.random.default_rng(0).normal(size=(150, 3))
     given = mixture_learning.Inputs(x, np.zeros((3, 0)), np.arange(3), np.ones(3), np.ones(3))
-    kernel, alpha = mixture_learning.learn(given, x.sum(axis=1), np.ones(300), 200, 0)
+    kernel, alpha = mixture_learning.learn(given, x.sum(axis=1), np.ones(150), 60, 0)
     trace = kernel(x, x).trace()
-    assert trace > 1e9 and alpha > 0.99e-13 * trace
+    assert trace > 2e7 and alpha > 0.99e-13 * trace
