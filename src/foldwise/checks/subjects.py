@@ -24,6 +24,7 @@ CHANCE = 0.001  # the p-value under which they share more than chance would have
 SMOOTH = 0.6  # the adjusted R2 at which a cubic in a number explains its effects too well for it to be a mere code
 MANY_IDS, EVEN = 50, 0.15  # the second is the Kolmogorov distance from a uniform spread
 LEAST_SERIES_LENGTH = 3
+SHARED_TIMES = 0.7  # with fewer distinct times than this share of the rows, the table may hold several series
 MOST_CHANGES = 0.25  # for each subject, in a column that is still a trait of subjects
 
 
@@ -57,7 +58,7 @@ def _most_shared(columns: Iterable[Column], residuals: Residuals) -> str | None:
 def find_series(survey: Survey, time: pl.Series) -> str | None:
     """The column that tells apart the rows at one time, if several share times and one column plainly does."""
     frame, counts = survey.sample.frame, {}
-    for column in survey.columns if time.n_unique() < 0.7 * len(time) else ():
+    for column in survey.columns if time.n_unique() < SHARED_TIMES * len(time) else ():
         cells = frame.get_column(column.name).alias("series")
         few = _holds_codes(column, cells) and 1 < cells.n_unique() <= len(cells) / LEAST_SERIES_LENGTH
         if few and pl.DataFrame([cells, time.alias("time")]).n_unique() >= 0.99 * len(cells):

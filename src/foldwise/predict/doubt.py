@@ -96,7 +96,7 @@ class ByRefits:
 class ByColumn:
     """Some columns have one way to an interval, and the rest another, or none."""
 
-    def __init__(self, columns: Collection[str], own: Doubt, other: Doubt | None) -> None:
+    def __init__(self, columns: Collection[str], own: Doubt | None, other: Doubt | None) -> None:
         self.columns, self.own, self.other = columns, own, other
 
     def reach(self, probe: Probe, changes: Sequence[Change], errors: Floats) -> Floats:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from foldwise.checks.subjects import SHARED_TIMES
 from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask
 from foldwise.predict.predictor import Predictor, predict_by_fold
 from foldwise.predict.retransformed import Retransformed
@@ -30,7 +31,6 @@ from foldwise.validation.held_out import MOST_ROWS_KEPT, HeldOut, HeldOutErrors,
 from foldwise.validation.plans import TooFewRows
 from foldwise.validation.units import GroupUnits, TimeUnits
 
-SHARED_TIMES = 0.7  # with fewer distinct times than this share of the rows, the table may hold several series
 MOST_LONE_REFITS = 20  # under leave-one-out; further rows that are alone with their label share these
 
 

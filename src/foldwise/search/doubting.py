@@ -28,8 +28,7 @@ def doubt_of(job: Job, validation: Validation, final: Refit, model: OnColumns, s
         return usual
     plan = shuffled_plan(groups, JACKKNIFE_PARTS, 1, JACKKNIFE_PARTS)
     winner = validation.comparison.winner.on(TrainingSet.of(training.dataset, training.survey, plan))
-    by_subjects = _by_parts(job, winner)
-    return ByColumn(columns, by_subjects, usual) if by_subjects else usual
+    return ByColumn(columns, _by_parts(job, winner), usual)
 
 
 def _by_covariance(validation: Validation, final: Refit, model: OnColumns) -> Doubt | None:

@@ -62,7 +62,7 @@ class Inferred:
         if self._freedom is not None:
             variances[np.isnan(self._freedom)] = np.nan
         columns = errors.uncertainty.tests(estimates, variances, LEVEL, self._freedom)
-        hidden = ("t", "p_value", *(() if errors.kind != "classical" else ("low", "high"))) if self.biased else ()
+        hidden = ("t", "p_value", *(("low", "high") if errors.kind == "classical" else ())) if self.biased else ()
         columns |= dict.fromkeys(hidden, np.full(len(terms), np.nan))
         names = {"term": [term.term for term in terms]}
         table = pl.DataFrame(names | columns | {"column": [term.column for term in terms]}, nan_to_null=True)

@@ -83,12 +83,9 @@ def _with_forward_folds(
 ) -> tuple[Validation, Rivals]:
     """Forward folds replace the usual ones if they are clearly worse. Streaks of errors may stand in for a time."""
     options, rivals = job.options, Rivals(structure.order)
-    explained = usual.dependence.columns or structure.subject or options.cluster or rivals.suspected
-    if (
-        usual.assessed
-        and usual.dependence.time is None
-        and not (explained or (options.resolved and options.resolved.absorbed))
-    ):
+    explained: object = usual.dependence.columns or structure.subject or options.cluster or rivals.suspected
+    explained = explained or usual.dependence.time is not None or (options.resolved and options.resolved.absorbed)
+    if usual.assessed and not explained:
         rivals = replace(rivals, streaks=along_the_rows(usual.assessment.held_out))
         # Test rows that were drawn at random cannot judge a forecast.
         if rivals.suspected and not has_test_rows:

@@ -176,15 +176,18 @@ def _weighting(table: Table, text: str | None) -> Expression | None:
 
 def column_or_arithmetic(table: Table, text: str, given_as: str, signs: str = SIGNS) -> Expression:
     """The column of that name or, if there is none, arithmetic on columns."""
-    if name_key(text) in {name_key(one.name) for one in table.columns} or not (found := weight_expression(text, signs)):
+    if _is_column(table, text) or not (found := weight_expression(text, signs)):
         return Expression("column", (), table.find([text])[0].name)
     return Reader(Written(text, given_as), table).number(found)
 
 
 def _time_columns(table: Table, text: str) -> tuple[Column, ...]:
     """The column of that name or, if there is none, those of a list."""
-    whole = name_key(text) in {name_key(one.name) for one in table.columns}
-    return tuple(table.find([text] if whole else name_list(text)))
+    return tuple(table.find([text] if _is_column(table, text) else name_list(text)))
+
+
+def _is_column(table: Table, text: str) -> bool:
+    return name_key(text) in {name_key(one.name) for one in table.columns}
 
 
 def _check_time(table: Table, time: tuple[Column, ...]) -> None:

@@ -6,7 +6,7 @@ never depend on how the rows are cut into blocks.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial, reduce
+from functools import cached_property, lru_cache, partial, reduce
 
 import numpy as np
 import polars as pl
@@ -111,12 +111,12 @@ class TimeUnits:
     def numbers(self, chunk: Chunk) -> Integers:
         return search_sorted(self.times, _times(chunk, self.names).to_numpy())
 
-    @property
+    @cached_property
     def cycles(self) -> tuple[int, ...]:
         """The cycles of the calendar's parts, if the time is written in those."""
         return cycles_of(self.times[self.times > NO_TIME], len(self.names)) if self.names and not self.dated else ()
 
-    @property
+    @cached_property
     def positions(self) -> Floats:
         """Where each time lies on an axis: in days from 1970, in decimal years, in its own units or by its number."""
         if self.dated:
