@@ -188,9 +188,12 @@ class Score:
     quantile: float | None  # that the model predicts, unless it is the mean or the median
     coverage: float  # the share of the rows that lie inside their prediction intervals
     level: float  # of those intervals
-    lacks_weights: bool  # whether the claim is of weighted rows, while these count equally
+    weights: str | None  # the column that weighed these rows
+    claim_weights: str | None  # the one that weighed the rows of the claim
     claimed: ErrorEstimate | None
-    difference: float  # its RMSE less that of the first model that it was compared with
+    judged_at: float | None  # the quantile of the first model that it was compared with, which may be itself
+    pinball: float | None  # the loss at that quantile
+    difference: float  # its RMSE less that of the first model or, where there is one, its pinball loss less that one's
     difference_low: float
     difference_high: float
     drifted: tuple[Drift, ...]

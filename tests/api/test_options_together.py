@@ -71,7 +71,7 @@ def test_the_mean_can_be_scored():
 
 def test_a_score_says_when_it_lacks_the_weights_and_refuses_negative_ones():
     fit = fw.fit(panel(), formula=LINE, weights="w")
-    assert (fit.score(panel(1)).lacks_weights, fit.score(panel(1).drop("w")).lacks_weights) == (False, True)
+    assert (fit.score(panel(1)).weights, fit.score(panel(1).drop("w")).weights) == ("w", None)
     with pytest.raises(fw.FoldwiseError, match="'w' is negative"):
         fit.score(panel(1).with_columns(w=pl.col("a")))
 

@@ -16,6 +16,7 @@ from foldwise.predict.on_columns import selected
 from foldwise.present.answer import quantile_of
 from foldwise.results import Score
 from foldwise.search.roles import column_or_arithmetic
+from foldwise.solvers.scores import Loss
 from foldwise.solvers.uncertainty import checked_level
 from foldwise.tables.expressions import dense_codes, with_computed
 from foldwise.tables.reading.options import Reading
@@ -47,7 +48,7 @@ class _Predicted:
 
 
 def scores(fits: "Mapping[str, Fit]", data: Any, reading: Reading, level: float) -> dict[str, Score]:
-    """On the rows that every model can predict, with the first one's weights and groups."""
+    """On the rows that every model can predict, with the first one's weights, groups and quantile."""
     (first, *_), level = fits.values(), checked_level(level)
     for name, fit in fits.items():
         if name_key(fit.target) != name_key(first.target):
@@ -64,14 +65,20 @@ def scores(fits: "Mapping[str, Fit]", data: Any, reading: Reading, level: float)
     def sums(values: Floats) -> Floats:
         return leader.sums(weight, leader.cluster, values)
 
-    mass, result = sums(np.ones(len(weight))), {}
+    def pinball(one: _Predicted) -> Floats:
+        return sums(Loss(quantile).of(leader.actual - one.prediction) / 2)
+
+    mass, quantile, result = sums(np.ones(len(weight))), quantile_of(first), {}
     for name, one in found.items():
         fit, error = fits[name], one.prediction - leader.actual
         squared, baseline = sums(error**2), sums((leader.actual - fit.target_mean) ** 2).sum()
         rmse = float(np.sqrt(squared.sum() / mass.sum()))
         low, high = rmse_interval(np.stack([mass, squared]), Refitting())
         bias = mean_interval(mass, sums(error))
-        difference = rmse_difference(mass, squared, sums((leader.prediction - leader.actual) ** 2))
+        if quantile is None:
+            difference = rmse_difference(mass, squared, sums((leader.prediction - leader.actual) ** 2))
+        else:
+            difference = mean_interval(mass, pinball(one) - pinball(leader))
         result[name] = Score(
             target=fit.target,
             rows=int(np.count_nonzero(weight)),
@@ -88,8 +95,11 @@ def scores(fits: "Mapping[str, Fit]", data: Any, reading: Reading, level: float)
             quantile=quantile_of(fit),
             coverage=float(one.inside[weight > 0].mean()),
             level=level,
-            lacks_weights=bool(fit.fitted.weights) and not leader.weighted,
+            weights=first.fitted.weights.name if first.fitted.weights and leader.weighted else None,
+            claim_weights=fit.fitted.weights.name if fit.fitted.weights else None,
             claimed=fit.error,
+            judged_at=quantile,
+            pinball=None if quantile is None else float(pinball(one).sum() / mass.sum()),
             difference=difference[0],
             difference_low=difference[1],
             difference_high=difference[2],
@@ -117,6 +127,7 @@ def compare(fits: "Sequence[Fit] | Mapping[str, Fit]", data: Any, level: float =
     DataFrame of shape (models, 13)
         `model`, the figures of `Fit.score`, and `claimed_rmse`. Then `difference`, which is the RMSE less the first
         model's, with its paired 90% interval from `difference_low` to `difference_high`. Last, the `drifted` columns.
+        If the first model predicts a quantile other than the median, the difference is in the pinball loss there.
 
     Examples
     --------

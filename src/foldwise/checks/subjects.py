@@ -36,13 +36,15 @@ def find_subject(survey: Survey, residuals: Residuals, spared: tuple[str, ...]) 
     if len(survey.columns) < 2:
         return None
     frame = survey.sample.frame
-    repeating = [one for one in survey.columns if one.name not in spared and _repeats_as_subjects_do(one, frame)]
-    plain = [one for one in repeating if _is_laid_out_as_ids(one, frame)]
+    repeating = [one for one in survey.columns if one.name not in spared and repeats_as_subjects_do(one, frame)]
+    plain = [one for one in repeating if is_laid_out_as_ids(one, frame)]
     even = (one for one in repeating if one not in plain and _is_spread_evenly(frame[one.name]))
-    return _most_shared(plain, residuals) or _most_shared(even, residuals)
+    found = most_shared(plain, residuals) or most_shared(even, residuals)
+    return found[0] if found else None
 
 
-def _most_shared(columns: Iterable[Column], residuals: Residuals) -> str | None:
+def most_shared(columns: Iterable[Column], residuals: Residuals) -> tuple[str, float] | None:
+    """The column whose rows share the most of the errors' variance, and that share, if it is large."""
     shares = {}
     for column in columns:
         codes = dense_codes(residuals.sample.frame.get_column(column.name))
@@ -52,7 +54,7 @@ def _most_shared(columns: Iterable[Column], residuals: Residuals) -> str | None:
             # Ranks, so that one huge error is not taken for its subject's effect.
             shares[column.name] = intraclass_correlation(pl.Series(errors).rank().to_numpy(), codes, CHANCE)
     best = max(shares, key=shares.__getitem__, default=None)
-    return best if best and shares[best] >= LEAST_SHARED else None
+    return (best, shares[best]) if best and shares[best] >= LEAST_SHARED else None
 
 
 def find_series(survey: Survey, time: pl.Series) -> str | None:
@@ -101,7 +103,7 @@ def _holds_codes(column: Column, cells: pl.Series) -> bool:
     return not (column.unit or (values[:20] % 1).any() or (values % 1).any())
 
 
-def _repeats_as_subjects_do(column: Column, frame: pl.DataFrame) -> bool:
+def repeats_as_subjects_do(column: Column, frame: pl.DataFrame) -> bool:
     if not _holds_codes(column, cells := frame.get_column(column.name)):
         return False
     count = cells.n_unique()
@@ -115,7 +117,7 @@ def _is_spread_evenly(cells: pl.Series) -> bool:
     return cells.n_unique() >= MANY_IDS and bool(np.abs(gaps).max() < EVEN)
 
 
-def _is_laid_out_as_ids(column: Column, frame: pl.DataFrame) -> bool:
+def is_laid_out_as_ids(column: Column, frame: pl.DataFrame) -> bool:
     """Labels always are. A number must be named as an id, have its rows together, or have equally many of each."""
     cells = frame.get_column(column.name).alias("")
     sizes = cells.unique_counts().to_numpy()

@@ -46,21 +46,26 @@ class ByCovariance:
             model.rewrite(moved := x.copy(), cells.new_from_index(0, count) if len(cells) == 1 else cells)
             return moved
 
-        usual = self._gradients(probe, changed(origin) if (origin := changes[0].origin) else x.copy())
+        usual = self._gradients(probe, changed(origin) if (origin := changes[0].origin) else x.copy(), x)
         for change in (change.of(slice(count)) for change in changes):
             signed = shares if change.signs is None else shares * change.signs
-            moved = self._gradients(probe, changed(change)) - usual
+            moved = self._gradients(probe, changed(change), x) - usual
             # The first rows may have more or fewer missing cells than all of them do.
             amounts.append(signed @ moved / (np.abs(signed).sum() or 1))
         quantiles = [self.quantiles.get(one.cells[0].name, self.uncertainty.quantile(LEVEL)) for one in changes]
         variance = self.uncertainty.variance(np.array(amounts))[:, 0]
         return np.asarray(quantiles * np.sqrt(variance + errors**2))
 
-    def _gradients(self, probe: Probe, x: Floats) -> Floats:
-        """The gradient of each row's prediction, with respect to the weights and the level."""
+    def _gradients(self, probe: Probe, x: Floats, own: Floats) -> Floats:
+        """The gradient of each row's prediction, with respect to the weights and the level.
+
+        Absorbed effects move with the weights so that each label keeps its level. A row's `own` values stand in for its
+        label's mean there, which leaves out only a term that is of second order.
+        """
         linear, centre, span = probe.model.linear, self.uncertainty.centre, self.uncertainty.span
         assert linear
-        gradients = np.column_stack([x[:, : len(centre)] - centre, np.ones(len(x))])
+        pivot = own[:, : len(centre)] if linear.effects else centre
+        gradients = np.column_stack([x[:, : len(centre)] - pivot, np.ones(len(x))])
         if span:
             gradients[:, :-1] *= span.unit > 0  # a design may have higher powers than the model uses
         if linear.is_direct:

@@ -21,7 +21,7 @@ from foldwise.tables.table import DAY
 from foldwise.terms.absorbed import Absorbed
 from foldwise.terms.category import MISSING
 from foldwise.terms.coded import MANY_CODES, Codes
-from foldwise.terms.sources import MONTH_SLACK, MONTHS, WEEKDAYS, Source
+from foldwise.terms.sources import MONTH_SLACK, MONTHS, WEEKDAYS, YEAR, Source
 from foldwise.validation.calibration import Calibration
 
 TOLERANCE = 0.003  # of the target's standard deviation, for the standard error of averaging over only some rows
@@ -150,15 +150,24 @@ class Effects:
             yield Curve(name, "number", grid.tolist(), [None] * len(grid), shares, cells)
 
     def _date_curves(self, name: str, count: int) -> Iterator[Curve]:
-        """Along the dates, each row keeps its weekday and hour if the model reads those, which get curves too."""
+        """Along the dates, each row keeps any month, weekday and hour that the model reads. Those get curves too."""
         aspects, cells = {one.aspect for one in self._sources(name)}, self._probe.rows.get_column(name).alias("")
-        times, kept = cells.to_physical(), 7 * DAY if "weekday" in aspects else DAY if "hour" in aspects else 1
+        times, kept = cells.to_physical(), self._kept(name)
 
         def dates(microseconds: pl.Series) -> pl.Series:
             return microseconds.cast(cells.dtype).alias(name)
 
-        grid, shares = self._grid((trend := Source(name, "days")).numbers(self.sample.frame), count)
-        moved = [dates(times + (round(day * DAY) - times + kept // 2) // kept * kept) for day in grid]
+        days = (trend := Source(name, "days")).numbers(self.sample.frame)
+        if "month" in aspects:
+            # The rows then fill the year around each point, which must lie among the training rows' dates.
+            own, ends = trend.numbers(self._probe.rows), (np.nanmin(days) + YEAR / 2, np.nanmax(days) - YEAR / 2)
+            grid, shares = self._grid(np.clip(days, *ends), count)
+            moved = [_years_later(cells, np.round((day - own) / YEAR), kept).alias(name) for day in grid]
+            present = self._probe.shares * np.isfinite(own)
+            grid = np.array([np.nan_to_num(trend.numbers(one.to_frame())) @ present / present.sum() for one in moved])
+        else:
+            grid, shares = self._grid(days, count)
+            moved = [dates(times + (round(day * DAY) - times + kept // 2) // kept * kept) for day in grid]
         yield Curve(
             trend.name if aspects - {"days"} else name, "date", grid.tolist(), [None] * len(grid), shares, moved
         )
@@ -167,6 +176,11 @@ class Effects:
             order = sorted(range(len(labels)), key=lambda place: source.place(labels[place]))
             moved = [dates(times + _to_reach(cells, source, labels[place], kept)) for place in order]
             yield Curve(source.name, "category", [None] * len(order), labels[order].to_list(), shares[order], moved)
+
+    def _kept(self, name: str) -> int:
+        """A date keeps any weekday and hour that the model reads if it moves by a multiple of these microseconds."""
+        aspects = {one.aspect for one in self._sources(name)}
+        return 7 * DAY if "weekday" in aspects else DAY if "hour" in aspects else 1
 
     def _has_months(self, name: str) -> bool:
         return any(one.aspect == "month" for one in self._sources(name))
@@ -206,9 +220,11 @@ class Effects:
         source = Source(name, "days" if dated else "number")
         seen, own = source.numbers(self.sample.frame), source.numbers(self._probe.rows)
         if np.ptp(seen := seen[np.isfinite(seen)]) and (present := np.isfinite(own)).any():
-            step = _days(seen) if dated else 1.0 if self._has_months(name) else plain_step(seen)
+            seasonal = self._has_months(name)
+            step = _days(seen, seasonal) if dated else 1.0 if seasonal else plain_step(seen)
             signs = np.where((own + step > seen.max()) & (own - step >= seen.min()), -1.0, 1.0)
             moved = cells.to_physical() + pl.Series((signs * step * DAY).astype(int) if dated else signs * step)
+            moved = _years_later(cells, signs, self._kept(name)) if dated and step == YEAR else moved
             counted = signs * present / (self._probe.shares @ present)  # the mean is over the rows that have a value
             yield (
                 (step, None, None, float(self._probe.shares @ present)),
@@ -237,9 +253,17 @@ def plain_step(values: Floats) -> float:
     return step if (values % 1).any() else max(step, 1.0)
 
 
-def _days(values: Floats) -> float:
-    """52 weeks keep both the season and the weekday."""
-    return 364.0 if np.ptp(values) >= 2 * 364 else 7.0 if np.ptp(values) >= 14 else 1.0
+def _days(values: Floats, seasonal: bool) -> float:
+    return YEAR if seasonal or np.ptp(values) >= 2 * YEAR else 7.0 if np.ptp(values) >= 14 else 1.0
+
+
+def _years_later(cells: pl.Series, years: Floats, kept: int) -> pl.Series:
+    """Each date in the same month of another year, as near to its own day as a move by a multiple of `kept` allows."""
+    times, offsets = cells.to_physical(), pl.Series(np.nan_to_num(years).astype(int)).cast(pl.String) + "y"
+    wanted = cells.dt.offset_by(offsets).to_physical()
+    moved = times + (wanted - times + kept // 2) // kept * kept
+    strayed = moved.cast(cells.dtype).dt.month() != cells.dt.month()
+    return (moved + strayed * (wanted - moved).sign() * kept).cast(cells.dtype)
 
 
 def _to_reach(cells: pl.Series, source: Source, label: str, kept: int) -> pl.Series:

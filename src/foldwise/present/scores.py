@@ -14,7 +14,8 @@ def score_lines(score: Score) -> list[tuple[str, str]]:
     skipped = f" ({score.skipped:,} more lack a target, a weight or a prediction)" * bool(score.skipped)
     interval = interval_words(0.9, score.low, score.high)
     lines = [
-        ("Rows scored", f"{score.rows:,}{skipped}"),
+        ("Rows scored", f"{score.rows:,}{skipped}" + f", weighted by {score.weights}" * bool(score.weights)),
+        *_pinball(score),
         ("Error", f"RMSE {number(score.rmse)} ({interval}), MAE {number(score.mae)}, R2 {r_squared(score.r2)}"),
         ("Claimed", _against_claim(score)),
         ("Bias", _bias(score)) if score.quantile is None else ("Quantile", _share_below(score.below, score.quantile)),
@@ -31,17 +32,32 @@ def comparison_lines(scores: Mapping[str, Score]) -> list[tuple[str, str]]:
     for name, one in others:
         verdict = "is better than" if one.difference_high < 0 else "is worse than" if one.difference_low > 0 else ""
         ends = f"{number(one.difference_low, 3)} to {number(one.difference_high, 3)}"
-        gap = f"its RMSE differs by {number(one.difference, 3)} (paired 90% interval {ends})"
-        lines.append(("" if lines else "Compared", f"{name} {verdict or 'cannot be told from'} {first}: {gap}."))
+        gap = f"its {measure_of(one)} differs by {number(one.difference, 3)} (paired 90% interval {ends})"
+        aims = " The two aim at different things, and the first sets the measure." * (one.quantile != one.judged_at)
+        lines.append(("" if lines else "Compared", f"{name} {verdict or 'cannot be told from'} {first}: {gap}.{aims}"))
     return lines
+
+
+def measure_of(score: Score) -> str:
+    """What its difference from the first model is in."""
+    return "RMSE" if score.judged_at is None else f"pinball loss at {score.judged_at:g}"
+
+
+def _pinball(score: Score) -> list[tuple[str, str]]:
+    if score.pinball is None:
+        return []
+    claim = score.claimed.loss if score.claimed and score.quantile == score.judged_at else None
+    claimed = "" if claim is None else f", against a claim of {number(claim / 2)}"
+    return [("Pinball loss", f"{number(score.pinball)} at the {score.judged_at:g} quantile{claimed}")]
 
 
 def _against_claim(score: Score) -> str:
     if not (claim := score.claimed):
         return "nothing, since the model was not validated"
     words = "These rows agree with that."
-    if score.lacks_weights:
-        words = "That was for weighted rows, while these count equally."
+    if score.claim_weights != score.weights:
+        rows = f"weighted by {score.claim_weights}" if score.claim_weights else "that count equally"
+        words = f"That was for rows {rows}, so these cannot check it."
     elif not math.isfinite(score.high):
         words = "These rows are too few to check that."
     elif score.rmse - claim.rmse > math.hypot(score.rmse - score.low, claim.high - claim.rmse):

@@ -9,6 +9,7 @@ from typing import Any
 from rich.cells import cell_len
 
 from foldwise.errors import listing
+from foldwise.present.answer import scope_of
 from foldwise.present.text import error_kind, has_own_coefficients, number, printable, r_squared
 from foldwise.results import Result
 
@@ -94,11 +95,15 @@ def _facts(results: list[Result]) -> Iterator[tuple[str, list[str]]]:
         yield "Model", [one.model for one in estimations]
     for name in dict.fromkeys(name for one in estimations for name in one.absorbed):
         yield f"Fixed effects: {name}", ["yes" if name in one.absorbed else "no" for one in estimations]
+    weights = [next((use.name for use in one.columns if use.role == "weights"), "") for one in results]
+    yield "Weights", [name or "none" for name in weights] if any(weights) else []
     yield "Standard errors", [error_kind(one) for one in estimations]
     yield "Rows", [f"{one.rows:,}" for one in estimations]
     for title, key in (("R2", "r2"), ("Within R2", "within_r2")):
         yield title, ["" if (value := one.statistics.get(key)) is None else r_squared(value) for one in estimations]
     yield "Held-out RMSE", [number(_held_out_rmse(one)) for one in results]
+    scopes = [scope_of(one) if one.error else "" for one in results]
+    yield "Which holds for", scopes if len({*scopes} - {""}) > 1 else []
     if any(one.response != one.target and _held_out_rmse(one) is not None for one in results):
         yield "In the units of", ["" if _held_out_rmse(one) is None else one.target for one in results]
 

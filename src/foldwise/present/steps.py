@@ -7,6 +7,7 @@ import polars as pl
 from foldwise.present.text import signed
 from foldwise.results import Result
 from foldwise.terms.category import MISSING
+from foldwise.terms.sources import YEAR
 
 COMMON = 0.02  # a label with a smaller share of the rows is too rare to stand for its column
 _STANDS_FOR_COLUMN = (pl.col("share") >= COMMON) & pl.col("label").ne_missing(MISSING)
@@ -43,6 +44,7 @@ def steps_of(result: Result, slopes: pl.DataFrame, most: int, overlapping: int) 
                 row = own.sort(_STANDS_FOR_COLUMN, pl.col("slope").abs()).row(-1, named=True)
                 unit = f" day{'s' * (row['step'] != 1)}" if column in dates else ""
                 change = f"{row['label']}, not {row['against']}" if row["step"] is None else f"+{row['step']:,g}{unit}"
+                change = "+1 year" if unit and row["step"] == YEAR else change
                 change = f"{change} in {column}" if term.height > overlapping else change
                 ends = "" if row["low"] is None else f"{signed(row['low'])} to {signed(row['high'])}"
                 found.append(

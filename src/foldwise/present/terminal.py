@@ -55,7 +55,7 @@ def _joined(sections: Iterable[Iterable[RenderableType]]) -> RenderableType:
 
 
 def _error(result: Result) -> Section:
-    tested = [(f"On {one.rows:,} test rows", f"RMSE {with_interval(one)}", "bold") for one in [result.test] if one]
+    tested = [(f"On {one.rows:,} test rows", _test_error(result, one), "bold") for one in [result.test] if one]
     if not (error := result.error):
         r2 = result.statistics.get("r2")
         fitted = [] if r2 is None else [("On the training rows", f"R2 {r_squared(r2)}", "")]
@@ -71,6 +71,12 @@ def _error(result: Result) -> Section:
             ("Error on new groups", f"RMSE {with_interval(apart)}, for a new {text.subject_of(result)}", "bold cyan")
         )
     yield _labelled([*lines, *tested, ("Measured by", f"{error.method}. {text.measure_caption(result)}", "dim")])
+
+
+def _test_error(result: Result, test: ErrorEstimate) -> str:
+    if answer.quantile_of(result) is None or test.loss is None:
+        return f"RMSE {with_interval(test)}"
+    return f"pinball loss {number(test.loss / 2)}"
 
 
 def _usual_error(result: Result, error: ErrorEstimate) -> list[Line]:

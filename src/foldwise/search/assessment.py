@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from foldwise.checks.subjects import SHARED_TIMES
-from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask
+from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, runs
+from foldwise.predict.fitted import FittedModel
 from foldwise.predict.predictor import Predictor, predict_by_fold
 from foldwise.predict.retransformed import Retransformed
-from foldwise.results import ErrorEstimate, Timeline
+from foldwise.results import PREDICTION_LEVEL, ErrorEstimate, Timeline
 from foldwise.search import policy
 from foldwise.search.comparison import Comparison, compare, too_few_to_nest
 from foldwise.search.families.family import Candidate
@@ -150,20 +151,23 @@ def _own_fit(candidate: Candidate, options: Options) -> Predictor:
     return retransformed(predictor, past.survey.sample, candidate, options)
 
 
-def score_test_rows(training: TrainingSet, predictor: Predictor, test: Dataset, options: Options) -> ErrorEstimate:
+def score_test_rows(training: TrainingSet, model: FittedModel, test: Dataset, options: Options) -> ErrorEstimate:
+    """They get the very predictions that the user would."""
     training = in_original_units(training, options)
     test = replace(test, target=training.dataset.target)
-    baseline, design = training.targets.mean(training.everything), predictor.design
+    baseline, design = training.targets.mean(training.everything), model.predictor.design
 
     def predict(chunk: Chunk) -> list[HeldOut]:
         for source, _, _ in design.inputs:
             refuse_infinite(source, chunk)
         fold = np.zeros(len(chunk.y), dtype=int)
-        return [HeldOut(fold, predict_by_fold(chunk.frame, fold, [predictor]), fold + baseline)]
+        steps = runs(len(fold), design.rows_in(3_000_000, least=5000))
+        found = [model.predict(chunk.frame[rows], PREDICTION_LEVEL, "calibrated").prediction for rows in steps]
+        return [HeldOut(fold, np.concatenate(found), fold + baseline)]
 
     own_groups = training.plan.groups if isinstance(options.test, float) else None
     groups = own_groups and GroupUnits.of(test, own_groups.names, options.seed, complete=False)
-    names = [*design.names, *(groups.names if groups else ())]
+    names = [*(column.name for column in model.columns), *design.names, *(groups.names if groups else ())]
     errors = HeldOutPass(names, 1, predict, groups.numbers if groups else _row_numbers).run(test, options.seed)
     error = errors.estimate("untouched test rows", Refitting())
     return _with_loss(training, options.selecting_loss, error, pl.concat(errors.rows), ())

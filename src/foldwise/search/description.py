@@ -63,8 +63,7 @@ def describe(
     with for_matrices(training.encoder.design(OVERVIEW).width):
         overlap, in_columns = _in_columns(job, validation, final)
         model = kept_model(job, validation, final, examined := Examined.of(job, validation, final), bounds)
-        subject = rivals.subject or (validation.dependence.series if options.choice.automatic else None)
-        doubt = doubt_of(job, validation, final, examined.model, subject)
+        doubt = doubt_of(job, validation, final, examined.model, rivals)
         drivers = drivers_of(job, validation, examined, doubt, model.calibration)
         estimation = estimation_of(training, comparison, final, overlap, options)
     if (apart := rivals.new_subjects) and (groups := apart.training.plan.groups):

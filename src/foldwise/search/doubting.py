@@ -9,26 +9,27 @@ from foldwise.predict.on_columns import OnColumns
 from foldwise.predict.predictor import Predictor
 from foldwise.search.assessment import Validation, fold_predictor
 from foldwise.search.families.family import Candidate
+from foldwise.search.jackknife import groups_plan, on_plan
 from foldwise.search.job import Job
 from foldwise.search.refit import Refit
+from foldwise.search.rivals import Rivals
 from foldwise.search.training import TrainingSet
-from foldwise.validation.plans import shuffled_plan
 from foldwise.validation.units import GroupUnits
 
 JACKKNIFE_PARTS, MOST_REFITS = 5, 20  # the folds' own models serve, unless they are more than this
 
 
-def doubt_of(job: Job, validation: Validation, final: Refit, model: OnColumns, subject: str | None) -> Doubt | None:
+def doubt_of(job: Job, validation: Validation, final: Refit, model: OnColumns, rivals: Rivals) -> Doubt | None:
     """A trait of subjects is known only as well as there are subjects, however many rows each one has."""
-    usual, training = _by_covariance(validation, final, model) or _by_folds(job, validation), validation.training
+    usual = _by_covariance(validation, final, model) or _by_folds(job, validation, rivals.in_time)
+    training, winner = validation.training, validation.comparison.winner
+    subject = rivals.subject or (validation.dependence.series if job.options.choice.automatic else None)
     if not (subject and (columns := traits(training.survey.sample.frame, subject, model.columns))):
         return usual
     groups = GroupUnits.of(training.dataset, (subject,), job.options.seed, complete=False)
     if groups.count < JACKKNIFE_PARTS:
         return usual
-    plan = shuffled_plan(groups, JACKKNIFE_PARTS, 1, JACKKNIFE_PARTS)
-    winner = validation.comparison.winner.on(TrainingSet.of(training.dataset, training.survey, plan))
-    return ByColumn(columns, _by_parts(job, winner), usual)
+    return ByColumn(columns, _by_parts(job, on_plan(winner, groups_plan(groups, JACKKNIFE_PARTS))), usual)
 
 
 def _by_covariance(validation: Validation, final: Refit, model: OnColumns) -> Doubt | None:
@@ -43,9 +44,11 @@ def _by_covariance(validation: Validation, final: Refit, model: OnColumns) -> Do
     return ByCovariance(inferred.errors.uncertainty, quantiles)
 
 
-def _by_folds(job: Job, validation: Validation) -> Doubt | None:
+def _by_folds(job: Job, validation: Validation, in_time: TrainingSet | None) -> Doubt | None:
     if not (assessed := validation.assessed):
         return None
+    if in_time:
+        return _by_parts(job, validation.comparison.winner.on(in_time))
     training, refits = validation.training, list[Predictor]()
     # The jackknife would magnify any jump between the folds' own choices, so the winner's fits serve where they exist.
     for split, predictor in zip(assessed.splits, assessed.winners, strict=True):

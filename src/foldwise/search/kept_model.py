@@ -22,6 +22,7 @@ from foldwise.terms.recipes import OVERVIEW
 from foldwise.terms.sources import Source
 from foldwise.terms.survey import Survey
 from foldwise.validation.calibration import Calibration, HeldOutRows
+from foldwise.validation.error_size import SeriesEnds
 
 CLEARLY_WORSE = 1.1  # times the median error
 LEAST_CALIBRATING_ROWS, MOST_CALIBRATING_ROWS = 3000, 30_000
@@ -95,9 +96,10 @@ def _calibration(job: Job, validation: Validation, final: Refit) -> Calibration:
     off_centre = bool(transform) or job.options.quantile not in (None, 0.5)
     plain = all(term.source and not isinstance(term, Absorbed | Coded) for term in predictor.design.terms if term.reads)
     design = predictor.design if plain else training.encoder.design(OVERVIEW)
-    found = Calibration.of(
-        rows, off_centre, training.survey, design, training.plan.times if validation.assessed else None
-    )
+    times, series = training.plan.times if validation.assessed else None, training.plan.series
+    found = Calibration.of(rows, off_centre, training.survey, design, times)
+    if found.distance and times and times.names and series and series in predictor.design.names:
+        found = replace(found, distance=replace(found.distance, ends=SeriesEnds.of(training.survey, series, times)))
     return replace(found, transform=transform, quantile=job.options.quantile or 0.5)
 
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 from foldwise.checks.order import along_the_rows
 from foldwise.checks.rows import refuse_swamping_weight
 from foldwise.checks.structure import Structure
+from foldwise.checks.unused import unused_subject
 from foldwise.predict.fitted import FittedModel
-from foldwise.results import Result
+from foldwise.results import Finding, Result
 from foldwise.search.assessment import Validation, assess, score_test_rows
 from foldwise.search.comparison import compare
 from foldwise.search.description import describe
@@ -57,13 +58,13 @@ def run(job: Job) -> tuple[Result, FittedModel]:
 
     # Refit.
     job.progress("Fitting the winner to all rows")
-    final, test = refit(validation.training, validation.comparison, options), test or given_test
-    tested = score_test_rows(validation.training, final.predictor, test, options) if test else None
+    final, test = refit(validation.training, validation.comparison, options, rivals.in_time), test or given_test
 
     # Describe.
     findings = structure.findings(checked, usable.target, options.drops_identifiers, asked.is_free(options))
+    findings += _unused_subjects(job, validation, rivals)
     result, model = describe(job, usable.count, validation, final, rivals, findings, notes)
-    return replace(result, test=tested), model
+    return replace(result, test=score_test_rows(validation.training, model, test, options) if test else None), model
 
 
 def validate(job: Job, dataset: Dataset, surveyed: Survey, dependence: Dependence) -> Validation:
@@ -76,6 +77,16 @@ def validate(job: Job, dataset: Dataset, surveyed: Survey, dependence: Dependenc
     job.progress("Predicting held-out rows")
     assessment = assess(training, comparison, options, job.roles.surveyed, dependence)
     return Validation(dependence, training, comparison, assessment)
+
+
+def _unused_subjects(job: Job, validation: Validation, rivals: Rivals) -> list[Finding]:
+    """A finding, if nothing yet allows for repeated subjects and a column that the job left unread names some."""
+    options, dependence = job.options, validation.dependence
+    allowed = job.roles.group or dependence.series or rivals.subject or options.cluster or options.plan
+    if allowed or options.cv == "none" or (options.resolved and options.resolved.absorbed):
+        return []
+    found = unused_subject(validation.training.survey, job.table.unread, "--series" if options.time else "--group")
+    return [found] if found else []
 
 
 def _with_forward_folds(
@@ -97,13 +108,13 @@ def _with_forward_folds(
         # A forward search is costly, so the winner is tried alone first. If it forecasts well, it stays.
         alone = _winner_forward(job, usual, forward) if usual.comparison.nested else None
         if alone and not is_worse_forward(alone, usual, order):
-            return usual, replace(rivals, forward=alone.assessment.error)
+            return usual, rivals.passing(alone)
         later = validate(job, usual.training.dataset, usual.training.survey, forward)
         if (worse := is_worse_forward(later, usual, order)) and rivals.suspected:
             return later, replace(rivals, shuffled=usual.assessment.error)
         if alone and (worse or is_worse_forward(alone, later, order)):
             return later, replace(rivals, extrapolated=usual.assessment.error)
-        return usual, replace(rivals, forward=later.assessment.error)
+        return usual, rivals.passing(later)
     return usual, rivals
 
 

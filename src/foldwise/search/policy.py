@@ -25,7 +25,7 @@ LONGER_SEASON_GAIN = 0.8  # and a longer one replaces it under this share, since
 # Standard errors. Their coverage is measured under "Coefficients".
 FEW_CLUSTERS = 30  # degrees of freedom: if CR2 gives any coefficient fewer, it replaces CR1
 LEAST_SERIES = 4  # a convention: as many as the fewest stretches of time
-GROUP_JACKKNIFE_PARTS = 20  # a budget, since each is one more fit
+MOST_JACKKNIFE_PARTS = 20  # a budget, since each is one more fit
 MANY_TIMES = 200  # with fewer, Newey-West errors are too small, so stretches of time serve as clusters
 STRETCHES, LEAST_STRETCHES = 0.4, 4  # their number, over times^(2/3): the rule of Lazarus and others for cosine terms
 

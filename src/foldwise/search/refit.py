@@ -14,8 +14,8 @@ from foldwise.search import policy
 from foldwise.search.comparison import Comparison
 from foldwise.search.estimation import COEFFICIENTS, Inferred
 from foldwise.search.families.family import Candidate
-from foldwise.search.group_errors import for_groups
 from foldwise.search.inference_tables import anova
+from foldwise.search.jackknife import for_dependent_rows
 from foldwise.search.options import Options
 from foldwise.search.original_units import retransformed
 from foldwise.search.training import TrainingSet
@@ -38,13 +38,15 @@ class Refit:
     notes: list[str]
 
 
-def refit(training: TrainingSet, comparison: Comparison, options: Options) -> Refit:
+def refit(training: TrainingSet, comparison: Comparison, options: Options, in_time: TrainingSet | None = None) -> Refit:
+    """`in_time` has the rows in forward folds, if standard errors must allow for an order that the folds ignore."""
     winner = shown = comparison.winner
     if not winner.family.has_coefficients:
         losses = zip(comparison.leaderboard["cv_loss"], comparison.candidates, strict=True)
         lines = [pair for pair in losses if pair[1].family.has_coefficients and pair[1].form.degree in (1, None)]
         shown = min(lines, key=lambda pair: pair[0])[1] if lines else winner
-    inferred = for_groups(shown.family.infer(shown), shown) if shown.family.has_coefficients else None
+    ordered = shown.on(in_time) if in_time else shown
+    inferred = for_dependent_rows(ordered.family.infer(ordered), ordered) if shown.family.has_coefficients else None
     own = inferred if shown is winner else None
     with for_matrices(len(training.survey.sources)):
         predictor = own.model if own else winner.family.fit(training.everything, winner)

@@ -25,6 +25,9 @@ from foldwise.terms.design import Design
 from foldwise.terms.numbering import Numbering
 from foldwise.terms.rows import DesignRows
 from foldwise.validation.plans import Assignment
+from foldwise.validation.units import TimeUnits
+
+STRETCHES = "stretches of time"
 
 
 @dataclass(frozen=True)
@@ -71,14 +74,15 @@ def standard_errors(fit: LeastSquares, options: Options, reported: Floats | None
     if groups and (groups.are_subjects or asked) and asked != "hac":
         by_group = Assignment(groups.names, lambda chunk: groups.numbers(chunk)[:, None])
         return _Clustering(fit, by_group, {groups.names[0]: groups.count}).errors(asked, reported)
-    if times and not asked and ((series := _unmodelled_series(fit)) or times.count < policy.MANY_TIMES):
-        count = min(max(round(policy.STRETCHES * times.count ** (2 / 3)), policy.LEAST_STRETCHES), times.count)
+    series = unmodelled_series(fit.training, fit.design)
+    if times and not asked and (series or times.count < policy.MANY_TIMES):
+        count = stretch_count(times)
 
         def stretches(chunk: Chunk) -> Integers:
             by_series = [one.codes(chunk.frame, name) for name, one in series.items()]
             return np.array([times.numbers(chunk) * count // times.count, *by_series]).T
 
-        counts = {"stretches of time": count} | {name: one.count for name, one in series.items()}
+        counts = {STRETCHES: count} | {name: one.count for name, one in series.items()}
         return _Clustering(fit, Assignment((*times.names, *series), stretches), counts).errors(None, reported)
     if not (times or asked):
         return StandardErrors("classical", fit.usual)
@@ -87,11 +91,15 @@ def standard_errors(fit: LeastSquares, options: Options, reported: Floats | None
     return StandardErrors("hac", inference.robust(rows, fit.path, fit.line, fit.usual, "hac", fit.absorption))
 
 
-def _unmodelled_series(fit: LeastSquares) -> dict[str, Numbering]:
+def stretch_count(times: TimeUnits) -> int:
+    return min(max(round(policy.STRETCHES * float(times.count ** (2 / 3))), policy.LEAST_STRETCHES), times.count)
+
+
+def unmodelled_series(training: TrainingSet, design: Design) -> dict[str, Numbering]:
     """The series, if they are enough to cluster by and the model has no level for each. Their errors then persist."""
-    if not (name := fit.training.plan.series) or name in fit.design.names:
+    if not (name := training.plan.series) or name in design.names:
         return {}
-    numbering = fit.training.survey.numbering(name)
+    numbering = training.survey.numbering(name)
     return {name: numbering} if numbering.count >= policy.LEAST_SERIES else {}
 
 

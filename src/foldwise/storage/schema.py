@@ -66,7 +66,7 @@ from foldwise.terms.numbering import Numbering
 from foldwise.terms.product import Factor, Product
 from foldwise.terms.sources import Source
 from foldwise.validation.calibration import Calibration, Spread
-from foldwise.validation.error_size import DistanceFactor, FeatureFactor, WeightFactor
+from foldwise.validation.error_size import DistanceFactor, FeatureFactor, SeriesEnds, WeightFactor
 
 FORMAT = 4
 
@@ -260,6 +260,7 @@ CALIBRATION = Record(
             step=FLOAT,
             furthest=INTEGER,
             power=FLOAT,
+            ends=Maybe(Record("series_ends", SeriesEnds, column=TEXT, numbering=NUMBERING, times=VECTOR)),
         )
     ),
     least=FLOAT,

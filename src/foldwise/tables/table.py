@@ -66,6 +66,7 @@ class Table:
     parts: tuple[Part, ...]
     notes: tuple[str, ...] = ()  # how the source was read, and each line and column left out
     files: tuple[Path, ...] = ()
+    unread: tuple[str, ...] = ()  # the columns that the job does not use, whose cells load as the source holds them
 
     @property
     def rows(self) -> int:

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from foldwise.linalg.arrays import Floats, Mask
+from foldwise.linalg.arrays import Floats, Integers, Mask
 from foldwise.linalg.devices import column_products
 from foldwise.linalg.moments import Factors
 from foldwise.solvers.linear import Linear
 from foldwise.solvers.path import Specification, ridge_path
+from foldwise.tables.dataset import Chunk
 from foldwise.terms.curves import Ramps
 from foldwise.terms.design import Design
 from foldwise.terms.number import Knots
+from foldwise.terms.numbering import Numbering
 from foldwise.terms.recipes import EveryColumn
 from foldwise.terms.survey import Survey
 from foldwise.validation.calendar_parts import evened
@@ -108,6 +110,29 @@ class FeatureFactor:
 
 
 @dataclass(frozen=True)
+class SeriesEnds:
+    """When each series was last seen. A model's level for one that ended early is that much older."""
+
+    column: str
+    numbering: Numbering
+    times: Floats  # for each series, and then the latest of all, which serves for a new one
+
+    @classmethod
+    def of(cls, survey: Survey, column: str, times: TimeUnits) -> SeriesEnds | None:
+        """None if they all run to the end."""
+        numbering = survey.numbering(column)
+
+        def latest(chunk: Chunk) -> Integers:
+            found = np.zeros(numbering.count + 1, dtype=int)
+            np.maximum.at(found, numbering.codes(chunk.frame, column), times.numbers(chunk))
+            return found
+
+        ends: Integers = survey.dataset.reduce([column, *times.names], latest, np.maximum)
+        ends[-1] = times.count - 1
+        return cls(column, numbering, evened(times.times[ends], times.cycles)) if np.ptp(ends) else None
+
+
+@dataclass(frozen=True)
 class DistanceFactor:
     """Errors grow as a power of the steps ahead, and past the validated steps at least as a random walk's do."""
 
@@ -117,6 +142,7 @@ class DistanceFactor:
     step: float  # the usual distance between two times
     furthest: int
     power: float
+    ends: SeriesEnds | None = None
 
     @classmethod
     def fit(cls, times: TimeUnits, ahead: Floats, errors: Floats) -> DistanceFactor:
@@ -136,10 +162,12 @@ class DistanceFactor:
         return 1.0 if ahead is None else self.at(np.nan_to_num(ahead, nan=self.furthest / 2))
 
     def ahead(self, frame: pl.DataFrame) -> Floats | None:
-        """How many usual steps each row lies after the last training time, if the rows say."""
+        """How many usual steps each row lies after the last training time of its series, if the rows say."""
         if not self.columns or not all(name in frame for name in self.columns):
             return None
-        return np.asarray((evened(time_keys(frame, self.columns).to_numpy(), self.cycles) - self.last) / self.step)
+        ends = self.ends
+        last = ends.times[ends.numbering.codes(frame, ends.column)] if ends and ends.column in frame else self.last
+        return np.asarray((evened(time_keys(frame, self.columns).to_numpy(), self.cycles) - last) / self.step)
 
 
 def laplace_cost(residual: Floats, size: Floats, weight: Floats) -> float:

@@ -98,6 +98,13 @@ def single_fit_plan() -> Plan:
     return Plan(assignment, CrossValidation(everything, (Split(everything, everything),)), (), "no validation")
 
 
+def stretches_plan(units: TimeUnits, count: int) -> Plan:
+    """Each of `count` stretches of time is held out from all the others, the later ones included."""
+    assignment = Assignment(units.names, lambda chunk: units.numbers(chunk)[:, None] * count // units.count)
+    splits = tuple(Split(~held, held) for held in np.eye(count, dtype=bool))
+    return Plan(assignment, CrossValidation(np.ones(count, dtype=bool), splits), (), f"{count} stretches of time")
+
+
 def in_share(places: Integers, share: float) -> Mask:
     """Evenly spaced places, of which the first n hold round(n * share)."""
     return np.asarray(np.floor((places + 1) * share + 0.5) > np.floor(places * share + 0.5))

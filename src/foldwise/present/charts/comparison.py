@@ -6,6 +6,7 @@ import polars as pl
 
 from foldwise.present.charts import grammar as g
 from foldwise.present.charts.grammar import PLACE, Figure, Spec, axis, by_row, labelled, layer
+from foldwise.present.scores import measure_of
 from foldwise.present.text import short
 from foldwise.results import Score
 
@@ -19,10 +20,10 @@ def comparison(scores: Mapping[str, Score]) -> Iterator[Figure]:
     reading = "Further left is better. Lines are 90% intervals."
     yield Figure("scores", "Error, as claimed and as found", reading, [_intervals(rows, "RMSE")])
     if len(scores) > 1:
-        (first, _), *others = scores.items()
+        (first, leader), *others = scores.items()
         rows = [(name, one.difference, one.difference_low, one.difference_high) for name, one in others]
         reading = f"Left of the line is better than {short(first)}. The 90% intervals are paired on the same rows."
-        panel = _intervals(rows, f"RMSE less that of {short(first, 24)}", g.guide("x", 0))
+        panel = _intervals(rows, f"Difference in {measure_of(leader)}", g.guide("x", 0))
         yield Figure("differences", "Each model against the first", reading, [panel])
 
 

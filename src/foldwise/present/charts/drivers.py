@@ -95,8 +95,8 @@ def _effects(result: Result) -> Iterator[Figure]:
     scale = {"domain": [shown.min() - margin, shown.max() + margin]}
     reading = (
         f"The average predicted {short(result.target)} as one column changes and the rest stay as they are, on one "
-        "scale. Pale blue is the 95% band, and grey shows how many rows lie there. It describes the model, and is "
-        "no proof of cause."
+        "scale. Pale blue is the 95% band for how far that is from the overall average, and grey shows how many rows "
+        "lie there. It describes the model, and is no proof of cause."
     )
     reading += " Columns that matter less are left out." * (effects["term"].n_unique() > len(tables))
     panels = [

@@ -8,9 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from foldwise.errors import FoldwiseError, listing
-from foldwise.tables.reading.columns.evidence import Evidence, Inferred, Parser
+from foldwise.tables.reading.columns.evidence import Evidence, Inferred, Parser, Unparsed
 from foldwise.tables.reading.columns.inference import infer, infer_like
-from foldwise.tables.reading.columns.labels import LabelParser
 from foldwise.tables.reading.columns.number_inference import trained_codes
 from foldwise.tables.reading.columns.numbers import NumberParser
 from foldwise.tables.reading.columns.tally import Tally
@@ -102,7 +101,8 @@ def _assemble(
         notes.append(f"Left out the empty column{'s' * (len(empty) > 1)} {listing(empty, 20)}.")
     notes += [one.note for one in inferred.values() if one.note]
     columns = tuple(one.column for one in inferred.values())
-    return Table(columns, _parts(stack, found, inferred, uses), tuple(dict.fromkeys([*found.notes, *notes])))
+    parts, unread = _parts(stack, found, inferred, uses), tuple(name for name in inferred if name in uses.spare)
+    return Table(columns, parts, tuple(dict.fromkeys([*found.notes, *notes])), unread=unread)
 
 
 def _is_typed_exactly(stack: Stack, name: str) -> bool:
@@ -124,7 +124,7 @@ def _inferred(name: str, found: Survey, uses: Uses, evidence: Evidence) -> Infer
     if trained:
         return infer_like(trained, found.tallies.get(name) or Tally(), evidence)
     if name in uses.spare:
-        return Inferred(Column(name, "category", problem=f"Column {name!r} was not read."), LabelParser())
+        return Inferred(Column(name, "category", problem=f"Column {name!r} was not read."), Unparsed())
     tally = found.tallies[name]
     if not (tally.present or name in uses.copied or evidence.predicting):
         return None
@@ -139,9 +139,7 @@ def _inferred(name: str, found: Survey, uses: Uses, evidence: Evidence) -> Infer
 
 def _parts(stack: Stack, found: Survey, inferred: Mapping[str, Inferred], uses: Uses) -> tuple[ParsedPart, ...]:
     """Join each raw part to the parsers. A table with no rows still has one part, so that it can be loaded."""
-    parsers: dict[str, Parser | None] = {
-        one.column.name: one.parser for name, one in inferred.items() if name not in uses.spare
-    }
+    parsers: dict[str, Parser | None] = {one.column.name: one.parser for one in inferred.values()}
     aliases = {column.name: name for name, column in uses.trained.items()}
     for name in uses.copied:
         alias = verbatim_name(inferred[name].column.name)
@@ -149,5 +147,5 @@ def _parts(stack: Stack, found: Survey, inferred: Mapping[str, Inferred], uses: 
     positions = [{**at, **{alias: at[name] for alias, name in aliases.items()}} for at in stack.positions]
     width = len(stack.sources[0].names)
     raw = found.parts or [(0, FrameSlice(pl.DataFrame(schema={str(j): pl.String for j in range(width)})))]
-    keeps = sum(part.rows for _, part in raw) * len(parsers) <= PART_CELLS
+    keeps = sum(part.rows for _, part in raw) * len(parsers.keys() - uses.spare) <= PART_CELLS
     return tuple(ParsedPart(stack.sources[at].label, part, positions[at], parsers, keeps) for at, part in raw)

@@ -22,6 +22,15 @@ class Parser(Protocol):
     def __call__(self, cells: pl.Series) -> pl.Series: ...
 
 
+class Unparsed:
+    """The parser of a column that was not surveyed."""
+
+    needs_text = False
+
+    def __call__(self, cells: pl.Series) -> pl.Series:
+        return cells
+
+
 @dataclass(frozen=True)
 class Evidence:
     """What the options, and the file as a whole, say about cells that read two ways."""
