@@ -78,7 +78,12 @@ def test_a_transformed_target_is_inverted_on_its_own_scale():
 def test_responses_off_the_curve_are_flagged_and_every_row_is_kept():
     table = standards().with_columns(pl.col("signal") - 0.02 * pl.col("conc") ** 2)
     found = fw.fit(table, formula="signal ~ poly(conc, 2)").predict({"signal": [150, 500, None, 70]}, inverse=True)
-    flags = ["", "the curve never reaches this signal", "signal is missing", "conc is outside the training range"]
+    flags = [
+        "",
+        "this signal is beyond the reach of the curve",
+        "signal is missing",
+        "conc is outside the training range",
+    ]
     assert found["flags"].to_list() == flags and found["prediction"].is_null().to_list() == [False, True, True, False]
 
 
@@ -106,3 +111,20 @@ def test_a_turn_among_the_lowest_of_a_dilution_series_is_seen():
     fit = fw.fit({"conc": conc, "y": np.log(conc / 0.03) ** 2}, formula="y ~ poly(log(conc), 2)")
     with pytest.raises(fw.FoldwiseError, match=r"turns back near conc = 0\.0[23]"):
         fit.predict({"y": [0.5]}, inverse=True)
+
+
+def saturating(amounts, noise=0.01):
+    amounts = np.repeat(amounts, 2)
+    noise *= np.random.default_rng(0).normal(size=len(amounts))
+    return pl.DataFrame({"conc": amounts, "signal": 2.4 * amounts / (4.5 + amounts) + noise})
+
+
+def test_a_curve_does_not_dip_in_the_stretch_before_a_far_standard():
+    fit = fw.fit(saturating([0.05, 0.2, 0.4, 0.8, 1.6, 3.1, 12.5], noise=0.03), "signal")
+    assert (np.diff(fit.predict({"conc": np.linspace(0.05, 12.5, 50)})["prediction"]) > 0).all()
+
+
+def test_an_amount_far_from_any_standard_is_flagged_in_both_directions():
+    fit, amounts = fw.fit(saturating([0, 1, 2, 3, 4, 10]), formula="signal ~ s(conc)"), {"conc": [1.5, 7]}
+    back = fit.predict({"signal": (forward := fit.predict(amounts))["prediction"]}, inverse=True)
+    assert back["flags"].to_list() == forward["flags"].to_list() == ["", "conc is far from any training value"]

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,14 @@ import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
 from sklearn import model_selection as splitters
+from sklearn.metrics import mean_pinball_loss
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, estimator_checks_generator
 
 import foldwise as fw
+from foldwise.api.scoring import scores
 from foldwise.cli import commands
 from foldwise.present.scores import score_lines
+from foldwise.tables.reading.options import Reading
 
 pytestmark = pytest.mark.usefixtures("one_blas_thread")
 
@@ -252,3 +256,21 @@ def test_the_estimator_draws_its_seed_from_a_random_state():
         for seed in (1, 1, 2)
     ]
     assert seeds[0] == seeds[1] != seeds[2]
+
+
+def test_a_claim_is_checked_only_on_rows_that_are_weighted_as_its_own_were():
+    rows, later = (sales(80, seed).with_columns(w=pl.col("b").exp()) for seed in (0, 1))
+    both = {name: fw.fit(rows, formula="y ~ a", weights=weights) for name, weights in (("w", "w"), ("plain", None))}
+    weighted, plain = (dict(score_lines(one)) for one in scores(both, later, Reading(), 0.9).values())
+    assert plain["Rows scored"] == "80, weighted by w" and "count equally" in plain["Claimed"]
+    assert "cannot check" not in weighted["Claimed"]
+    assert re.search(r"Weights +w +none", fw.table(both))
+
+
+def test_models_of_a_quantile_are_compared_by_its_pinball_loss():
+    rows, later = sales(200), sales(200, 1)
+    both = [fw.fit(rows, formula="y ~ a", cv=2, **options) for options in ({"model": "lad", "quantile": 0.9}, {})]
+    losses = [mean_pinball_loss(later["y"], one.predict(later)["prediction"], alpha=0.9) for one in both]
+    found = fw.compare(both, later)
+    assert found["difference"][1] == pytest.approx(losses[1] - losses[0]) and found["difference_low"][1] > 0
+    assert both[0].score(later).pinball == pytest.approx(losses[0]) and both[1].score(later).pinball is None

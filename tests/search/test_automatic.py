@@ -76,3 +76,10 @@ def test_new_rows_find_their_level_among_hundreds_of_numbered_ids():
     assert "additive" in [member.model for member in fit.recipe.members]
     assert fit.score(table).rmse < 0.3  # the levels have a deviation of one
     assert fit.explain(table[:2])["shop_id"].abs().min() > 0
+
+
+def test_the_mean_is_given_its_own_error_and_no_advice_about_weights():
+    random = np.random.default_rng(1)
+    fit = fw.fit({f"x{place}": random.normal(size=24) for place in range(31)}, "x0", effort="quick")
+    assert fit.model == "the mean" and fit.error.rmse == pytest.approx(fit.error.baseline_rmse)
+    assert [finding.code for finding in fit.findings] == ["no_gain"]

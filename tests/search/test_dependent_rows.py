@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+import scipy.signal
 from numpy.testing import assert_allclose
 
 import foldwise as fw
@@ -71,3 +72,66 @@ def test_a_column_that_all_but_sorts_the_rows_brings_forward_folds_and_like_keep
 def test_like_keeps_the_name_of_a_quantile():
     fit = fw.fit(panel(), formula="y ~ x", model="lad", quantile=0.9, cv=2)
     assert fw.fit(panel(), like=fit).model == fit.model
+
+
+def persistent(rows=120):
+    """Both the feature and the noise follow their last values."""
+    x, noise = scipy.signal.lfilter([1], [1, -0.6], np.random.default_rng(1).normal(size=(2, rows)))
+    return pl.DataFrame({"date": np.datetime64("2024-01-01") + np.arange(rows).astype("m8[D]"), "x": x, "y": x + noise})
+
+
+def test_the_jackknife_over_time_equals_a_loop_of_refits():
+    table, options = persistent(), {"formula": "y ~ x", "model": "lad", "cv": "none"}
+    fit = fw.fit(table, time="date", **options)
+    assert fit.estimation.clusters == {"stretches of time": 10}
+    refits = [fw.fit(table.filter(np.arange(120) // 12 != k), **options) for k in range(10)]
+    estimates = np.array([one.coefficients["estimate"] for one in refits])
+    assert_allclose(fit.coefficients["std_error"], np.sqrt(9 * estimates.var(axis=0)), rtol=1e-6)
+
+
+def test_the_jackknife_in_time_also_leaves_out_whole_series():
+    fit = fw.fit(panel(), formula="y ~ x + trait", model="bayes", time="time", series="unit", cv=2)
+    assert fit.estimation.clusters == {"stretches of time": 4, "unit": 20}
+    assert 0.8 < error_of(fit) / error_of(fw.fit(panel(), formula="y ~ x + trait", cluster="unit", cv="none")) < 1.5
+
+
+def test_standard_errors_allow_for_a_time_order_even_if_the_folds_stay_shuffled():
+    found, told = (fw.fit(persistent(600), formula="y ~ x + date", **time) for time in ({}, {"time": "date"}))
+    assert (found.error.method, found.estimation.std_errors) == ("10 folds", "hac")
+    assert_allclose(found.coefficients["std_error"], told.coefficients["std_error"])
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({"formula": "y ~ x + trait"}, "group"),
+        ({"formula": "y ~ x + trait", "time": "time"}, "series"),
+        ({"target": "y", "model": "ridge", "drop": "unit,time"}, "group"),
+    ],
+    ids=str,
+)
+def test_subjects_in_an_unused_column_are_found_and_the_advice_works(options, remedy, tmp_path):
+    panel().write_csv(path := tmp_path / "panel.csv")
+    for data in (panel(), path):
+        (finding,) = (one for one in fw.fit(data, cv=2, **options).findings if one.code == "groups")
+        assert finding.message.endswith(f"Add --{remedy} 'unit'.")
+    assert "groups" not in [one.code for one in fw.fit(path, cv=2, **options, **{remedy: "unit"}).findings]
+
+
+def test_unused_subjects_do_no_harm_where_no_used_column_follows_them():
+    table = panel().with_columns(odd=pl.concat_list("x"))
+    assert "groups" not in [one.code for one in fw.fit(table, formula="y ~ x", cv=2).findings]
+
+
+def test_absorbed_effects_give_a_logged_targets_slope_the_interval_that_labels_do():
+    """They differ only by the doubt in each label's own level, which absorbed effects do not keep."""
+    table = panel().with_columns(y=(pl.col("y") / 5).exp(), x=pl.col("x") + 3 * pl.col("trait"))
+    absorbed, labels = (fw.fit(table, formula=f"log(y) ~ x {sign} unit", cv="none").slopes for sign in "|+")
+    assert_allclose(*(one.filter(column="x")["low", "high"].row(0) for one in (absorbed, labels)), rtol=0.01)
+
+
+def test_a_test_file_is_scored_on_the_predictions_that_the_user_gets(tmp_path):
+    table = panel().with_columns(y=(pl.col("y") / 5).exp())
+    (new := table.filter(pl.col("unit") >= "u6")).write_csv(path := tmp_path / "new.csv")
+    fit = fw.fit(table.filter(pl.col("unit") < "u6"), formula="log(y) ~ x | unit", test=path, cv=2)
+    assert fit.test.rmse == pytest.approx(((fit.predict(new)["prediction"] - new["y"]) ** 2).mean() ** 0.5)

@@ -79,3 +79,18 @@ def test_spellings_of_true_and_false_are_two_labels_unless_they_are_to_be_kept()
     assert cells(open_table(mixed, LITERAL)) == mixed["x"]
     assert cells(open_table({"x": [*mixed["x"], "maybe"]})) == [*mixed["x"], "maybe"]
     assert cells(open_table({"x": ["T", "F"]}, like=open_table({"x": [0, 1]}).columns)) == [1, 0]
+
+
+def test_whole_numbers_are_one_label_with_or_without_a_point_zero(read):
+    training = read("x,y\n1,0\n2,0\n1.0,0\n12.0,0\n", categorical="x")
+    assert cells(training) == ["1", "2", "1", "12"]
+    assert cells(read("x,y\n2.0,0\n12,0\n", like=training.columns)) == ["2", "12"]
+    assert cells(read("x,y\n250,0\n250.0,0\n250.1,0\n", categorical="x")) == ["250", "250.0", "250.1"]
+
+
+@pytest.mark.parametrize(("points", "commas"), [("6.096", "6,508"), ("6.1", "6,508"), ("6.096", "6,5")])
+def test_files_that_may_differ_in_their_decimal_mark_are_refused(points, commas, tmp_path):
+    (tmp_path / "a.csv").write_text(f"x,y\n{points},1\n{points},2\n")
+    (tmp_path / "b.csv").write_text(f"x;y\n{commas};3\n{commas};4\n")
+    for names in ("ab", "ba"):
+        assert "both points and commas" in open_table([tmp_path / f"{one}.csv" for one in names]).columns[0].problem

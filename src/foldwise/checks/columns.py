@@ -74,11 +74,12 @@ class Overlap:
             )
             drop = "--drop one" if {*terms} == {*names} else f"--drop {' or '.join(names)}"
             remedy = f"to read the weights, {'leave one out' if asked_for else drop}" if len(names) <= 6 else single
+            remedy = remedy[0].upper() + remedy[1:]
             if all(name in self.categorical for name in names) and 2 * len(group) <= sum(
                 one in names for one in self.columns
             ):
-                remedy = "nor do the weights of other labels"
-            message = f"{listing(terms)} {cause}, so {effect}. Predictions do not suffer; {remedy}."
+                remedy = "The weights of other labels are not affected"
+            message = f"{listing(terms)} {cause}, so {effect}. That alone does not harm predictions. {remedy}."
             controls = sum(name not in self.categorical for name in names) == 1
             if len(names) > 1 and (exact or not (asked_for or controls)):
                 found.setdefault(names, Finding("collinear", message, names))

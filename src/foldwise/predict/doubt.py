@@ -18,6 +18,7 @@ from foldwise.solvers.uncertainty import Uncertainty
 
 BUDGET_SHARE = 1 / 60  # of a probe's budget, that each refit may take
 ROWS = (24, 400)
+SWEEPS = 5  # an error in the means changes an interval only slightly
 
 
 class Doubt(Protocol):
@@ -46,25 +47,25 @@ class ByCovariance:
             model.rewrite(moved := x.copy(), cells.new_from_index(0, count) if len(cells) == 1 else cells)
             return moved
 
-        usual = self._gradients(probe, changed(origin) if (origin := changes[0].origin) else x.copy(), x)
+        centre = self.uncertainty.centre
+        pivot = _label_means(x, len(centre), shares) if x.shape[1] > len(centre) else centre
+        usual = self._gradients(probe, changed(origin) if (origin := changes[0].origin) else x.copy(), pivot)
         for change in (change.of(slice(count)) for change in changes):
             signed = shares if change.signs is None else shares * change.signs
-            moved = self._gradients(probe, changed(change), x) - usual
+            moved = self._gradients(probe, changed(change), pivot) - usual
             # The first rows may have more or fewer missing cells than all of them do.
             amounts.append(signed @ moved / (np.abs(signed).sum() or 1))
         quantiles = [self.quantiles.get(one.cells[0].name, self.uncertainty.quantile(LEVEL)) for one in changes]
         variance = self.uncertainty.variance(np.array(amounts))[:, 0]
         return np.asarray(quantiles * np.sqrt(variance + errors**2))
 
-    def _gradients(self, probe: Probe, x: Floats, own: Floats) -> Floats:
+    def _gradients(self, probe: Probe, x: Floats, pivot: Floats) -> Floats:
         """The gradient of each row's prediction, with respect to the weights and the level.
 
-        Absorbed effects move with the weights so that each label keeps its level. A row's `own` values stand in for its
-        label's mean there, which leaves out only a term that is of second order.
+        The `pivot` is where a change in the weights leaves the prediction as it is.
         """
         linear, centre, span = probe.model.linear, self.uncertainty.centre, self.uncertainty.span
         assert linear
-        pivot = own[:, : len(centre)] if linear.effects else centre
         gradients = np.column_stack([x[:, : len(centre)] - pivot, np.ones(len(x))])
         if span:
             gradients[:, :-1] *= span.unit > 0  # a design may have higher powers than the model uses
@@ -107,6 +108,18 @@ class ByColumn:
     def reach(self, probe: Probe, changes: Sequence[Change], errors: Floats) -> Floats:
         doubt = self.own if changes[0].cells[0].name in self.columns else self.other
         return doubt.reach(probe, changes, errors) if doubt else np.full(len(changes), np.nan)
+
+
+def _label_means(x: Floats, width: int, shares: Floats) -> Floats:
+    """The part of the first columns that the labels numbered in the others account for, by alternating projections.
+
+    Absorbed effects move with the weights, so that the prediction at those means stays.
+    """
+    within, factors = x[:, :width].copy(), [np.unique(codes, return_inverse=True)[1] for codes in x.T[width:]]
+    for codes in factors * (SWEEPS if factors[1:] else 1):
+        np.add.at(sums := np.zeros((codes.max() + 1, width)), codes, within * shares[:, None])
+        within -= (sums / np.bincount(codes, shares)[:, None])[codes]
+    return x[:, :width] - within
 
 
 def _moves(probe: Probe, changes: Sequence[Change]) -> Floats:

@@ -77,6 +77,9 @@ class InverseCurve:
             Flag("outside", self.feature.name): np.abs(found[0] - (low + high) / 2) > (0.5 + 1e-9) * (high - low),
             Flag("unbounded"): np.isinf(found[1:]).any(axis=0),
         }
+        frame = self._frame(found[0])
+        for source, (start, end) in self.model.domain.gaps.items():
+            flags[Flag("gap", source)] = (start < (own := frame.get_column(source).to_numpy())) & (own < end)
         return Predictions(found[0], found[1], found[2], flags)
 
     def _solved(self, y: Floats, replicates: Integers, weight: Floats, level: float) -> Floats:

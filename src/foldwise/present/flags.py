@@ -15,7 +15,7 @@ WORDS: dict[Concern, str] = {
     "rare": "{} is a rare or unseen category",
     "infinite": "{} is infinite",
     "undefined": "{} is undefined",
-    "unreached": "the curve never reaches this {}",
+    "unreached": "this {} is beyond the reach of the curve",
     "unbounded": "the curve is too flat or unsure here to bound the interval",
     "capped": "the prediction is capped",
     "impossible": "the prediction is past a bound that the target keeps to",

@@ -139,7 +139,7 @@ def _in_columns(job: Job, validation: Validation, final: Refit) -> tuple[Overlap
         return None, found  # the overlap of the table's columns is not that of such a model's terms
     terms = final.predictor.design if formula else overview
     overlap = Overlap.of(terms, terms.affordable(sample))
-    if overlap and winner.family.has_coefficients:
+    if overlap and winner.family.has_coefficients and winner.form.degree != 0:
         found += overlap.findings(len(sample.y), bool(winner.alpha), asked_for=formula is not None)
     return overlap, found
 

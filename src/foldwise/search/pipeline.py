@@ -74,6 +74,9 @@ def validate(job: Job, dataset: Dataset, surveyed: Survey, dependence: Dependenc
     comparison = compare(training, options, job.progress)
     if options.cv == "none":
         return Validation(dependence, training, comparison, None)
+    if comparison.winner.form.degree == 0 and not training.plan.times:
+        # The mean has nothing to tune. Folds that chose other models would only blame it for their mistakes.
+        comparison = replace(comparison, nested=False, inner=[])
     job.progress("Predicting held-out rows")
     assessment = assess(training, comparison, options, job.roles.surveyed, dependence)
     return Validation(dependence, training, comparison, assessment)

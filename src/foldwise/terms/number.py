@@ -266,4 +266,6 @@ def _fences(values: Floats, weight: Floats) -> tuple[float, float]:
     ends = np.array([quantiles(values, mass, [share, 1 - share]) for mass in (weight, np.ones(len(values)))])
     low, high = ends.min(), ends.max()
     margin = FENCE * (high - low) or np.inf
-    return float(max(values.min(), low - margin)), float(min(values.max(), high + margin))
+    # A curve that ran on into the empty stretch before an outlier could turn back there, with no row to show it.
+    inside = values[(low - margin <= values) & (values <= high + margin)]
+    return float(inside.min()), float(inside.max())

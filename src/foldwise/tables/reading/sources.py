@@ -93,7 +93,8 @@ def _assemble(
     if not (found.parts or request.every_record):
         raise FoldwiseError(f"There are no rows of data in {listing(source.label for source in sources)}.")
 
-    evidence = Evidence(request.reading, first.separator, found.shown, request.every_record)
+    mixed = len({source.separator == ";" for source in sources if source.separator}) > 1
+    evidence = Evidence(request.reading, ";" if mixed else first.separator, found.shown, request.every_record, mixed)
     inferred = {name: one for name in names if (one := _inferred(name, found, uses, evidence))}
     if not inferred:
         raise FoldwiseError(f"Every cell of {first.label} is missing.")

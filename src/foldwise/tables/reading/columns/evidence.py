@@ -39,6 +39,7 @@ class Evidence:
     separator: str | None
     shown: Collection[str]  # the conventions that some column proves
     predicting: bool  # whether the rows are only to be predicted, so that a value far from training gets a flag
+    mixed: bool = False  # whether only some of the files have semicolons, which usually go with decimal commas
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,8 @@ def _as_labels(name: str, tally: Tally, evidence: Evidence, literal: bool) -> In
         merge_numbers=not labels.spelt,
     )
     false_true = () if literal else column.false_true  # stacked files may spell them differently
-    return Inferred(column, LabelParser(reading.missing, column.missing_codes, kept, false_true=false_true))
+    places = 0 if labels.mixes_point_zero else None
+    return Inferred(column, LabelParser(reading.missing, column.missing_codes, kept, 0, places, false_true))
 
 
 def _as_truth(name: str, tally: Tally, evidence: Evidence) -> Inferred:

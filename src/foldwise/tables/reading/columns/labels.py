@@ -40,6 +40,7 @@ class LabelTally:
     padded: bool = False  # whether some have leading zeros
     places: set[int] = field(default_factory=set)  # the decimal places of numbers
     point_zero: bool = False  # whether some are like 1.0
+    fractions: bool = False  # whether some are like 1.5
     irregular: bool = False  # whether some have a decimal comma, or a spelling that is not known
 
     def add(self, text: pl.Series) -> None:
@@ -57,6 +58,7 @@ class LabelTally:
             self.padded |= whole.str.contains(r"^0.").any()
             self.places.update(numeric.str.replace(r"^[^.]*\.?", "").str.len_bytes().unique())
             self.point_zero |= numeric.str.contains(r"\.0+$").any()
+            self.fractions |= numeric.str.contains(r"\.0*[1-9]").any()
             self.irregular |= numeric.str.contains(",", literal=True).any()
 
     def kept_markers(self, literal: bool) -> set[str]:
@@ -76,6 +78,11 @@ class LabelTally:
         few = len(labels) <= (2 if literal else FEW_LABELS - 1)
         return (values[0], values[1]) if few and values.keys() == {0, 1} else ()
 
+    @property
+    def mixes_point_zero(self) -> bool:
+        """Whether all are whole numbers, of which some are like 1.0. pandas writes a file so if an id is missing."""
+        return self.places == {0, 1} and not (self.fractions or self.worded or self.padded or self.irregular)
+
     def spelling(self) -> dict[str, str]:
         """Return the fewest digits and decimal places of the labels that are numbers.
 
@@ -84,6 +91,8 @@ class LabelTally:
         """
         if self.irregular or not self.places:
             return {}
+        if self.mixes_point_zero:
+            return {"places": "0"}
         spelling = {"digits": str(min(self.digits))} if self.padded else {}
         return spelling | ({"places": str(min(self.places))} if min(self.places) or not self.point_zero else {})
 

@@ -28,6 +28,8 @@ _POWERS = {3: "thousands", 5: "lakhs", 6: "millions", 7: "crores", 9: "billions"
 def as_numbers(name: str, tally: Tally, evidence: Evidence, like: Column | None = None) -> Inferred:
     decimal = decimal_mark(tally, evidence, like)
     faults = [] if decimal else [_ambiguity(name, tally)]
+    if evidence.mixed and {*tally.doubts, tally.shown(NUMBER)} >= {*NUMBER}:
+        faults = [_two_marks(name, tally)]
     decimal = decimal or "."
     spelling, words = _spelling(tally, decimal, evidence)
 
@@ -118,6 +120,14 @@ def _ambiguity(name: str, tally: Tally) -> Fault:
     return Fault(
         f"Column {name!r} is ambiguous: in {cell!r} ({place}) the {mark!r} may mark decimals or thousands. "
         f"Pass --decimal '{mark}' for decimals, or --decimal '{OTHER_MARK[mark]}' for thousands."
+    )
+
+
+def _two_marks(name: str, tally: Tally) -> Fault:
+    cell, place = tally.doubts[_doubtful_mark(tally) or "."]
+    return Fault(
+        f"Column {name!r} has both points and commas, as in {cell!r} ({place}), and only some of the files are "
+        "separated by semicolons. They may differ in their decimal mark too, so save them all in one way."
     )
 
 
