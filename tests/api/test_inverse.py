@@ -113,14 +113,16 @@ def test_a_turn_among_the_lowest_of_a_dilution_series_is_seen():
         fit.predict({"y": [0.5]}, inverse=True)
 
 
-def saturating(amounts, noise=0.01):
+def saturating(amounts):
     amounts = np.repeat(amounts, 2)
-    noise *= np.random.default_rng(0).normal(size=len(amounts))
+    noise = np.random.default_rng(0).normal(size=len(amounts)) * 0.01
     return pl.DataFrame({"conc": amounts, "signal": 2.4 * amounts / (4.5 + amounts) + noise})
 
 
 def test_a_curve_does_not_dip_in_the_stretch_before_a_far_standard():
-    fit = fw.fit(saturating([0.05, 0.2, 0.4, 0.8, 1.6, 3.1, 12.5], noise=0.03), "signal")
+    """The readings are run 9 of R's DNase assay, without the standard at 6.25."""
+    density = [0.032, 0.043, 0.142, 0.155, 0.239, 0.242, 0.42, 0.395, 0.624, 0.705, 1.046, 1.026, 1.693, 1.729]
+    fit = fw.fit({"conc": np.repeat(12.5 / 2.0 ** np.array([8, 6, 5, 4, 3, 2, 0]), 2), "y": density}, "y")
     assert (np.diff(fit.predict({"conc": np.linspace(0.05, 12.5, 50)})["prediction"]) > 0).all()
 
 
