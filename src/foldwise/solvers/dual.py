@@ -16,7 +16,7 @@ import numpy as np
 from scipy import linalg
 
 from foldwise.errors import FoldwiseError
-from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, is_sparse, runs
+from foldwise.linalg.arrays import EPSILON, Floats, Integers, Mask, is_sparse, row_squares, runs
 from foldwise.linalg.sparse import mostly_filled, shifted
 from foldwise.linalg.spectrum import CONDITION_LIMIT, positive_solve
 from foldwise.linalg.threads import each, for_scipy
@@ -143,14 +143,11 @@ class Dual:
         # Lifting the constant's eigenvalue from alpha keeps its removal from cancelling.
         matrix += np.outer(constant, size * constant)
         try:
-            root = linalg.lapack.dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0]
+            half = linalg.lapack.dtrtri(np.linalg.cholesky(matrix).T, overwrite_c=True)[0]
         except np.linalg.LinAlgError:
             raise _indefinite() from None
-        upper = linalg.lapack.dlauum(root, overwrite_c=True)[0]
-        np.add(upper, upper.T, out=matrix)
-        matrix.flat[:: len(matrix) + 1] /= 2
-        matrix -= np.outer(constant, constant / (size + alpha))
-        return DualPoint(self, matrix)
+        half = linalg.blas.dger(-1.0, constant, times_vector(half.T, constant), a=half, overwrite_a=True)
+        return DualPoint(self, half)
 
     def path(self) -> DualPath:
         matrix, centred = self.matrix, self.share.any()
@@ -214,21 +211,25 @@ class DualSolution(ABC):
 
 @dataclass(frozen=True)
 class DualPoint(DualSolution):
-    """G itself, which holds for the one penalty that it was made for."""
+    """G = half @ half.T, for the one penalty that it was made for. Only the blocks that are needed get formed."""
 
-    inverse: Floats
+    half: Floats
 
     def solved(self, alphas: Floats) -> Floats:
         return self.paired(alphas)[:, None]
 
     def paired(self, alphas: Floats) -> Floats:
-        return self.inverse @ self.problem.y
+        return self.half @ (self.half.T @ self.problem.y)
 
     def _diagonal(self, alphas: Floats) -> Floats:
-        return self.inverse.diagonal()[:, None]
+        return row_squares(self.half)[:, None]
 
     def _blocks(self, alpha: float, sets: Sequence[Integers]) -> Iterator[Floats]:
-        return (self.inverse[rows][:, rows] for rows in sets)
+        half = self.half
+        if sum(len(rows) ** 2 for rows in sets) > len(half) ** 2:  # the sets overlap so much that G costs less
+            inverse = half @ half.T
+            return (inverse[rows][:, rows] for rows in sets)
+        return ((part := half[rows]) @ part.T for rows in sets)
 
 
 @dataclass(frozen=True)
@@ -274,10 +275,7 @@ class DualPath(DualSolution):
         return np.asarray(np.square(self.vectors) @ (1 / (self.values[:, None] + alphas)))
 
     def _blocks(self, alpha: float, sets: Sequence[Integers]) -> Iterator[Floats]:
-        half = self.vectors * (self.values + alpha) ** -0.5
-        if sum(len(rows) ** 2 for rows in sets) > len(half) ** 2:  # the sets overlap so much that G costs less
-            return DualPoint(self.problem, half @ half.T)._blocks(alpha, sets)
-        return ((part := half[rows]) @ part.T for rows in sets)
+        return DualPoint(self.problem, self.vectors * (self.values + alpha) ** -0.5)._blocks(alpha, sets)
 
 
 def times_vector(kernel: Floats, vector: Floats) -> Floats:
