@@ -31,7 +31,7 @@ from foldwise.tables.table import Column
 from foldwise.terms.absorbed import Absorbed
 from foldwise.terms.category import Category
 from foldwise.terms.recipes import OVERVIEW
-from foldwise.terms.sources import Source, sources_of
+from foldwise.terms.sources import sources_of
 from foldwise.terms.survey import Survey
 from foldwise.validation.calibration import Calibration
 from foldwise.validation.held_out import MOST_ROWS_KEPT
@@ -147,9 +147,7 @@ def _in_columns(job: Job, validation: Validation, final: Refit) -> tuple[Overlap
 def _unseen_group(job: Job, final: Refit) -> list[str]:
     """A note, if whole groups are held out though the model has a level for each."""
     design, group = final.predictor.design, None if final.shown.form.kind.additive else job.roles.group
-    if job.options.cv == "none" or not (
-        group and Source(group.name, "category") in [one.source for one in design.parts]
-    ):
+    if job.options.cv == "none" or not (group and design.has_levels(group.name)):
         return []
     return [
         f"Each held-out {group.name!r} is one whose own level the model cannot know, so the error is that for a new "

@@ -9,14 +9,14 @@ from foldwise.predict.on_columns import OnColumns
 from foldwise.predict.predictor import Predictor
 from foldwise.search.assessment import Validation, fold_predictor
 from foldwise.search.families.family import Candidate
-from foldwise.search.jackknife import groups_plan, on_plan
+from foldwise.search.jackknife import JACKKNIFE_PARTS, groups_plan, on_plan
 from foldwise.search.job import Job
 from foldwise.search.refit import Refit
 from foldwise.search.rivals import Rivals
 from foldwise.search.training import TrainingSet
 from foldwise.validation.units import GroupUnits
 
-JACKKNIFE_PARTS, MOST_REFITS = 5, 20  # the folds' own models serve, unless they are more than this
+MOST_REFITS = 20  # the folds' own models serve, unless they are more than this
 
 
 def doubt_of(job: Job, validation: Validation, final: Refit, model: OnColumns, rivals: Rivals) -> Doubt | None:
@@ -34,7 +34,9 @@ def doubt_of(job: Job, validation: Validation, final: Refit, model: OnColumns, r
 
 def _by_covariance(validation: Validation, final: Refit, model: OnColumns) -> Doubt | None:
     inferred = final.inferred if final.shown is validation.comparison.winner else None
-    if not (inferred and inferred.basis is None and inferred.table["low"].is_not_null().any()):
+    if not inferred or inferred.basis is not None:
+        return None
+    if inferred.errors.kind != "jackknife" and inferred.table["low"].is_null().all():
         return None
     quantiles: dict[str, float] = {}
     multiples = inferred.table.select("column", (pl.col("high") - pl.col("estimate")) / pl.col("std_error"))

@@ -44,12 +44,13 @@ class Inferred:
     errors: StandardErrors
     statistics: dict[str, float]
     biased: bool = False  # shrunken weights get no p-values
+    has_intervals: bool = True  # those of ridge do not, since no prior says that they should be shrunk
     ridge_path: pl.DataFrame = field(default_factory=pl.DataFrame)
     influence: pl.DataFrame = field(default_factory=pl.DataFrame)
     dfbetas: pl.DataFrame = field(default_factory=pl.DataFrame)
     coordinates: Floats | None = None  # of the contrasts, where X'WX is the identity
     absorbed: frozenset[int] = frozenset()  # the places of columns that are constant, or that other terms account for
-    estimated_freedom: Floats | None = None  # of each contrast, where the variance between labels was estimated
+    estimated_freedom: Floats | None = None  # of each contrast, where its variance is a sum of several estimates
     basis: Any = None  # sparse, if the uncertainty is of fewer amounts: each coefficient as a combination of those
 
     @cached_property
@@ -62,7 +63,7 @@ class Inferred:
         if self._freedom is not None:
             variances[np.isnan(self._freedom)] = np.nan
         columns = errors.uncertainty.tests(estimates, variances, LEVEL, self._freedom)
-        hidden = ("t", "p_value", *(("low", "high") if errors.kind == "classical" else ())) if self.biased else ()
+        hidden = ("t", "p_value", *(() if self.has_intervals else ("low", "high"))) if self.biased else ()
         columns |= dict.fromkeys(hidden, np.full(len(terms), np.nan))
         names = {"term": [term.term for term in terms]}
         table = pl.DataFrame(names | columns | {"column": [term.column for term in terms]}, nan_to_null=True)
@@ -77,7 +78,9 @@ class Inferred:
             self.table["std_error"].is_null().to_numpy()[:, None], np.nan, uncertainty.spread(amounts=amounts)
         )
         coordinates, freedom = self.coordinates if clusters else None, uncertainty.degrees_of_freedom
-        return Sampling(root, freedom, self.biased, coordinates, clusters, self.estimated_freedom)
+        own, resampled = self.estimated_freedom, self.errors.kind == "jackknife"
+        freedom = float(own.max()) if resampled and own is not None else freedom
+        return Sampling(root, freedom, self.biased, coordinates, clusters, own, resampled)
 
     @property
     def absorbed_terms(self) -> list[Contrast]:
@@ -155,6 +158,7 @@ def infer_from_path(
         errors or StandardErrors("posterior" if bayes else "classical", usual),
         _statistics(fit, error, alpha, bayes),
         biased=bool(alpha),
+        has_intervals=bool(bayes) or not alpha,
         ridge_path=ridge_path_table(listed, path, used, usual.noise_variance[0]) if alpha else pl.DataFrame(),
         influence=influence,
         dfbetas=moves,

@@ -98,7 +98,7 @@ def _calibration(job: Job, validation: Validation, final: Refit) -> Calibration:
     design = predictor.design if plain else training.encoder.design(OVERVIEW)
     times, series = training.plan.times if validation.assessed else None, training.plan.series
     found = Calibration.of(rows, off_centre, training.survey, design, times)
-    if found.distance and times and times.names and series and series in predictor.design.names:
+    if found.distance and times and times.names and series and predictor.design.has_levels(series):
         found = replace(found, distance=replace(found.distance, ends=SeriesEnds.of(training.survey, series, times)))
     return replace(found, transform=transform, quantile=job.options.quantile or 0.5)
 

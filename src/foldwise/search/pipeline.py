@@ -12,6 +12,7 @@ from foldwise.results import Finding, Result
 from foldwise.search.assessment import Validation, assess, score_test_rows
 from foldwise.search.comparison import compare
 from foldwise.search.description import describe
+from foldwise.search.jackknife import in_stretches
 from foldwise.search.job import Job
 from foldwise.search.planning import Dependence, check_rows, features_of, plan_folds, split_off_test
 from foldwise.search.refit import refit
@@ -55,6 +56,7 @@ def run(job: Job) -> tuple[Result, FittedModel]:
     if structure.subject and validation.dependence.time is None and not options.plan:
         apart = _for_new_subjects(job, validation, structure.subject)
         rivals = replace(rivals, subject=structure.subject, new_subjects=apart)
+    rivals = replace(rivals, in_time=in_stretches(validation.training, rivals.suspected, options))
 
     # Refit.
     job.progress("Fitting the winner to all rows")
@@ -86,9 +88,11 @@ def _unused_subjects(job: Job, validation: Validation, rivals: Rivals) -> list[F
     """A finding, if nothing yet allows for repeated subjects and a column that the job left unread names some."""
     options, dependence = job.options, validation.dependence
     allowed = job.roles.group or dependence.series or rivals.subject or options.cluster or options.plan
-    if allowed or options.cv == "none" or (options.resolved and options.resolved.absorbed):
+    if allowed or options.cv == "none":
         return []
-    found = unused_subject(validation.training.survey, job.table.unread, "--series" if options.time else "--group")
+    absorbed = [one.name for one in options.resolved.absorbed] if options.resolved else []
+    remedy = "--series" if options.time else "--group"
+    found = unused_subject(validation.training.survey, job.table.unread, absorbed, remedy)
     return [found] if found else []
 
 
@@ -111,13 +115,13 @@ def _with_forward_folds(
         # A forward search is costly, so the winner is tried alone first. If it forecasts well, it stays.
         alone = _winner_forward(job, usual, forward) if usual.comparison.nested else None
         if alone and not is_worse_forward(alone, usual, order):
-            return usual, rivals.passing(alone)
+            return usual, replace(rivals, forward=alone.assessment.error)
         later = validate(job, usual.training.dataset, usual.training.survey, forward)
         if (worse := is_worse_forward(later, usual, order)) and rivals.suspected:
             return later, replace(rivals, shuffled=usual.assessment.error)
         if alone and (worse or is_worse_forward(alone, later, order)):
             return later, replace(rivals, extrapolated=usual.assessment.error)
-        return usual, rivals.passing(later)
+        return usual, replace(rivals, forward=later.assessment.error)
     return usual, rivals
 
 

@@ -39,14 +39,13 @@ class Refit:
 
 
 def refit(training: TrainingSet, comparison: Comparison, options: Options, in_time: TrainingSet | None = None) -> Refit:
-    """`in_time` has the rows in forward folds, if standard errors must allow for an order that the folds ignore."""
+    """`in_time` has the rows in stretches of time, if standard errors must allow for an order that the folds ignore."""
     winner = shown = comparison.winner
     if not winner.family.has_coefficients:
         losses = zip(comparison.leaderboard["cv_loss"], comparison.candidates, strict=True)
         lines = [pair for pair in losses if pair[1].family.has_coefficients and pair[1].form.degree in (1, None)]
         shown = min(lines, key=lambda pair: pair[0])[1] if lines else winner
-    ordered = shown.on(in_time) if in_time else shown
-    inferred = for_dependent_rows(ordered.family.infer(ordered), ordered) if shown.family.has_coefficients else None
+    inferred = _inferred(shown, in_time) if shown.family.has_coefficients else None
     own = inferred if shown is winner else None
     with for_matrices(len(training.survey.sources)):
         predictor = own.model if own else winner.family.fit(training.everything, winner)
@@ -63,12 +62,20 @@ def refit(training: TrainingSet, comparison: Comparison, options: Options, in_ti
     if inferred and (alone := inferred.on_one_cluster):
         notes.append(f"No standard error can be given for {listing(alone, 4)}, since too much rests on one cluster.")
     gaussian = winner.form.kind.gaussian and not any(predictor.design.spans_of(Absorbed))
-    return Refit(
-        predictor, own.errors.uncertainty if own and gaussian else None, shown, inferred, _additive(comparison), notes
-    )
+    additive = _additive(comparison, uncertainty := own.errors.uncertainty if own else None)
+    return Refit(predictor, uncertainty if gaussian else None, shown, inferred, additive, notes)
 
 
-def _additive(comparison: Comparison) -> Additive | None:
+def _inferred(shown: Candidate, in_time: TrainingSet | None) -> Inferred:
+    ordered = shown.on(in_time) if in_time else shown
+    found = for_dependent_rows(ordered.family.infer(ordered), ordered)
+    if not in_time:
+        return found
+    # The order changes only the standard errors, and not how far predictions may go.
+    return replace(found, model=replace(found.model, output=shown.family.output(shown.family.training.everything)))
+
+
+def _additive(comparison: Comparison, uncertainty: Uncertainty | None) -> Additive | None:
     """The winner's terms if it is additive. Beside a winner with no coefficients, those of one that is close to it."""
     shown = winner = comparison.winner
     if not (winner.form.kind.additive or winner.family.has_coefficients):
@@ -76,7 +83,7 @@ def _additive(comparison: Comparison) -> Additive | None:
         most = policy.CLOSE**2 * comparison.leaderboard.filter("chosen")["cv_mse"].item()
         close = [(loss, one) for loss, one in losses if one.form.kind.additive and loss <= most]
         shown = min(close, key=lambda pair: pair[0])[1] if close else winner
-    found, row = shown.family.additive(shown), comparison.scores(shown)
+    found, row = shown.family.additive(shown, uncertainty), comparison.scores(shown)
     return replace(found, cv_rmse=row["cv_mse"] ** 0.5) if found and row else found
 
 

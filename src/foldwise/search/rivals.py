@@ -1,12 +1,12 @@
 """Whether another way to hold rows out gives a clearly worse error than shuffled folds do."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from foldwise.checks.order import Order
-from foldwise.checks.subjects import SHARED_TIMES, new_subject_finding
+from foldwise.checks.subjects import new_subject_finding
 from foldwise.results import ErrorEstimate, Finding
 from foldwise.search import policy
 from foldwise.search.assessment import Validation
@@ -24,22 +24,11 @@ class Rivals:
     extrapolated: ErrorEstimate | None = None  # of shuffled folds, if their winner forecast too badly to keep
     subject: str | None = None  # a column whose rows are alike, though the folds part them
     new_subjects: Validation | None = None  # with whole subjects held out, if that was clearly worse
-    in_time: TrainingSet | None = None  # the rows in forward folds, if errors follow one another but folds are shuffled
+    in_time: TrainingSet | None = None  # in stretches of time, if errors follow one another but folds are shuffled
 
     @property
     def suspected(self) -> Order | None:
         return next((one for one in (self.order, self.streaks) if one and one.correlation), None)
-
-    def passing(self, forward: Validation) -> Rivals:
-        """Forward folds were not clearly worse. Even so, errors that follow one another make estimates less sure.
-
-        Where many rows share each time and no column tells their series apart, stretches of time would not show that.
-        """
-        training, times = forward.training, forward.training.plan.times
-        is_series = training.plan.series or (times and times.count >= SHARED_TIMES * training.dataset.count)
-        return replace(
-            self, forward=forward.assessment.error, in_time=training if self.suspected and is_series else None
-        )
 
     def findings(self, error: ErrorEstimate) -> list[Finding]:
         found = []

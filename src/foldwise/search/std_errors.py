@@ -97,7 +97,7 @@ def stretch_count(times: TimeUnits) -> int:
 
 def unmodelled_series(training: TrainingSet, design: Design) -> dict[str, Numbering]:
     """The series, if they are enough to cluster by and the model has no level for each. Their errors then persist."""
-    if not (name := training.plan.series) or name in design.names:
+    if not (name := training.plan.series) or design.has_levels(name):
         return {}
     numbering = training.survey.numbering(name)
     return {name: numbering} if numbering.count >= policy.LEAST_SERIES else {}

@@ -24,6 +24,7 @@ class Sampling:
     coordinates: Floats | None = None  # (coefficients, rank): each one, where X'WX is the identity
     clusters: tuple[Clusters, ...] = ()  # for each way of clustering
     own_freedom: Floats | None = None  # of each coefficient, with shrunken labels; a test takes the least involved
+    resampled: bool = False  # whether the whole covariance rests on a few refits, and not just its scale
 
     @property
     def covariance(self) -> Floats:
@@ -50,9 +51,11 @@ class Sampling:
                 f = float(np.square(turn.T @ (gap / size) / singular).sum() / count)
         if self.own_freedom is not None:
             freedom = float(self.own_freedom[involved].min(initial=freedom))
-        if self.coordinates is not None and not np.isnan(f):
-            basis = np.linalg.qr((amounts @ self.coordinates[involved]).T)[0].T
-            wishart = float(np.min([way.joint_degrees_of_freedom(basis) for way in self.clusters]))
+        if (self.resampled or self.coordinates is not None) and not np.isnan(f):
+            wishart = freedom  # such a covariance calls for Hotelling's distribution
+            if self.coordinates is not None:
+                basis = np.linalg.qr((amounts @ self.coordinates[involved]).T)[0].T
+                wishart = float(np.min([way.joint_degrees_of_freedom(basis) for way in self.clusters]))
             freedom = wishart - count + 1
             f, freedom = (f * freedom / wishart, freedom) if freedom > 0 else (np.nan, np.nan)
         p_value = (

@@ -288,6 +288,7 @@ SAMPLING = Record(
     coordinates=Maybe(MATRIX),
     clusters=Many(Record("clusters", Clusters, shares=Array(3))),
     own_freedom=Maybe(VECTOR),
+    resampled=BOOLEAN,
 )
 REFERENCE = Record("reference", Reference, baseline=FLOAT, centres=VECTOR, background=Cells())
 PROFILE = Record(

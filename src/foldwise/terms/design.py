@@ -63,6 +63,10 @@ class Design:
             term.amend(layout, span)
         return layout
 
+    def has_levels(self, column: str) -> bool:
+        """Whether it reads the column as labels, and not as a number or not at all."""
+        return any(part.source == Source(column, "category") for part in self.parts)
+
     def reading(self, names: Collection[str]) -> Mask:
         """Which of its columns depend on any of these columns of the table."""
         found = np.zeros(self.width, dtype=bool)

@@ -29,7 +29,7 @@ class History:
 
     @classmethod
     def of(cls, dataset: Dataset, times: TimeUnits, series: GroupUnits | None) -> History:
-        empty = cls(times, series, _steps(times.positions), np.zeros(0, dtype=int), np.zeros(0))
+        empty = cls(times, series, _steps(times), np.zeros(0, dtype=int), np.zeros(0))
 
         def tally(chunk: Chunk) -> pl.DataFrame:
             key = empty._starts(chunk) + empty.steps[times.numbers(chunk)]
@@ -71,9 +71,14 @@ class History:
         return self.series.numbers(chunk) * (self.steps[-1] + 1) if self.series else np.zeros(len(chunk.y), dtype=int)
 
 
-def _steps(positions: Floats) -> Integers:
-    """The usual step is the mean of the gaps that are near the median one, since months differ in length."""
-    gaps = np.diff(positions)
+def _steps(times: TimeUnits) -> Integers:
+    """The usual step is the mean of the gaps that are near the median one, since months differ in length.
+
+    Only dates, months and quarters show their gaps. Other numbers may jump at each new month or year, with none.
+    """
+    if not (times.dated or times.cycles in ((4,), (12,))):
+        return np.arange(times.count)
+    gaps = np.diff(times.positions)
     typical = np.quantile(gaps, 0.5, method="lower")
     usual = gaps[np.abs(gaps / typical - 1) < 0.2].mean()
     return np.append(0, np.clip(np.round(gaps / usual), 1, LONGEST_GAP).cumsum()).astype(int)

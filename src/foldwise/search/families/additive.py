@@ -19,6 +19,7 @@ from foldwise.search.std_errors import StandardErrors
 from foldwise.search.training import TrainingSet
 from foldwise.solvers.additive import AdditiveFit, AdditiveProblem, AdditiveSolver
 from foldwise.solvers.reml import FREE
+from foldwise.solvers.uncertainty import Uncertainty
 from foldwise.terms.absorbed import Absorbed
 from foldwise.terms.bands import Component
 from foldwise.terms.curves import Spline
@@ -76,8 +77,8 @@ class AdditiveFamily(SolverFamily):
         other._solver = self._solver.without(self.design.reading(names))
         return other
 
-    def additive(self, candidate: Candidate) -> Additive:
-        return additive_tables(str(candidate), self.design, self._components, self._whole)
+    def additive(self, candidate: Candidate, of_curves: Uncertainty | None) -> Additive:
+        return additive_tables(str(candidate), self.design, self._components, self._whole, of_curves)
 
     def infer(self, candidate: Candidate) -> Inferred:
         """The coefficients are those of the terms that are neither curves nor shrunken labels."""

@@ -23,6 +23,7 @@ from foldwise.solvers.penalties import Penalties
 from foldwise.solvers.scores import Scores, Scoring
 from foldwise.solvers.solver import Solver
 from foldwise.solvers.splits import CrossValidation
+from foldwise.solvers.uncertainty import Uncertainty
 from foldwise.tables.blocks import Block
 from foldwise.tables.dataset import Chunk
 from foldwise.terms.design import Design
@@ -182,7 +183,7 @@ class Family(ABC):
         """For a family with coefficients: the fit to all the rows, and how far it can be trusted."""
         raise NotImplementedError
 
-    def additive(self, candidate: Candidate) -> Additive | None:
+    def additive(self, candidate: Candidate, of_curves: Uncertainty | None) -> Additive | None:
         """For an additive model: its curves and labels, from the fit to all the rows."""
         return None
 
