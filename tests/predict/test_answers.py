@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import foldwise as fw
+from foldwise.present.steps import leading_steps
 
 FEATURES = ["a", "b", "c", "g"]
 MODELS = {
@@ -232,3 +233,15 @@ def test_noise_that_a_kernel_has_memorised_does_not_make_a_column_important():
     fit = fw.fit(pl.concat([table, table]), "y", effort="quick", cv=3)
     sizes = dict(fit.importances["term", "importance"].rows())
     assert fit.holds_training_rows and max(sizes["b"], sizes["c"]) < 0.15 * sizes["a"]
+
+
+def test_the_strongest_of_overlapping_columns_stands_for_them_and_a_rare_label_gets_no_jackknife():
+    random = np.random.default_rng(0)
+    (a, gap, noise), kind = random.normal(size=(3, 100)), np.repeat([*"xyz"], [60, 36, 4])
+    table = {"a": a, "b": a + 0.2 * gap, "kind": kind, "y": 5 * (a + 0.2 * gap) + (kind == "y") + 0.1 * noise}
+    fit = fw.fit(table, "y", model="ridge", cv=5)
+    assert "in b alone" in str(leading_steps(fit, 1)[0].change)
+    assert fit.slopes.filter(column="kind").select("label", pl.col("low").is_null()).rows() == [
+        ("y", False),
+        ("z", True),
+    ]

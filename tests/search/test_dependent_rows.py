@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import scipy.signal
+import scipy.stats
 from numpy.testing import assert_allclose
 
 import foldwise as fw
@@ -96,9 +97,10 @@ def test_the_jackknife_in_time_also_leaves_out_whole_series():
 
 
 def test_standard_errors_allow_for_a_time_order_even_if_the_folds_stay_shuffled():
-    found, told = (fw.fit(persistent(600), formula="y ~ x + date", **time) for time in ({}, {"time": "date"}))
-    assert (found.error.method, found.estimation.std_errors) == ("10 folds", "hac")
-    assert_allclose(found.coefficients["std_error"], told.coefficients["std_error"])
+    told = fw.fit(persistent(600), formula="y ~ x + date", time="date", cv="none")
+    for found in (fw.fit(persistent(600), formula="y ~ x + date", cv=cv) for cv in (None, 10)):
+        assert (found.error.method, found.estimation.std_errors) == ("10 folds", "hac")
+        assert_allclose(found.coefficients["std_error"], told.coefficients["std_error"])
 
 
 @pytest.mark.parametrize(
@@ -135,3 +137,45 @@ def test_a_test_file_is_scored_on_the_predictions_that_the_user_gets(tmp_path):
     (new := table.filter(pl.col("unit") >= "u6")).write_csv(path := tmp_path / "new.csv")
     fit = fw.fit(table.filter(pl.col("unit") < "u6"), formula="log(y) ~ x | unit", test=path, cv=2)
     assert fit.test.rmse == pytest.approx(((fit.predict(new)["prediction"] - new["y"]) ** 2).mean() ** 0.5)
+
+
+def test_the_jackknife_in_time_keeps_the_variance_between_shrunken_labels():
+    plain, timed = (fw.fit(panel(), formula="y ~ trait + re(unit)", cv=2, **time) for time in ({}, {"time": "time"}))
+    assert timed.estimation.std_errors == "jackknife" and 1 <= error_of(timed) / error_of(plain) < 1.05
+    assert timed.wald("trait = 0").p_value == pytest.approx(plain.coefficients["p_value"][1], rel=0.1)
+
+
+def test_a_term_within_one_stretch_keeps_its_own_standard_error():
+    strike = np.arange(120) // 4 == 7
+    table = persistent().with_columns(trait=strike * 1.0, y=pl.col("y") + 500 * strike)
+    options = {"formula": "y ~ x + trait", "model": "bayes", "cv": "none"}
+    assert error_of(fw.fit(table, time="date", **options)) == pytest.approx(error_of(fw.fit(table, **options)), rel=0.1)
+
+
+def test_a_joint_test_under_the_jackknife_is_hotellings():
+    fit = fw.fit(persistent().with_columns(z=pl.col("x").shuffle(0)), formula="y ~ x + z", model="lad", time="date")
+    estimate, covariance = fit.coefficients["estimate"][1:].to_numpy(), fit.covariance[1:, 2:].to_numpy()
+    gap, test = estimate - [1, 0], fit.wald("x = 1, z = 0")
+    assert (test.f, test.residual_df) == pytest.approx((gap @ np.linalg.solve(covariance, gap) * 8 / 9 / 2, 8))
+
+
+def test_the_bands_of_curves_follow_the_jackknife():
+    fit = fw.fit(persistent(), formula="y ~ s(x)", time="date", cv="none")
+    curve = fit.additive.curves
+    assert_allclose((curve["high"] - curve["estimate"]) / curve["std_error"], scipy.stats.t.isf(0.025, 9))
+    plain = fw.fit(persistent(), formula="y ~ s(x)", cv="none").additive.curves
+    assert not np.allclose(curve["std_error"], plain["std_error"])
+
+
+def test_ridge_allows_for_series_and_a_numbered_series_is_no_level():
+    table = panel().with_columns(pl.col("unit").str.strip_prefix("u").cast(int))
+    for model in ("ridge", "ols"):
+        fit = fw.fit(table, formula="y ~ trait + unit", model=model, time="time", series="unit", cv=2)
+        assert fit.estimation.clusters == {"stretches of time": 4, "unit": 20}
+        assert (fit.coefficients["low"].null_count() > 0) == (model == "ridge")
+
+
+def test_unused_subjects_are_found_beside_a_few_fixed_effects_and_with_a_missing_id():
+    unit = pl.when(pl.int_range(pl.len()) > 0).then(pl.col("unit").str.strip_prefix("u").cast(float)).otherwise(np.nan)
+    fit = fw.fit(panel().with_columns(unit=unit), formula="y ~ trait | time", cv=2)
+    assert [one.columns for one in fit.findings if one.code == "groups"] == [("unit",)]

@@ -278,3 +278,17 @@ def test_a_forecast_that_only_starts_badly_is_not_told_to_give_way_to_the_last_v
     fit = fw.fit(table, "y", model="ols", time="day", drop="day")
     assert fit.folds["rmse"][3:].max() < fit.error.naive_rmse < fit.error.rmse
     assert "no_gain" not in [finding.code for finding in fit.findings]
+
+
+def test_a_sum_is_found_among_many_labels_and_missing_cells():
+    random = np.random.default_rng(0)
+    a, b, c = random.normal(size=(3, 60))
+    table = {"a": np.where(np.arange(60) % 6, a, np.nan), "b": b, "c": c, "kind": [f"k{k % 35}" for k in range(60)]}
+    fit = fw.fit(table | {"y": a - b}, "y", model="ridge", cv=2)
+    assert [one.columns for one in fit.findings if one.code == "leak"] == [("a", "b")]
+
+
+def test_a_numbered_id_that_seldom_repeats_is_an_identifier():
+    random = np.random.default_rng(0)
+    fit = fw.fit({"id": np.arange(76) % 56, "x": random.normal(size=76), "y": random.normal(size=76)}, "y", model="ols")
+    assert [one.columns for one in fit.findings if one.code == "identifier"] == [("id",)]

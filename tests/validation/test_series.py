@@ -58,3 +58,12 @@ def test_a_dates_slope_and_curve_show_the_trend_without_the_season(every):
     curve = fit.effects.filter(term="date (days)")
     assert curve.height > 10
     assert_allclose(np.diff(curve["prediction"]), daily * np.diff(curve["x"]), atol=1e-6)
+
+
+def test_short_months_are_no_gaps_in_a_time_that_is_written_in_parts():
+    when, table = pl.col("date").dt, shops("1d").filter(shop="a")[:400]
+    table = table.select(
+        "date", y=when.weekday() * 50 + pl.col("y"), year=when.year(), month=when.month(), day=when.day()
+    )
+    whole, parts = (fw.fit(table, formula="y ~ 1", time=time, cv=2).error for time in ("date", "year,month,day"))
+    assert (parts.season, parts.last_season_rmse) == (7, pytest.approx(whole.last_season_rmse))

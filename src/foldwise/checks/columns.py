@@ -74,6 +74,7 @@ class Overlap:
             )
             drop = "--drop one" if {*terms} == {*names} else f"--drop {' or '.join(names)}"
             remedy = f"to read the weights, {'leave one out' if asked_for else drop}" if len(names) <= 6 else single
+            remedy += ", and repeat that while an overlap remains" * (2 < len(names) <= 6)
             remedy = remedy[0].upper() + remedy[1:]
             if all(name in self.categorical for name in names) and 2 * len(group) <= sum(
                 one in names for one in self.columns

@@ -76,8 +76,11 @@ def _no_gain(error: ErrorEstimate, held_out: pl.DataFrame) -> Finding | None:
     ) < theirs:
         rival, theirs = f"repeating the last known {'value' if best == error.naive_rmse else 'season'}", best
         advice = "Forecast with that instead, or add the earlier values that you will know as columns."
-        if _gains_later(held_out, "naive" if best == error.naive_rmse else "seasonal_naive"):
+        column, folds = "naive" if best == error.naive_rmse else "seasonal_naive", held_out["fold"].to_numpy().max() + 1
+        if _gains_from(held_out, column, int(folds * EARLY)):
             return None
+        if _gains_from(held_out, column, folds - 1):
+            advice = "It did win the latest fold, which had the most past to learn from. Try both on new rows."
     if own < 0.99 * theirs:
         return None
     return Finding(
@@ -85,9 +88,9 @@ def _no_gain(error: ErrorEstimate, held_out: pl.DataFrame) -> Finding | None:
     )
 
 
-def _gains_later(held_out: pl.DataFrame, baseline: str) -> bool:
-    """Whether the model clearly beats the baseline but for the first forward folds, whose pasts are short."""
-    later = held_out.filter(pl.col("fold") >= (pl.col("fold").max() + 1) * EARLY // 1)
+def _gains_from(held_out: pl.DataFrame, baseline: str, fold: int) -> bool:
+    """Whether the model clearly beats the baseline from this forward fold on. The first ones have short pasts."""
+    later = held_out.filter(pl.col("fold") >= fold)
     misses = later.select("prediction", baseline).to_numpy() - later.select("actual").to_numpy()
     own, theirs = later["weight"].to_numpy() @ np.square(misses)
     return bool(own < CLEAR_GAIN**2 * theirs)

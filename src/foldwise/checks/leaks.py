@@ -23,6 +23,7 @@ IN_ORDER = 0.9995  # or the share of the variance of its ranks
 WITHOUT_TREND = 0.95  # and still, of its changes from row to row; a shared trend explains few of those
 TRIMMED = 0.05  # the share of rows that a formula may miss, or that may be too huge to judge by
 EXACT, ROUNDED = 1e-10, 1e-3  # the variance that any formula may leave, and that a plain sum or product may
+SUM = "weighted sum or difference"
 PROMISING = 0.9  # a formula that holds in nearly all rows explains at least this much of all of them
 
 
@@ -39,7 +40,7 @@ def leaks(design: Design, sample: Chunk, target: str) -> list[Finding]:
             Finding("leak", said.format(name, np.floor(share * 1e4) / 100, target, advice), (name,))
             for name, share in alone.items()
         ]
-    for kind, columns in (("sum", _summands), ("product or ratio", _factors)):
+    for kind, columns in ((SUM, _summed_numbers), (SUM, _summands), ("product or ratio", _factors)):
         owners = [source.column for source, term, _ in design.inputs for _ in range(term.width)]
         if len(names := tuple(dict.fromkeys(owners[place] for place in columns(design, x, sample)))) > 1:
             said = f"In nearly every row, {target!r} is a {kind} of {listing(names)}. If those are not known {advice}"
@@ -101,6 +102,16 @@ def _explained(x: Floats, y: Floats) -> Floats:
     along = (y / (np.linalg.norm(y) or 1)) @ x
     squares = np.maximum(column_products(x, x), 1e-300)
     return np.asarray(along**2 / squares)
+
+
+def _summed_numbers(design: Design, x: Floats, sample: Chunk) -> Integers:
+    """Among the numbers alone, in the rows that have them all. Many labels or filled cells would hide such a sum."""
+    numbers = [(term.source.column, span.start) for term, span in design.spans_of(Number)]
+    if not 2 <= len(numbers) < min(design.width, MOST_COLUMNS):
+        return np.zeros(0, dtype=int)
+    rows = np.all([sample.frame.get_column(name).alias("").is_not_null().to_numpy() for name, _ in numbers], axis=0)
+    places = np.array([place for _, place in numbers])
+    return np.asarray(places[_formula(x[rows][:, places], sample.y[rows])] if rows.mean() > 0.5 else places[:0])
 
 
 def _summands(design: Design, x: Floats, sample: Chunk) -> Integers:

@@ -37,7 +37,7 @@ def identifiers(survey: Survey, features: tuple[Column, ...]) -> list[str]:
         elif column.kind == "number" and len(features) > 1 and (named or COUNTER_NAME.search(column.name)):
             values = frame.get_column(column.name).alias("").drop_nulls().to_numpy()
             whole = len(values) >= LEAST_ROWS and (values == np.round(values)).all()
-            distinct = whole and len(np.unique(values)) > 0.9 * len(values)
+            distinct = whole and len(np.unique(values)) > (0.6 if named else 0.9) * len(values)
             steps = np.diff(values)
             if distinct and (named or ((steps > 0).all() and (survey.sampled or np.median(steps) == 1))):
                 found.append(column.name)

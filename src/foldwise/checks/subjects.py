@@ -87,11 +87,12 @@ def ids_as_labels(column: Column) -> Column:
 
 
 def new_subject_finding(name: str, known: ErrorEstimate, new: ErrorEstimate) -> Finding:
+    useless = f", which is no gain on the {new.baseline_rmse:.4g} of the mean" * (new.rmse >= 0.99 * new.baseline_rmse)
     return Finding(
         "groups",
         f"Rows with the same {name!r} are alike. For more rows of these, the RMSE is {known.rmse:.4g}; for a new "
-        f"{name!r}, it is {new.rmse:.4g}. A row with a new one is flagged, and is predicted by a model that was "
-        f"validated on whole held-out ones. If all your rows will be new ones, use --group {name!r}.",
+        f"{name!r}, it is {new.rmse:.4g}{useless}. A row with a new one is flagged, and is predicted by a model that "
+        f"was validated on whole held-out ones. If all your rows will be new ones, use --group {name!r}.",
         (name,),
     )
 

@@ -14,7 +14,7 @@ from foldwise.validation.calendar_parts import part_numbers
 from foldwise.validation.units import time_keys
 
 # "Time" and "days" are not on the list, since they are as often a dose or a duration.
-DATE_NAME = re.compile(r"(?i)(^|[^a-z])(year|yr|date|datetime|timestamp|month|week|quarter|period)($|[^a-z])")
+DATE_NAME = re.compile(r"(?i)(^|[^a-z])(year|yr|date|datetime|timestamp|month|week|quarter|qtr|period)($|[^a-z])")
 RATE_NAME = re.compile(r"(?i)(^|[^a-z])per($|[^a-z])|/")
 YEAR_NAME = re.compile(r"(?i)(^|[^a-z])(year|yr)($|[^a-z])")
 ORIGIN_NAME = re.compile(r"(?i)birth|born|built|(^|[^a-z])dob($|[^a-z])")  # not when the row was observed

@@ -18,6 +18,7 @@ from foldwise.solvers.uncertainty import Uncertainty
 
 BUDGET_SHARE = 1 / 60  # of a probe's budget, that each refit may take
 ROWS = (24, 400)
+LEAST_LABEL_ROWS = 10  # with fewer, a few like rows can make the jackknife of a label many times too narrow
 SWEEPS = 5  # an error in the means changes an interval only slightly
 
 
@@ -96,7 +97,8 @@ class ByRefits:
         scatter = np.square((moves - means[:, :, None]) * shares).sum(axis=(0, 2)) * (1 - count / probe.count)
         total = np.square(means).sum(axis=0)
         variance = np.maximum(total - scatter, total / 4) * (parts - 1) / parts
-        return np.asarray(scipy.special.stdtrit(parts - 1, (1 + LEVEL) / 2) * np.sqrt(variance + errors**2))
+        reach = scipy.special.stdtrit(parts - 1, (1 + LEVEL) / 2) * np.sqrt(variance + errors**2)
+        return np.where([one.support >= LEAST_LABEL_ROWS for one in changes], reach, np.nan)
 
 
 class ByColumn:

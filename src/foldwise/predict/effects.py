@@ -61,7 +61,8 @@ class Effects:
 
         def tables(place: int) -> Iterator[pl.DataFrame]:
             for curve in self._curves_of(name := self._columns[place], LONE_GRID_POINTS if alone else GRID_POINTS):
-                changes = [Change([cells]) for cells in curve.cells]
+                labelled = curve.kind == "category" and curve.term == name
+                changes = [Change([one], support=self._rows_with(one) if labelled else np.inf) for one in curve.cells]
                 moves, errors = probe.mean_moves(changes, self._tolerance)
                 reach = self._reach(changes, errors) if place < MOST_BANDS else np.nan
                 points = {"term": curve.term, "kind": curve.kind, "x": curve.numbers, "label": curve.labels}
@@ -235,7 +236,12 @@ class Effects:
         values, shares = self._commonest(self._cells(name))
         values, labels = values.alias(name), as_text(values).fill_null(MISSING)
         for place in range(1, len(labels)):
-            yield (None, labels[place], labels[0], shares[place]), Change([values[place : place + 1]], start=values[:1])
+            label, start = values[place : place + 1], values[:1]
+            change = Change([label], start=start, support=min(self._rows_with(label), self._rows_with(start)))
+            yield (None, labels[place], labels[0], shares[place]), change
+
+    def _rows_with(self, label: pl.Series) -> int:
+        return int(self._cells(label.name).eq_missing(label).sum())
 
     def _with_intervals(self, table: pl.DataFrame) -> pl.DataFrame:
         """With one input, the curve is the prediction itself, and new rows have their intervals around it."""

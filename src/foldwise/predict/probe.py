@@ -24,6 +24,7 @@ class Change:
     cells: Sequence[pl.Series]
     signs: Floats | None = None  # -1 for a row whose change is to count backwards
     start: pl.Series | None = None  # one cell that all rows move from, in place of their own
+    support: float = np.inf  # for a label, how many training rows have it, or have the start if those are fewer
 
     def of(self, rows: slice) -> Change:
         cells = [one if len(one) == 1 else one[rows] for one in self.cells]

@@ -31,21 +31,26 @@ def steps_of(result: Result, slopes: pl.DataFrame, most: int, overlapping: int) 
     """The steps of the `most` important terms.
 
     A category's step goes from its commonest label to the common label that changes the prediction most. A group of
-    overlapping columns gets a step for each column if it has no more than `overlapping` of them.
+    overlapping columns gets a step for each column if it has no more than `overlapping` of them. Otherwise the column
+    whose step is worth most stands for it.
     """
     ranked = result.importances.filter(pl.col("importance") > 0)
     dates = {use.name for use in result.columns if use.kind == "date"}
     terms, steps = ranked.filter(pl.col("term").rle_id() < most).partition_by("term"), []
     for term in terms:
         (name, _, importance), found = term.row(0), []
-        for column in term["column"][:overlapping] if slopes.height else ():
+        columns = term["column"].to_list() if slopes.height else []
+        if len(columns) > overlapping:
+            own = slopes.filter(pl.col("column").is_in(columns), pl.col("slope").is_not_null())
+            columns = own.sort(pl.col("slope").abs())["column"][-1:].to_list()
+        for column in columns:
             own = slopes.filter(pl.col("column") == column, pl.col("slope").is_not_null())
             if own.height:
                 row = own.sort(_STANDS_FOR_COLUMN, pl.col("slope").abs()).row(-1, named=True)
                 unit = f" day{'s' * (row['step'] != 1)}" if column in dates else ""
                 change = f"{row['label']}, not {row['against']}" if row["step"] is None else f"+{row['step']:,g}{unit}"
                 change = "+1 year" if unit and row["step"] == YEAR else change
-                change = f"{change} in {column}" if term.height > overlapping else change
+                change = f"{change} in {column} alone" if term.height > overlapping else change
                 ends = "" if row["low"] is None else f"{signed(row['low'])} to {signed(row['high'])}"
                 found.append(
                     Step(name if term.height > overlapping else column, importance, change, signed(row["slope"]), ends)
