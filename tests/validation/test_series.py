@@ -67,3 +67,12 @@ def test_short_months_are_no_gaps_in_a_time_that_is_written_in_parts():
     )
     whole, parts = (fw.fit(table, formula="y ~ 1", time=time, cv=2).error for time in ("date", "year,month,day"))
     assert (parts.season, parts.last_season_rmse) == (7, pytest.approx(whole.last_season_rmse))
+
+
+def test_folds_along_a_year_and_its_months_begin_where_those_of_a_date_do():
+    table = shops().with_columns(year=pl.col("date").dt.year(), month=pl.col("date").dt.month())
+    whole, parts = (
+        fw.fit(table, formula=f"y ~ {time}", time=time.replace("+", ",")) for time in ("date", "year+month")
+    )
+    assert whole.folds["train_rows"].to_list() == parts.folds["train_rows"].to_list()
+    assert parts.folds["train_rows"][0] == 3 * 24

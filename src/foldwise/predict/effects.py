@@ -10,6 +10,7 @@ import polars as pl
 
 from foldwise.linalg.arrays import Floats, search_sorted
 from foldwise.linalg.threads import each
+from foldwise.predict.date_moves import date_step, to_reach, years_later
 from foldwise.predict.doubt import Doubt
 from foldwise.predict.importance import LONG_GROUP
 from foldwise.predict.on_columns import OnColumns
@@ -21,7 +22,7 @@ from foldwise.tables.table import DAY
 from foldwise.terms.absorbed import Absorbed
 from foldwise.terms.category import MISSING
 from foldwise.terms.coded import MANY_CODES, Codes
-from foldwise.terms.sources import MONTH_SLACK, MONTHS, WEEKDAYS, YEAR, Source
+from foldwise.terms.sources import MONTH_SLACK, MONTHS, YEAR, Source
 from foldwise.validation.calibration import Calibration
 
 TOLERANCE = 0.003  # of the target's standard deviation, for the standard error of averaging over only some rows
@@ -163,7 +164,7 @@ class Effects:
             # The rows then fill the year around each point, which must lie among the training rows' dates.
             own, ends = trend.numbers(self._probe.rows), (np.nanmin(days) + YEAR / 2, np.nanmax(days) - YEAR / 2)
             grid, shares = self._grid(np.clip(days, *ends), count)
-            moved = [_years_later(cells, np.round((day - own) / YEAR), kept).alias(name) for day in grid]
+            moved = [years_later(cells, np.round((day - own) / YEAR), kept).alias(name) for day in grid]
             present = self._probe.shares * np.isfinite(own)
             grid = np.array([np.nan_to_num(trend.numbers(one.to_frame())) @ present / present.sum() for one in moved])
         else:
@@ -175,7 +176,7 @@ class Effects:
         for source in (Source(name, aspect) for aspect in ("month", "weekday", "hour") if aspect in aspects):
             labels, shares = self._commonest(source.labels(self.sample.frame).replace("", None), with_missing=False)
             order = sorted(range(len(labels)), key=lambda place: source.place(labels[place]))
-            moved = [dates(times + _to_reach(cells, source, labels[place], kept)) for place in order]
+            moved = [dates(times + to_reach(cells, source, labels[place], kept)) for place in order]
             yield Curve(source.name, "category", [None] * len(order), labels[order].to_list(), shares[order], moved)
 
     def _kept(self, name: str) -> int:
@@ -222,10 +223,10 @@ class Effects:
         seen, own = source.numbers(self.sample.frame), source.numbers(self._probe.rows)
         if np.ptp(seen := seen[np.isfinite(seen)]) and (present := np.isfinite(own)).any():
             seasonal = self._has_months(name)
-            step = _days(seen, seasonal) if dated else 1.0 if seasonal else plain_step(seen)
+            step = date_step(seen, seasonal) if dated else 1.0 if seasonal else plain_step(seen)
             signs = np.where((own + step > seen.max()) & (own - step >= seen.min()), -1.0, 1.0)
             moved = cells.to_physical() + pl.Series((signs * step * DAY).astype(int) if dated else signs * step)
-            moved = _years_later(cells, signs, self._kept(name)) if dated and step == YEAR else moved
+            moved = years_later(cells, signs, self._kept(name)) if dated and step == YEAR else moved
             counted = signs * present / (self._probe.shares @ present)  # the mean is over the rows that have a value
             yield (
                 (step, None, None, float(self._probe.shares @ present)),
@@ -257,26 +258,3 @@ def plain_step(values: Floats) -> float:
     """A power of ten near half the standard deviation, but at least one for whole numbers."""
     step = float(f"1e{round(np.log10(values.std() / 2))}")
     return step if (values % 1).any() else max(step, 1.0)
-
-
-def _days(values: Floats, seasonal: bool) -> float:
-    return YEAR if seasonal or np.ptp(values) >= 2 * YEAR else 7.0 if np.ptp(values) >= 14 else 1.0
-
-
-def _years_later(cells: pl.Series, years: Floats, kept: int) -> pl.Series:
-    """Each date in the same month of another year, as near to its own day as a move by a multiple of `kept` allows."""
-    times, offsets = cells.to_physical(), pl.Series(np.nan_to_num(years).astype(int)).cast(pl.String) + "y"
-    wanted = cells.dt.offset_by(offsets).to_physical()
-    moved = times + (wanted - times + kept // 2) // kept * kept
-    strayed = moved.cast(cells.dtype).dt.month() != cells.dt.month()
-    return (moved + strayed * (wanted - moved).sign() * kept).cast(cells.dtype)
-
-
-def _to_reach(cells: pl.Series, source: Source, label: str, kept: int) -> pl.Series:
-    """The microseconds that take each date to this month of its year, this day of its week or this hour of its day."""
-    if source.aspect == "hour":
-        return (int(label[:2]) - cells.dt.hour().cast(pl.Int64)) * (DAY // 24)
-    if source.aspect == "weekday":
-        return (WEEKDAYS.index(label) + 1 - cells.dt.weekday().cast(pl.Int64)) * DAY
-    middle = cells.dt.replace(month=MONTHS.index(label) + 1, day=15)
-    return (middle.to_physical() - cells.to_physical() + kept // 2) // kept * kept

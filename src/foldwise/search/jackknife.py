@@ -128,7 +128,8 @@ def _lone_directions(candidate: Candidate, centre: Floats) -> Iterator[tuple[Flo
     family = candidate.family
     block = family.encoded(family.design.affordable(family.training.survey.sample))
     x = np.column_stack([block.x[:, : len(centre)] - centre, np.ones(block.count)]) * np.sqrt(block.weights)[:, None]
-    x /= (size := np.linalg.norm(x, axis=0) + 1e-300)
+    size = np.linalg.norm(x, axis=0)
+    x /= (size := np.where(size > 0, size, 1))
     values, vectors = np.linalg.eigh(x.T @ x)
     roots, vectors = np.sqrt(values[kept := values > 1e-10 * values[-1]]), vectors[:, kept]
     for split in family.training.plan.selection.splits or ():

@@ -13,10 +13,10 @@ from foldwise.search.options import Options
 from foldwise.search.roles import Roles
 from foldwise.tables.dataset import Dataset
 from foldwise.tables.table import Column
-from foldwise.terms.sources import CYCLES, TWO_CYCLES, YEAR, Source
+from foldwise.terms.sources import CYCLES, TWO_CYCLES, YEAR, Aspect, Source
 from foldwise.terms.survey import Survey
 from foldwise.validation.plans import MOST_FOLDS, Plan, crossed, forward_plan, in_share, shuffled_plan, single_fit_plan
-from foldwise.validation.units import GroupUnits, RowUnits, TimeUnits
+from foldwise.validation.units import NO_TIME, GroupUnits, RowUnits, TimeUnits
 
 
 @dataclass(frozen=True)
@@ -113,9 +113,13 @@ def split_off_test(dataset: Dataset, options: Options, dependence: Dependence) -
 def _calendar_starts(survey: Survey, times: TimeUnits) -> list[tuple[int, int]]:
     """For each calendar term of the time column: how many times a fit needs to have it, and to see two cycles."""
     own = [one for one in survey.sources if one.aspect in CYCLES and one.column in times.names[:1]]
-    if not own:
+    reads_part = bool(times.cycles) and any(one.column in times.names[1:2] for one in survey.sources)
+    cycles: list[Aspect] = [one.aspect for one in own] or ["month"] * reads_part
+    if not cycles:
         return []
-    if years := survey.extents.get(Source(own[0].column, "number")):
+    if not own:  # a year and its parts, whose seasons a model can learn from those columns
+        days = YEAR * (times.positions - times.positions[times.times > NO_TIME][0])
+    elif years := survey.extents.get(Source(own[0].column, "number")):
         days = YEAR * (times.times - years.low)
     else:
         days = times.positions - survey.extents[Source(own[0].column, "days")].low
@@ -123,7 +127,7 @@ def _calendar_starts(survey: Survey, times: TimeUnits) -> list[tuple[int, int]]:
     def spanning(length: float) -> int:
         return 1 + int((days < length).sum())
 
-    return [(spanning(CYCLES[one.aspect]), spanning(TWO_CYCLES[one.aspect])) for one in own]
+    return [(spanning(CYCLES[aspect]), spanning(TWO_CYCLES[aspect])) for aspect in cycles]
 
 
 def plan_folds(dataset: Dataset, survey: Survey, options: Options, dependence: Dependence) -> Plan:
