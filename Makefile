@@ -8,12 +8,8 @@ example: .venv/installed
 	$(BIN)/foldwise predict penguins.fw examples/penguins.csv --keep species,body_mass_g | head -n 4
 
 # Without the timeout, one worker's idle BLAS threads spin on the core that the other worker needs.
-# The thresholds keep glibc from handing each freed array back to the system.
-test: export OPENBLAS_THREAD_TIMEOUT = 4
-test: export MALLOC_MMAP_THRESHOLD_ = 33554432
-test: export MALLOC_TRIM_THRESHOLD_ = 536870912
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n 2 --dist loadfile
 
 check: test
 	$(BIN)/ruff check
