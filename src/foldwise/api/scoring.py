@@ -65,10 +65,9 @@ def scores(fits: "Mapping[str, Fit]", data: Any, reading: Reading, level: float)
     def sums(values: Floats) -> Floats:
         return leader.sums(weight, leader.cluster, values)
 
-    def pinball(one: _Predicted) -> Floats:
-        return sums(Loss(quantile).of(leader.actual - one.prediction) / 2)
-
     mass, quantile, result = sums(np.ones(len(weight))), quantile_of(first), {}
+    loss = Loss(quantile)  # squared error, or twice the pinball loss
+    to_beat = sums(loss.of(leader.actual - leader.prediction))
     for name, one in found.items():
         fit, error = fits[name], one.prediction - leader.actual
         squared, baseline = sums(error**2), sums((leader.actual - fit.target_mean) ** 2).sum()
@@ -76,9 +75,10 @@ def scores(fits: "Mapping[str, Fit]", data: Any, reading: Reading, level: float)
         low, high = rmse_interval(np.stack([mass, squared]), Refitting())
         bias = mean_interval(mass, sums(error))
         if quantile is None:
-            difference = rmse_difference(mass, squared, sums((leader.prediction - leader.actual) ** 2))
+            pinball, difference = None, rmse_difference(mass, squared, to_beat)
         else:
-            difference = mean_interval(mass, pinball(one) - pinball(leader))
+            own = sums(loss.of(-error))
+            pinball, difference = float(own.sum() / mass.sum() / 2), mean_interval(mass, (own - to_beat) / 2)
         result[name] = Score(
             target=fit.target,
             rows=int(np.count_nonzero(weight)),
@@ -99,7 +99,7 @@ def scores(fits: "Mapping[str, Fit]", data: Any, reading: Reading, level: float)
             claim_weights=fit.fitted.weights.name if fit.fitted.weights else None,
             claimed=fit.error,
             judged_at=quantile,
-            pinball=None if quantile is None else float(pinball(one).sum() / mass.sum()),
+            pinball=pinball,
             difference=difference[0],
             difference_low=difference[1],
             difference_high=difference[2],

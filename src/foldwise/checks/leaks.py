@@ -40,8 +40,8 @@ def leaks(design: Design, sample: Chunk, target: str) -> list[Finding]:
             Finding("leak", said.format(name, np.floor(share * 1e4) / 100, target, advice), (name,))
             for name, share in alone.items()
         ]
+    owners = [source.column for source, term, _ in design.inputs for _ in range(term.width)]
     for kind, columns in ((SUM, _summed_numbers), (SUM, _summands), ("product or ratio", _factors)):
-        owners = [source.column for source, term, _ in design.inputs for _ in range(term.width)]
         if len(names := tuple(dict.fromkeys(owners[place] for place in columns(design, x, sample)))) > 1:
             said = f"In nearly every row, {target!r} is a {kind} of {listing(names)}. If those are not known {advice}"
             return [Finding("leak", f"{said} them out with --drop.", names)]

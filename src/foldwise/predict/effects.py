@@ -236,9 +236,10 @@ class Effects:
     def _label_steps(self, name: str) -> Iterator[tuple[tuple[None, str, str, float], Change]]:
         values, shares = self._commonest(self._cells(name))
         values, labels = values.alias(name), as_text(values).fill_null(MISSING)
+        at_start = self._rows_with(start := values[:1])
         for place in range(1, len(labels)):
-            label, start = values[place : place + 1], values[:1]
-            change = Change([label], start=start, support=min(self._rows_with(label), self._rows_with(start)))
+            label = values[place : place + 1]
+            change = Change([label], start=start, support=min(self._rows_with(label), at_start))
             yield (None, labels[place], labels[0], shares[place]), change
 
     def _rows_with(self, label: pl.Series) -> int:

@@ -80,7 +80,7 @@ def standard_errors(fit: LeastSquares, options: Options, reported: Floats | None
 
         def stretches(chunk: Chunk) -> Integers:
             by_series = [one.codes(chunk.frame, name) for name, one in series.items()]
-            return np.array([times.numbers(chunk) * count // times.count, *by_series]).T
+            return np.array([times.stretches(chunk, count), *by_series]).T
 
         counts = {STRETCHES: count} | {name: one.count for name, one in series.items()}
         return _Clustering(fit, Assignment((*times.names, *series), stretches), counts).errors(None, reported)

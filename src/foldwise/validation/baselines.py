@@ -21,9 +21,7 @@ class History:
 
     times: TimeUnits
     series: GroupUnits | None
-    steps: (
-        Integers  # for each time, how many usual steps it is from the first, so that a gap keeps the seasons in place
-    )
+    steps: Integers  # each time's usual steps from the first, so that a gap keeps the seasons in place
     keys: Integers  # rising
     means: Floats
 

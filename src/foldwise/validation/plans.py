@@ -100,7 +100,7 @@ def single_fit_plan() -> Plan:
 
 def stretches_plan(units: TimeUnits, count: int) -> Plan:
     """Each of `count` stretches of time is held out from all the others, the later ones included."""
-    assignment = Assignment(units.names, lambda chunk: units.numbers(chunk)[:, None] * count // units.count)
+    assignment = Assignment(units.names, lambda chunk: units.stretches(chunk, count)[:, None])
     splits = tuple(Split(~held, held) for held in np.eye(count, dtype=bool))
     return Plan(assignment, CrossValidation(np.ones(count, dtype=bool), splits), (), f"{count} stretches of time")
 

@@ -111,6 +111,10 @@ class TimeUnits:
     def numbers(self, chunk: Chunk) -> Integers:
         return search_sorted(self.times, _times(chunk, self.names).to_numpy())
 
+    def stretches(self, chunk: Chunk, count: int) -> Integers:
+        """Each row's number among `count` stretches with about equally many times."""
+        return self.numbers(chunk) * count // self.count
+
     @cached_property
     def cycles(self) -> tuple[int, ...]:
         """The cycles of the calendar's parts, if the time is written in those."""
